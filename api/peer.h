@@ -1,0 +1,48 @@
+/* One client's side of perfmon.api, whatever carries the frames: our socket, or VPP's own. */
+#pragma once
+
+#include "api/wire.h"
+#include "command/command.h"
+#include "measure/engine.h"
+
+/* Runs a line of the CLI. A table with the property "wait" asks for its reply to be that late. */
+typedef int perfmon_cli_fn(const char *line, struct perfmon_table *table, struct perfmon_error *err);
+
+enum { PERFMON_MOST_FIELDS = 24 };
+
+/* Start with { .out = ..., .cli = ... }. */
+struct perfmon_peer {
+	struct perfmon_buffer *out;
+	perfmon_cli_fn *cli;
+
+	bool subscribed;
+	uint32_t client_index, pid;
+
+	/* The dump that is being sent. Rows become frames only as the client takes them. */
+	const struct perfmon_route *route;
+	uint32_t context;
+	struct perfmon_table table;
+	size_t next_row, value_count;
+	int columns[PERFMON_MOST_FIELDS]; /* of each field of the details, or -1 */
+	struct perfmon_cell properties[PERFMON_MOST_FIELDS];
+
+	struct perfmon_deferred {
+		uint32_t context;
+		uint32_t run; /* perfmon_start waits for the end of this run... */
+		double due;   /* ...and cli_inband for this time */
+	} deferred[PERFMON_MAX_DEFERRED];
+	size_t deferred_count;
+};
+
+/* Handles a whole message. False if it is no request of perfmon.api, nor cli_inband. */
+bool perfmon_peer_request(struct perfmon_peer *peer, enum perfmon_message message, const void *bytes);
+
+/* Adds rows of the dump in progress until `out` is `fill` long. True while rows are left. */
+bool perfmon_peer_continue(struct perfmon_peer *peer, size_t fill);
+
+void perfmon_peer_notify(struct perfmon_peer *peer, enum perfmon_happening what, uint32_t run, uint32_t interval);
+
+/* Sends the replies that are due. Returns the time of the next, or infinity. */
+double perfmon_peer_answer_due(struct perfmon_peer *peer, double now);
+
+void perfmon_peer_free(struct perfmon_peer *peer);

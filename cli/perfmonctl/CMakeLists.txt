@@ -1,0 +1,11 @@
+pkg_check_modules(CTL REQUIRED IMPORTED_TARGET jansson libedit libevent libdw ncursesw)
+
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/main.c$")
+add_library(perfmon_ctl OBJECT ${sources})
+target_link_libraries(perfmon_ctl PUBLIC perfmon-client PkgConfig::CTL m)
+target_compile_definitions(perfmon_ctl PRIVATE PERFMON_BIN_TO_LIB="${PERFMON_BIN_TO_LIB}")
+
+add_executable(perfmonctl main.c)
+target_link_libraries(perfmonctl PRIVATE perfmon_ctl)
+install(TARGETS perfmonctl)

@@ -1,0 +1,97 @@
+/* Which words are perfmonctl's own, and which go to the dataplane. */
+#include "base/text.h"
+#include "cli/perfmonctl/ctl.h"
+#include "cli/perfmonctl/symbols.h"
+
+#include <getopt.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+static const struct {
+	const char *name, *arguments, *help;
+	subcommand_fn *run;
+} subcommands[] = {
+	{ "run", "[--simulate [--caches I1:D1:LL]] -- PROGRAM ARGS...", "Run a dataplane with the plugin loaded", run_program },
+	{ "doctor", "", "Say what this machine can measure, and how to unlock more", doctor },
+	{ "load", "FILE...", "Add or replace bundles", load_bundles },
+	{ "top", "[--bundle NAME] [--delay SECONDS]", "Watch the nodes live", show_top },
+	{ "record", "-o FILE [--force] [--seconds N] [--bundle NAME,...]", "Measure every available bundle and save the run", record_run },
+	{ "diff", "[--fail-above PERCENT] [--all] OLD.json NEW.json", "Compare two saved runs", diff_runs },
+	{ "report", "RUN.json [--baseline OLD.json] -o FILE.html [--force]", "Make a page of a saved run", write_report },
+	{ "flamegraph", "[--folded] [--node NAME] [-o FILE] [--force]", "Draw the profile", write_flamegraph },
+	{ "serve", "[--listen ADDRESS:PORT] [SOCKET...]", "Export all dataplanes to Prometheus", serve_metrics },
+};
+
+const char *ctl_subcommand_name(size_t index)
+{
+	return index < PERFMON_COUNT_OF(subcommands) ? subcommands[index].name : NULL;
+}
+
+int ctl_usage(const char *subcommand, int option)
+{
+	for (size_t i = 0; i < PERFMON_COUNT_OF(subcommands); i++)
+		if (!subcommand || !strcmp(subcommands[i].name, subcommand))
+			fprintf(option == 'h' ? stdout : stderr, "%s%s%s%s\n      %s\n", subcommand ? "Usage: perfmonctl " : "  ", subcommands[i].name, *subcommands[i].arguments ? " " : "", subcommands[i].arguments, subcommands[i].help);
+	return option == 'h' ? EXIT_SUCCESS : EXIT_USAGE;
+}
+
+/* The dataplane knows only modules and offsets. Its files are read here. */
+static int resolve_profile(struct ctl *ctl, const char *line, struct perfmon_table *table, struct perfmon_error *err)
+{
+	bool by_line = perfmon_cell_integer(perfmon_table_get(table, "by_line"));
+	struct symbols symbols = { .pid = perfmon_client_pid(ctl->client) };
+	struct perfmon_table stacks;
+	int rc = ctl_ask(ctl, &stacks, err, "%s stacks", line);
+
+	perfmon_table_free(table);
+	if (!rc)
+		perfmon_hotspots(&stacks, by_line, symbols_resolve, &symbols, table);
+	symbols_free(&symbols);
+	perfmon_table_free(&stacks);
+	return rc;
+}
+
+static int ask_dataplane(struct ctl *ctl, int argc, char **argv)
+{
+	struct perfmon_buffer line = { 0 };
+	struct perfmon_table table;
+	struct perfmon_error err;
+
+	for (int i = 0; i < argc; i++) {
+		const char *quote = argc == 1 || !strpbrk(argv[i], " \t'\"") ? "" : strchr(argv[i], '"') ? "'" : "\"";
+
+		perfmon_buffer_printf(&line, "%s%s%s%s", i ? " " : "", quote, argv[i], quote);
+	}
+	int rc = ctl_ask(ctl, &table, &err, "%s", perfmon_buffer_text(&line));
+	double wait = perfmon_cell_number(perfmon_table_get(&table, "wait"));
+
+	if (!rc && perfmon_table_get(&table, "by_line").kind)
+		rc = resolve_profile(ctl, perfmon_buffer_text(&line), &table, &err);
+	if (!rc && wait > 0)
+		nanosleep(&(struct timespec){ (time_t)wait, (long)(fmod(wait, 1) * 1e9) }, NULL);
+	int status = rc ? ctl_complain(&err) : ctl_print(ctl, &table);
+
+	perfmon_table_free(&table);
+	perfmon_buffer_free(&line);
+	return status;
+}
+
+int ctl_dispatch(struct ctl *ctl, int argc, char **argv)
+{
+	struct perfmon_suggestion suggestion = { .word = argv[0] };
+
+	for (size_t i = 0; i < PERFMON_COUNT_OF(subcommands); i++) {
+		optind = 0;
+		if (!strcmp(subcommands[i].name, argv[0]))
+			return subcommands[i].run(ctl, argc, argv);
+		perfmon_suggest(&suggestion, subcommands[i].name);
+	}
+	int status = ask_dataplane(ctl, argc, argv);
+
+	if (status && strlen(argv[0]) > 3 && suggestion.best[0].distance <= strlen(argv[0]) / 3)
+		fprintf(stderr, "perfmonctl: or did you mean `perfmonctl %s`?\n", suggestion.best[0].text);
+	return status;
+}

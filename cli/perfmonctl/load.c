@@ -1,0 +1,60 @@
+/* perfmonctl load. The file is read here: the plugin opens nothing that a client names. */
+#include "base/capacity.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "cli/perfmonctl/ctl.h"
+
+#include <endian.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void take_name(void *name, enum perfmon_message kind, const void *message)
+{
+	if (kind == PERFMON_MSG_LOAD_BUNDLE_REPLY)
+		perfmon_copy_text(name, PERFMON_MAX_BUNDLE_NAME + 1, ((const struct perfmon_msg_load_bundle_reply *)message)->name);
+}
+
+static int send_file(struct ctl *ctl, const char *path, char *name, struct perfmon_error *err)
+{
+	struct perfmon_buffer text = { 0 }, request = { 0 };
+	struct perfmon_msg_load_bundle heading = { 0 };
+	int rc = perfmon_read_file(strcmp(path, "-") ? path : "/dev/stdin", PERFMON_MAX_BUNDLE_BYTES, &text, err) ?: ctl_connect(ctl, err);
+
+	perfmon_copy_text(heading.file, sizeof(heading.file), strlen(path) < sizeof(heading.file) ? path : basename(path));
+	heading.text_length = htobe32((uint32_t)text.length);
+	perfmon_buffer_add(&request, &heading, sizeof(heading));
+	perfmon_buffer_add(&request, text.bytes, text.length);
+	rc = rc ?: request.failed ? perfmon_fail_memory(err) : perfmon_client_call(ctl->client, PERFMON_MSG_LOAD_BUNDLE, request.bytes, request.length, take_name, name, err);
+	perfmon_buffer_free(&text);
+	perfmon_buffer_free(&request);
+	return rc;
+}
+
+int load_bundles(struct ctl *ctl, int argc, char **argv)
+{
+	struct perfmon_table loaded = { 0 }, about;
+	int status = EXIT_SUCCESS;
+
+	if (argc < 2 || !strcmp(argv[1], "--help"))
+		return ctl_usage(argv[0], argc < 2 ? '?' : 'h');
+	perfmon_table_add_field(&loaded, "name", NULL);
+	perfmon_table_add_field(&loaded, "reason", NULL);
+	for (int i = 1; i < argc; i++) {
+		char name[PERFMON_MAX_BUNDLE_NAME + 1] = "";
+		struct perfmon_error err;
+
+		about = (struct perfmon_table){ 0 };
+		if (send_file(ctl, argv[i], name, &err) || ctl_ask(ctl, &about, &err, "show perfmon bundle %s", name) || !about.row_count) {
+			status = ctl_complain(&err);
+		} else {
+			const char *reason = perfmon_cell_text(perfmon_table_field(&about, 0, "reason"));
+
+			PERFMON_ADD_ROW(&loaded, perfmon_text_cell(&loaded, name), perfmon_text_cell(&loaded, *reason ? reason : NULL));
+			perfmon_table_note(&loaded, "Loaded %s%s%s.", name, *reason ? ", but it cannot run here: " : "", reason);
+		}
+		perfmon_table_free(&about);
+	}
+	status |= ctl_print(ctl, &loaded);
+	perfmon_table_free(&loaded);
+	return status;
+}

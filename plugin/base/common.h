@@ -1,0 +1,34 @@
+/* Small macros that every folder uses. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define PERFMON_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define PERFMON_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define PERFMON_MAX(a, b) ((a) > (b) ? (a) : (b))
+#define PERFMON_LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define PERFMON_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define PERFMON_INLINE static inline __attribute__((always_inline))
+#define PERFMON_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
+#define PERFMON_CACHE_LINE 64
+
+/* Words that one thread writes and another reads. The relaxed forms compile to plain moves. */
+#define PERFMON_LOAD(word) __atomic_load_n(&(word), __ATOMIC_RELAXED)
+#define PERFMON_STORE(word, value) __atomic_store_n(&(word), value, __ATOMIC_RELAXED)
+#define PERFMON_ACQUIRE(word) __atomic_load_n(&(word), __ATOMIC_ACQUIRE)
+#define PERFMON_RELEASE(word, value) __atomic_store_n(&(word), value, __ATOMIC_RELEASE)
+#define PERFMON_COMPILER_BARRIER() __atomic_signal_fence(__ATOMIC_SEQ_CST)
+/* For a word with a single writer: no locked instruction. */
+#define PERFMON_ADD(word, amount) PERFMON_STORE(word, (word) + (amount))
+
+/* FNV-1a. */
+static inline uint32_t perfmon_hash(const void *bytes, size_t size)
+{
+	uint32_t hash = 2166136261U;
+
+	for (size_t i = 0; i < size; i++)
+		hash = (hash ^ ((const unsigned char *)bytes)[i]) * 16777619U;
+	return hash;
+}

@@ -1,0 +1,69 @@
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+int perfmon_read_file(const char *path, size_t limit, struct perfmon_buffer *out, struct perfmon_error *err)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	char chunk[16384];
+	ssize_t got = 0;
+
+	if (fd < 0)
+		return perfmon_fail(err, -errno, "cannot open %s: %m", path);
+	while (out->length <= limit && !out->failed && (got = read(fd, chunk, sizeof(chunk))) > 0)
+		perfmon_buffer_add(out, chunk, (size_t)got);
+	int rc = got < 0 ? perfmon_fail(err, -errno, "cannot read %s: %m", path) : 0;
+
+	close(fd);
+	if (out->failed)
+		return perfmon_fail_memory(err);
+	if (out->length > limit)
+		return perfmon_fail(err, -EFBIG, "%s is larger than the limit of %zu bytes", path, limit);
+	return rc;
+}
+
+static bool read_line(char *line, size_t size, const char *path_format, va_list arguments)
+{
+	char path[PATH_MAX];
+
+	vsnprintf(path, sizeof(path), path_format, arguments);
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	if (fd < 0)
+		return false;
+	ssize_t got = read(fd, line, size - 1);
+
+	close(fd);
+	line[got > 0 ? got : 0] = '\0';
+	line[strcspn(line, "\n")] = '\0';
+	return got > 0;
+}
+
+bool perfmon_read_line(char *line, size_t size, const char *path_format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, path_format);
+	bool found = read_line(line, size, path_format, arguments);
+
+	va_end(arguments);
+	return found;
+}
+
+long perfmon_read_number(long otherwise, const char *path_format, ...)
+{
+	va_list arguments;
+	char line[32];
+
+	va_start(arguments, path_format);
+	bool found = read_line(line, sizeof(line), path_format, arguments);
+
+	va_end(arguments);
+	return found ? strtol(line, NULL, 0) : otherwise;
+}

@@ -1,0 +1,43 @@
+/* Users' text: keeping it harmless, and guessing what a mistyped word meant. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* What perfmon_escape() writes as \xNN. Each level includes the one before. */
+enum perfmon_escape {
+	PERFMON_ESCAPE_INVALID,	  /* bytes that are not UTF-8 */
+	PERFMON_ESCAPE_CONTROLS,  /* characters that a terminal would obey */
+	PERFMON_ESCAPE_NON_ASCII, /* for clients that take ASCII only */
+};
+
+void perfmon_escape(struct perfmon_buffer *out, const char *text, enum perfmon_escape level);
+/* The same, but line ends stay line ends. */
+void perfmon_escape_lines(struct perfmon_buffer *out, const char *text, enum perfmon_escape level);
+bool perfmon_is_plain_ascii(const char *text);
+
+/* Copies as much as fits, always with a terminator. */
+void perfmon_copy_text(char *to, size_t size, const char *from);
+/* Cuts white space off both ends, in place. */
+char *perfmon_trim(char *text);
+/* Whether `word` is in a list separated by spaces or commas, in any letter case. */
+bool perfmon_list_has(const char *list, const char *word);
+/* Whether `name` matches one of the comma-separated shell patterns. NULL and "" match all. */
+bool perfmon_matches(const char *patterns, const char *name);
+
+/* strtod and "%.*f" with a decimal point, whatever locale the host has set. */
+double perfmon_parse_real(const char *text, char **end);
+void perfmon_format_real(struct perfmon_buffer *out, double value, unsigned decimals);
+
+/* Collects the candidates nearest to `word`. Start with { .word = ... }. */
+struct perfmon_suggestion {
+	const char *word;
+	struct {
+		const char *text;
+		size_t distance;
+	} best[3];
+	char text[256];
+};
+
+void perfmon_suggest(struct perfmon_suggestion *suggestion, const char *candidate);
+/* "; did you mean a or b?", or "" when there was no candidate. */
+const char *perfmon_suggestion_text(struct perfmon_suggestion *suggestion);

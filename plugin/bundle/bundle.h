@@ -1,0 +1,66 @@
+/* A bundle as its file says it, for all CPUs. docs/bundle-format.md describes the file. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/buffer.h"
+#include "base/capacity.h"
+#include "base/error.h"
+
+enum perfmon_type { PERFMON_TYPE_NODE, PERFMON_TYPE_THREAD, PERFMON_TYPE_SYSTEM, PERFMON_TYPES };
+
+extern const char *const perfmon_type_names[PERFMON_TYPES + 1];
+
+enum perfmon_definition_kind {
+	PERFMON_DEFINES_EVENT,
+	PERFMON_DEFINES_FORMULA,
+	PERFMON_DEFINES_TEXT, /* "legend" and "unavailable" */
+};
+
+/* A line whose meaning may depend on the CPU. */
+struct perfmon_definition {
+	enum perfmon_definition_kind kind;
+	const char *key, *text;
+	const char *cpus; /* as in its section's heading; "" for all */
+	int line;
+};
+
+struct perfmon_metric {
+	const char *key, *header, *unit, *help;
+	unsigned decimals;
+	bool cost, stacked, hidden;
+	int line;
+};
+
+struct perfmon_finding {
+	const char *key, *when, *text;
+	bool of_thread; /* about a whole thread, not one node */
+	int line;
+};
+
+struct perfmon_bundle {
+	const char *file, *name, *aliases, *summary, *title, *include, *unit_label;
+	const char *parent; /* the bundle whose events and formulas this one also has */
+	unsigned types; /* a bit for each enum perfmon_type */
+	enum perfmon_type default_type;
+	bool shows_remainder, built_in, strict;
+	struct perfmon_definition *definitions;
+	struct perfmon_metric *metrics;
+	struct perfmon_finding *findings;
+	size_t definition_count, metric_count, finding_count;
+	unsigned references;
+	struct perfmon_arena arena;
+};
+
+/* Checks the file's form. perfmon_recipe_check() checks its meaning. */
+struct perfmon_bundle *perfmon_bundle_parse(const char *file, const char *text, size_t length, struct perfmon_error *err);
+
+/* A bundle of nothing but the comma-separated events, every one of which must count. */
+struct perfmon_bundle *perfmon_bundle_of_events(const char *events, struct perfmon_error *err);
+
+/* PERFMON_TYPES for a name that is none of them. */
+enum perfmon_type perfmon_type_named(const char *name);
+void perfmon_bundle_list_types(const struct perfmon_bundle *bundle, const char *separator, struct perfmon_buffer *out);
+
+int perfmon_bundle_inherit(struct perfmon_bundle *bundle, const struct perfmon_bundle *parent, struct perfmon_error *err);
+
+void perfmon_bundle_release(struct perfmon_bundle *bundle);

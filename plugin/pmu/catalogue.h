@@ -1,0 +1,20 @@
+/* The vendors' codes for every event that a built-in bundle uses. */
+#pragma once
+
+#include "base/common.h"
+
+/* How surely an event must advance while code runs; this is how dead counters are noticed. */
+enum perfmon_activity { PERFMON_OCCASIONAL, PERFMON_USUAL, PERFMON_CONSTANT };
+
+struct perfmon_known_event {
+	const char *name;
+	uint32_t uarchs;
+	uint64_t config;
+	enum perfmon_activity activity;
+};
+
+/* Ends with a NULL name. A name has one row for each distinct code. */
+extern const struct perfmon_known_event perfmon_catalogue[];
+
+/* Intel's slot counter and the pseudo-events of its PERF_METRICS register. */
+enum { PERFMON_SLOTS_CONFIG = 0x400, PERFMON_METRICS_CONFIG = 0x8000 };

@@ -1,0 +1,213 @@
+#include "pmu/group.h"
+
+#include "base/clock.h"
+#include "pmu/sysfs.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+enum {
+	LOCK_STEP = 2,	       /* what a page's lock rises by when its thread is scheduled in */
+	METRIC_FULL_SCALE = 255, /* a byte of PERF_METRICS is a share of this */
+	ARM_USER_ACCESS = 1 << 1,
+	OVERFLOW_RING_PAGES = 8,
+};
+
+static const char *const interrupt_tracepoints[PERFMON_MAX_TRACEPOINTS] = {
+	"irq/irq_handler_entry",
+	"irq_vectors/local_timer_entry",
+	"irq_vectors/reschedule_entry",
+	"irq_vectors/call_function_entry",
+	"irq_vectors/call_function_single_entry",
+};
+
+static int map(struct perfmon_counter *counter, bool writable, struct perfmon_error *err)
+{
+	struct perfmon_error cause;
+
+	counter->page = perfmon_kernel_map(counter->fd, counter->ring_pages, writable, &cause);
+	return counter->page ? 0 : perfmon_fail(err, cause.code, "%s", cause.text);
+}
+
+/* Every occurrence leaves an empty record in a ring, so the ring's head is the count. */
+static int open_ring(struct perfmon_counter *counter, const char *name, struct perf_event_attr *attr, struct perfmon_target target, struct perfmon_error *err)
+{
+	attr->sample_period = 1;
+	counter->ring_pages = 1;
+	counter->fd = perfmon_kernel_open(name, attr, target, -1, err);
+	int rc = counter->fd < 0 ? counter->fd : map(counter, false, err);
+
+	if (!rc)
+		counter->word = (const volatile uint64_t *)&counter->page->data_head;
+	return rc;
+}
+
+static int open_interrupts(struct perfmon_group *group, struct perfmon_counter *counter, struct perf_event_attr *attr, struct perfmon_target target, struct perfmon_error *err)
+{
+	attr->type = PERF_TYPE_TRACEPOINT;
+	for (size_t i = 0; i < PERFMON_MAX_TRACEPOINTS; i++) {
+		long id = perfmon_sysfs_tracepoint(interrupt_tracepoints[i]);
+
+		if (id < 0)
+			continue;
+		attr->config = (uint64_t)id;
+		if (!counter->word) {
+			int rc = open_ring(counter, "interrupts", attr, target, err);
+
+			if (rc)
+				return rc;
+			continue;
+		}
+		if (group->tracepoint_count == PERFMON_MAX_TRACEPOINTS)
+			return perfmon_fail(err, -ENOSPC, "a group can count interrupts only once");
+		int fd = perfmon_kernel_open("interrupts", attr, target, -1, err);
+
+		if (fd < 0)
+			return fd;
+		group->tracepoints[group->tracepoint_count++] = fd;
+		if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, counter->fd))
+			return perfmon_fail(err, -errno, "cannot count interrupts into one ring: %m");
+	}
+	if (!counter->word)
+		return perfmon_fail(err, -EACCES, "cannot count interrupts: /sys/kernel/tracing is not readable; run as root after `mount -t tracefs tracefs /sys/kernel/tracing`");
+	return 0;
+}
+
+static int open_word(struct perfmon_group *group, struct perfmon_counter *counter, const struct perfmon_event *event, struct perfmon_target target, struct perfmon_error *err)
+{
+	struct perf_event_attr attr = perfmon_kernel_attributes(event);
+
+	if (event->class == PERFMON_EVENT_INTERRUPTS)
+		return open_interrupts(group, counter, &attr, target, err);
+	if (event->class != PERFMON_EVENT_SWITCHES)
+		return open_ring(counter, event->name, &attr, target, err);
+	/* The kernel's own count needs privilege; the lock of any event's page does not. */
+	attr.config = PERF_COUNT_SW_DUMMY;
+	attr.exclude_kernel = attr.exclude_hv = 1;
+	counter->fd = perfmon_kernel_open(event->name, &attr, target, -1, err);
+	int rc = counter->fd < 0 ? counter->fd : map(counter, false, err);
+
+	/* The index that shares the word is always 0 for a software event. */
+	if (!rc)
+		counter->word = (const volatile uint64_t *)&counter->page->lock;
+	return rc;
+}
+
+static int open_counter(struct perfmon_group *group, const struct perfmon_group_spec *spec, size_t position, struct perfmon_target target, struct perfmon_error *err)
+{
+	const struct perfmon_event *event = spec->events[position];
+	struct perfmon_counter *counter = &group->counters[position];
+	struct perf_event_attr attr = perfmon_kernel_attributes(event);
+	bool user_read = spec->reader != PERFMON_READ_SYSCALL, sampled = !position && spec->sample_period;
+
+	attr.disabled = !position;
+	attr.pinned = !position && spec->pinned;
+	if (sampled) {
+		attr.sample_period = spec->sample_period;
+		attr.sample_type = PERF_SAMPLE_IP;
+		attr.wakeup_events = 1;
+		counter->ring_pages = OVERFLOW_RING_PAGES;
+	}
+#ifdef __aarch64__
+	attr.config1 |= user_read ? ARM_USER_ACCESS : 0;
+#endif
+	if (spec->reader == PERFMON_READ_METRICS)
+		counter->metric_byte = (int8_t)perfmon_event_metric_byte(event);
+	counter->fd = perfmon_kernel_open(event->name, &attr, target, position ? group->counters[0].fd : -1, err);
+	if (counter->fd < 0)
+		return counter->fd;
+	return user_read || sampled ? map(counter, sampled, err) : 0;
+}
+
+int perfmon_group_open(struct perfmon_group *group, const struct perfmon_group_spec *spec, struct perfmon_target target, struct perfmon_error *err)
+{
+	int rc = 0;
+
+	*group = (struct perfmon_group){ .reader = spec->reader, .epoch = 1, .hybrid = spec->hybrid, .last_break = PERFMON_LOST };
+	for (size_t i = 0; i < spec->count && !rc; i++) {
+		group->counters[group->count++] = (struct perfmon_counter){ .fd = -1, .metric_byte = -1 };
+		if (spec->reader == PERFMON_READ_SIMULATOR)
+			group->simulated[i] = spec->events[i]->config;
+		else if (spec->reader == PERFMON_READ_WORDS)
+			rc = open_word(group, &group->counters[i], spec->events[i], target, err);
+		else if (spec->reader != PERFMON_READ_CLOCK)
+			rc = open_counter(group, spec, i, target, err);
+	}
+	if (rc)
+		perfmon_group_close(group);
+	return rc;
+}
+
+void perfmon_group_switch(struct perfmon_group *group, bool on)
+{
+	/* Words take no counter from anybody, so they stay on. */
+	if (!group->count || group->counters[0].fd < 0 || group->reader == PERFMON_READ_WORDS)
+		return;
+	PERFMON_ADD(group->turns, 1);
+	ioctl(group->counters[0].fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+	PERFMON_ADD(group->turns, 1);
+}
+
+void perfmon_group_close(struct perfmon_group *group)
+{
+	while (group->tracepoint_count)
+		close(group->tracepoints[--group->tracepoint_count]);
+	while (group->count) {
+		struct perfmon_counter *counter = &group->counters[--group->count];
+
+		perfmon_kernel_unmap((void *)counter->page, counter->ring_pages);
+		if (counter->fd >= 0)
+			close(counter->fd);
+	}
+}
+
+bool perfmon_group_totals(const struct perfmon_group *group, struct perfmon_totals *totals)
+{
+	size_t size = offsetof(struct perfmon_totals, values) + group->count * sizeof(uint64_t);
+
+	if (group->reader != PERFMON_READ_WORDS && group->reader != PERFMON_READ_CLOCK)
+		return read(group->counters[0].fd, totals, size) == (ssize_t)size;
+	totals->enabled = totals->running = perfmon_nanoseconds(CLOCK_MONOTONIC);
+	for (size_t i = 0; i < group->count; i++)
+		totals->values[i] = group->counters[i].word ? *group->counters[i].word : perfmon_ticks();
+	return true;
+}
+
+uint64_t perfmon_scale_count(uint64_t count, uint64_t enabled, uint64_t running)
+{
+	return enabled == running ? count : (uint64_t)((double)count * (double)enabled / (double)running);
+}
+
+uint64_t perfmon_group_units(enum perfmon_reader reader, const struct perfmon_event *event)
+{
+	if (reader == PERFMON_READ_WORDS)
+		return event->class == PERFMON_EVENT_SWITCHES ? LOCK_STEP : sizeof(struct perf_event_header);
+	return reader == PERFMON_READ_METRICS && perfmon_event_metric_byte(event) >= 0 ? METRIC_FULL_SCALE : 1;
+}
+
+int perfmon_group_try(struct perfmon_group_spec *spec, struct perfmon_error *err)
+{
+	struct perfmon_group_spec pinned = *spec;
+	struct perfmon_totals totals;
+	struct perfmon_group group;
+
+	/* Pinned, so that another profiler's turn on the PMU is not taken for a shortage. */
+	pinned.pinned = true;
+	int rc = perfmon_group_open(&group, &pinned, PERFMON_THIS_THREAD, err);
+
+	if (rc)
+		return rc;
+	if (spec->events[0]->class == PERFMON_EVENT_HARDWARE) {
+		const volatile struct perf_event_mmap_page *page = group.counters[0].page;
+
+		perfmon_group_switch(&group, true);
+		if (!(page && page->cap_user_rdpmc && page->index)) {
+			if (perfmon_group_totals(&group, &totals) && totals.running)
+				spec->reader = PERFMON_READ_SYSCALL;
+			else
+				rc = perfmon_fail(err, -ENOSPC, "cannot count %s: too few counters are free; stop other profilers, or free the NMI watchdog's with `sysctl kernel.nmi_watchdog=0`", spec->events[spec->count - 1]->name);
+		}
+	}
+	perfmon_group_close(&group);
+	return rc;
+}

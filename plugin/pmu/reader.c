@@ -1,0 +1,160 @@
+#include "pmu/reader.h"
+
+#include "pmu/simulator.h"
+
+enum { ATTEMPTS = 3, FIXED_COUNTER = 1 << 30 };
+
+static void next_epoch(struct perfmon_group *group)
+{
+	if (++group->epoch == PERFMON_NO_EPOCH)
+		group->epoch++;
+}
+
+void perfmon_group_break(struct perfmon_group *group, enum perfmon_break cause)
+{
+	group->last_break = cause;
+	next_epoch(group);
+}
+
+/*
+ * A thread can be moved to a hybrid's other core type between the check and the rdpmc, and a
+ * counter that is missing there would fault. Both types have these.
+ */
+static bool on_both_core_types(uint32_t selector)
+{
+	return selector < 6 || (selector >= FIXED_COUNTER && selector < FIXED_COUNTER + 3);
+}
+
+bool perfmon_group_resync(struct perfmon_group *group)
+{
+	bool on_pmu = true, moved = false;
+
+	group->locks = 0;
+	for (size_t i = 0; i < group->count; i++) {
+		struct perfmon_counter *counter = &group->counters[i];
+
+		group->locks += counter->page->lock;
+		PERFMON_COMPILER_BARRIER();
+		uint32_t index = counter->page->index, width = counter->page->pmc_width;
+
+		on_pmu &= index && counter->page->cap_user_rdpmc && (!group->hybrid || on_both_core_types(index - 1));
+		moved |= index - 1 != counter->selector;
+		counter->selector = index - 1;
+		counter->offset = (uint64_t)counter->page->offset;
+		counter->shift = counter->metric_byte < 0 ? (64 - width) & 63 : 0;
+	}
+	perfmon_group_break(group, !on_pmu || !group->on_pmu ? PERFMON_LOST : moved ? PERFMON_MOVED : PERFMON_PREEMPTED);
+	group->on_pmu = on_pmu;
+	group->last_slots = 0;
+	return on_pmu;
+}
+
+/* SLOTS leads. A byte is a share of all slots since the last zeroing, so it is weighted by them. */
+static bool read_metrics(struct perfmon_group *group, uint64_t *values)
+{
+	uint64_t shares = 0;
+	bool have_shares = false;
+
+	perfmon_drain_pipeline();
+	if (!group->on_pmu || !perfmon_group_unchanged(group, group->count))
+		return false;
+	for (size_t i = 0; i < group->count; i++) {
+		const struct perfmon_counter *counter = &group->counters[i];
+
+		if (counter->metric_byte < 0) {
+			values[i] = perfmon_read_counter(counter->selector);
+			continue;
+		}
+		if (!have_shares)
+			shares = perfmon_read_counter(counter->selector);
+		have_shares = true;
+		values[i] = (shares >> (8 * counter->metric_byte) & 0xff) * values[0];
+	}
+	/* The kernel zeroes both registers at an overflow, and leaves the lock alone. */
+	if (values[0] < group->last_slots)
+		perfmon_group_break(group, PERFMON_MOVED);
+	group->last_slots = values[0];
+	return perfmon_group_unchanged(group, group->count);
+}
+
+void perfmon_group_refresh_metrics(struct perfmon_group *group, uint64_t slots)
+{
+	struct perfmon_totals ignored;
+
+	if (group->last_slots < slots)
+		return;
+	perfmon_group_totals(group, &ignored);
+	group->last_slots = 0;
+	next_epoch(group);
+}
+
+static bool read_in_user_space(struct perfmon_group *group, uint64_t *values)
+{
+	for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+		if (group->reader == PERFMON_READ_METRICS ? read_metrics(group, values) : perfmon_group_read_counters(group, group->count, values))
+			return true;
+		if (!perfmon_group_resync(group))
+			break;
+	}
+	return false;
+}
+
+static bool read_by_system_call(struct perfmon_group *group, uint64_t *values)
+{
+	struct perfmon_totals totals;
+	int host_errno = errno;
+	bool counting = perfmon_group_totals(group, &totals) && totals.running != group->last_running;
+	uint32_t turns = PERFMON_LOAD(group->turns);
+
+	errno = host_errno;
+	if (!counting) {
+		perfmon_group_break(group, PERFMON_LOST);
+		return false;
+	}
+	if (totals.enabled - totals.running != group->time_off_pmu || turns != group->turns_seen)
+		perfmon_group_break(group, PERFMON_LOST);
+	group->time_off_pmu = totals.enabled - totals.running;
+	group->last_running = totals.running;
+	group->turns_seen = turns;
+	for (size_t i = 0; i < group->count; i++)
+		values[i] = totals.values[i];
+	return true;
+}
+
+static void read_clock(struct perfmon_group *group, uint64_t *values)
+{
+	volatile uint64_t *flag = perfmon_preemption_flag();
+
+	/* Read again after a preemption, which may have come just after the reading. */
+	for (values[0] = perfmon_ticks(); perfmon_preemption_rearm(flag); values[0] = perfmon_ticks())
+		perfmon_group_break(group, PERFMON_PREEMPTED);
+}
+
+uint32_t perfmon_group_read(struct perfmon_group *group, uint64_t *values)
+{
+	bool taken = true;
+
+	switch (group->reader) {
+	case PERFMON_READ_WORDS:
+		for (size_t i = 0; i < group->count; i++)
+			values[i] = *group->counters[i].word;
+		break;
+	case PERFMON_READ_CLOCK:
+		read_clock(group, values);
+		break;
+	case PERFMON_READ_COUNTERS:
+	case PERFMON_READ_METRICS:
+		taken = read_in_user_space(group, values);
+		break;
+	case PERFMON_READ_SYSCALL:
+		taken = read_by_system_call(group, values);
+		break;
+	case PERFMON_READ_SIMULATOR:
+		taken = perfmon_simulator_read(group->simulated, group->count, values);
+		break;
+	case PERFMON_READ_NOTHING:
+		taken = false;
+		break;
+	}
+	return taken ? group->epoch : PERFMON_NO_EPOCH;
+}

@@ -1,0 +1,35 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+function(dpdk_program name)
+	add_executable(${name} ${ARGN})
+	target_link_libraries(${name} PRIVATE PkgConfig::DPDK Threads::Threads)
+	target_compile_definitions(${name} PRIVATE ALLOW_EXPERIMENTAL_API)
+	target_compile_options(${name} PRIVATE -fno-omit-frame-pointer)
+endfunction()
+
+# The first knows nothing of perfmon. The second has regions.
+dpdk_program(perfmon-lab rigs/lab.c rigs/lab_nodes.c)
+dpdk_program(perfmon-lab-regions rigs/lab.c rigs/lab_nodes.c)
+target_link_libraries(perfmon-lab-regions PRIVATE perfmon)
+target_compile_definitions(perfmon-lab-regions PRIVATE LAB_REGIONS)
+
+add_executable(without-perf rigs/without_perf.c)
+add_library(other-dpdk MODULE rigs/other_dpdk.c)
+
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+	add_library(pmu-model MODULE rigs/model.c)
+	# It stands in for the kernel, and runs before a sanitizer is ready.
+	target_compile_options(pmu-model PRIVATE -fno-sanitize=all)
+	target_link_options(pmu-model PRIVATE -fno-sanitize=all)
+endif()
+
+file(GLOB units CONFIGURE_DEPENDS unit/test_*.c)
+foreach(source ${units})
+	get_filename_component(name ${source} NAME_WE)
+	add_executable(${name} ${source})
+	target_link_libraries(${name} PRIVATE perfmon perfmon_cli perfmon_wire PkgConfig::CMOCKA m)
+	target_compile_definitions(${name} PRIVATE DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+	add_test(NAME ${name} COMMAND ${name})
+endforeach()

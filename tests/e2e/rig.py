@@ -1,0 +1,189 @@
+"""Starting dataplanes and talking to them, always through the installed product."""
+
+import json
+import os
+import platform
+import signal
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from urllib.parse import quote
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("PERFMON_BUILD", ROOT / "build")).resolve()
+PREFIX = BUILD / "stage"
+CTL = PREFIX / "bin/perfmonctl"
+DEMO = PREFIX / "bin/perfmon-demo"
+LIBDIR = next(PREFIX.glob("lib*/**/libperfmon.so")).parent
+PLUGIN = LIBDIR / "libperfmon-dpdk.so"
+MODEL = BUILD / "tests/libpmu-model.so"
+CPUS = sorted(os.sched_getaffinity(0))
+# A sanitizer's runtime must be the first library of a process that was not built with it.
+SANITIZER = os.environ.get("PERFMON_SANITIZER_RUNTIME", "")
+X86 = platform.machine() == "x86_64"
+
+CYCLES, INSTRUCTIONS = "0x3c", "0xc0"
+
+
+def wait_for(condition, seconds=20, what="the condition"):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"waited {seconds} s for {what}"
+        time.sleep(0.01)
+    return result
+
+
+def preload(*libraries):
+    return ":".join(str(library) for library in (SANITIZER, *libraries) if library)
+
+
+def eal_options(lcores=1, megabytes=128):
+    workers = "".join(f",{n}@{CPUS[-1]}" for n in range(1, lcores + 1))
+    return ["--no-huge", "--no-pci", f"-m{megabytes}", f"--lcores=0@{CPUS[0]}{workers}"]
+
+
+class Client:
+    """perfmonctl, pointed at one dataplane."""
+
+    def __init__(self, env):
+        self.env = env
+
+    def attempt(self, *words, **options):
+        return subprocess.run(
+            [CTL, *map(str, words)], env=self.env, capture_output=True, timeout=120,
+            encoding="utf-8", **options,
+        )  # fmt: skip
+
+    def ctl(self, *words, **options):
+        result = self.attempt(*words, **options)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    def refusal(self, *words):
+        result = self.attempt(*words)
+        assert result.returncode != 0, result.stdout
+        return result.stderr
+
+    def json(self, *words):
+        return json.loads(self.ctl("--format", "json", *words))
+
+    def start(self, options):
+        self.ctl(f"perfmon start bundle {options}")
+
+    def stats(self, options=""):
+        return self.json(f"show perfmon statistics {options}")
+
+    def nodes(self, options=""):
+        """The rows by node, for a run with one worker."""
+        return {row["node"]: row for row in self.stats(options)["rows"]}
+
+    def metric(self, key, options=""):
+        return {name: row["metrics"][key] for name, row in self.nodes(options).items()}
+
+    def health(self):
+        return self.json("show perfmon health")
+
+    def timed(self, options, seconds):
+        self.start(f"{options} duration {seconds}")
+        time.sleep(seconds)
+        wait_for(lambda: not self.json("show perfmon status")["running"], what="the run's end")
+
+    def notes(self):
+        return "\n".join(self.stats()["notes"])
+
+
+class Dataplane(Client):
+    def __init__(self, command, env=None, libraries=(PLUGIN,), serves=True, **options):
+        self.scratch = tempfile.TemporaryDirectory(prefix="perfmon-test-")
+        self.folder = Path(self.scratch.name)
+        super().__init__({**os.environ, "PERFMON_RUN_DIR": str(self.folder / "run"), **(env or {})})
+        self.run_dir = Path(self.env["PERFMON_RUN_DIR"])
+        self.log_path = self.folder / "log"
+        own = {"RUNTIME_DIRECTORY": str(self.folder), "LD_PRELOAD": preload(*libraries)}
+        with self.log_path.open("w") as log:
+            self.process = subprocess.Popen(
+                [str(word) for word in command], env={**own, **self.env}, stderr=log,
+                **{"stdout": log, "text": True, **options},
+            )  # fmt: skip
+        if serves:
+            wait_for(self.answers, 120, "the dataplane's socket")
+
+    def answers(self):
+        assert self.process.poll() is None, self.log()
+        return self.attempt("show perfmon status").returncode == 0
+
+    def log(self):
+        return self.log_path.read_text(errors="replace")
+
+    def threads(self):
+        tasks = Path(f"/proc/{self.process.pid}/task").iterdir()
+        return {(task / "comm").read_text().strip(): int(task.name) for task in tasks}
+
+    def resources(self):
+        """Descriptors and counter mappings, once the last client's socket is closed."""
+        time.sleep(0.15)
+        own = Path(f"/proc/{self.process.pid}")
+        maps = (own / "maps").read_text()
+        return len(list((own / "fd").iterdir())), maps.count("perf_event"), maps.count("pmu-model ")
+
+    def resident_kib(self):
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.split("RssAnon:")[1].split()[0])
+
+    def finish(self):
+        self.process.send_signal(signal.SIGINT)
+
+    def close(self):
+        if self.process.poll() is None:
+            self.finish()
+        try:
+            status = self.process.wait(60)
+        finally:
+            self.process.kill()
+        log = self.log()
+        self.scratch.cleanup()
+        assert status in (0, -signal.SIGKILL) and "Sanitizer" not in log, log
+        assert "runtime error" not in log, log
+
+
+class Lab(Dataplane):
+    """tests/rigs/lab.c. `nodes` is its chain: {"rx": "burst=8", "acl": "spin=2000"}."""
+
+    def __init__(
+        self, nodes, workers=1, lcores=None, model=None, cpu="spr", env=None,
+        program=BUILD / "tests/perfmon-lab", launcher=(), eal=("--no-shconf",), megabytes=128,
+        libraries=(PLUGIN,),
+    ):  # fmt: skip
+        env = dict(env or {})
+        if model is not None:
+            env.update(PMU_MODEL=model, PERFMON_CPU=cpu)
+        super().__init__(
+            [*launcher, program, *eal_options(workers if lcores is None else lcores, megabytes), *eal],
+            env, [*libraries, MODEL] if model is not None else libraries, serves=False,
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+        )  # fmt: skip
+        self.answer()
+        for name, settings in nodes.items():
+            self.do(f"node {quote(name, safe='')} {settings}")
+        if nodes:
+            self.do(f"workers {workers}")
+
+    def answer(self):
+        while not (line := self.process.stdout.readline()).startswith("ok "):
+            assert line, self.log()
+        return int(line.split()[1])
+
+    def do(self, command):
+        self.process.stdin.write(command + "\n")
+        self.process.stdin.flush()
+        return self.answer()
+
+    def measure(self, options, walks):
+        self.start(options)
+        self.do(f"walk {walks}")
+        self.ctl("perfmon stop")
+
+    def finish(self):
+        self.do("cleanup")
+        self.process.stdin.close()

@@ -1,0 +1,126 @@
+"""Every way into a dataplane, and out again."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+from rig import BUILD, CTL, DEMO, LIBDIR, PLUGIN, ROOT, Client, Dataplane, preload, wait_for
+
+STOCK_NODES = {"ethdev_rx-0-0", "pkt_cls", "ip4_lookup", "ip4_rewrite", "ethdev_tx-0"}
+CHAIN = {"rx": "", "work": "spin=2000", "tx": ""}
+
+
+@pytest.fixture
+def safe_plugin():
+    """EAL refuses a -d path below a world-writable folder, which the checkout may be in."""
+    with tempfile.TemporaryDirectory(dir=Path.home()) as folder:
+        for library in LIBDIR.glob("libperfmon*.so*"):
+            shutil.copy(library, folder)
+        yield Path(folder) / PLUGIN.name
+
+
+@pytest.mark.parametrize("way", ["-d", "LD_PRELOAD", "run"])
+def test_stock_l3fwd_graph_shows_all_its_nodes(way, l3fwd, started, safe_plugin):
+    command = {
+        "-d": l3fwd("-d", safe_plugin),
+        "LD_PRELOAD": l3fwd(),
+        "run": [CTL, "run", "--", *l3fwd()],
+    }[way]
+    router = started(Dataplane(command, libraries=[PLUGIN] if way == "LD_PRELOAD" else []))
+    router.start("clocks")
+    wait_for(lambda: router.nodes().get("ethdev_tx-0", {}).get("calls", 0) > 1000)
+    router.ctl("perfmon stop")
+    rows = router.nodes()
+    assert set(rows) == STOCK_NODES
+    for row in rows.values():
+        assert row["thread"] == "worker-1"
+        assert row["packets"] == pytest.approx(rows["ip4_lookup"]["packets"], abs=512)
+        assert row["metrics"]["clocks_per_packet"] > 0
+
+
+@pytest.mark.uninstrumented
+def test_statically_linked_dataplane_needs_one_call(lab, tmp_path):
+    env = {**os.environ, "PKG_CONFIG_PATH": str(LIBDIR / "pkgconfig")}
+
+    def flags(*words):
+        return subprocess.check_output(["pkg-config", *words], env=env, text=True).split()
+
+    dpdk = ["-Wl,--whole-archive", *(f"-l:librte_{name}.a" for name in ("graph", "eal"))]
+    others = "telemetry kvargs log pcapng ethdev net mbuf mempool ring meter argparse".split()
+    libdir = Path(flags("--variable=libdir", "libdpdk")[0])
+    dpdk += [f"-l:librte_{name}.a" for name in others if (libdir / f"librte_{name}.a").exists()]
+    system = [flag for flag in flags("--static", "--libs-only-l", "libdpdk") if "rte_" not in flag]
+    subprocess.run(
+        ["cc", "-O2", "-D_GNU_SOURCE", "-DLAB_STATIC", "-DALLOW_EXPERIMENTAL_API",
+         "-o", tmp_path / "static", *(ROOT / "tests/rigs").glob("lab*.c"),
+         *flags("--cflags", "libdpdk", "perfmon-dpdk"), LIBDIR / "libperfmon-dpdk.a",
+         f"-L{libdir}", *dpdk, "-Wl,--no-whole-archive,--as-needed", *system, "-lpfm", "-linih", "-lm"],
+        check=True,
+    )  # fmt: skip
+    assert "librte" not in subprocess.check_output(["ldd", tmp_path / "static"], text=True)
+    dataplane = lab(CHAIN, program=tmp_path / "static", libraries=[])
+    dataplane.measure("clocks", 100)
+    assert dataplane.nodes()["work"]["packets"] == 3200
+
+
+def test_function_pointers_are_back_after_stop(lab):
+    dataplane = lab(CHAIN, workers=2)
+    dataplane.do("run")
+    assert dataplane.do("hooked") == 0
+    dataplane.start("clocks")
+    assert dataplane.do("hooked") == 6
+    dataplane.ctl("perfmon stop")
+    assert dataplane.do("hooked") == 0
+
+
+def test_demo_replays_a_capture(demo, capture):
+    router = demo("--pcap", capture, "--workers", 2)
+    router.timed("clocks", 0.3)
+    rows = router.stats()["rows"]
+    assert {row["thread"] for row in rows} == {"worker-1", "worker-2"}
+    assert {"acl_filter", "flow_table", "ip4_lookup", "ethdev_tx-0"} < {row["node"] for row in rows}
+
+
+def test_demo_contains_no_measuring_code():
+    assert "perfmon_" not in subprocess.check_output(["nm", DEMO], text=True)
+
+
+def test_preloading_does_nothing_to_other_programs(tmp_path):
+    env = {**os.environ, "LD_PRELOAD": preload(PLUGIN), "PERFMON_RUN_DIR": str(tmp_path / "run")}
+    result = subprocess.run(["ls", "/proc/self/task"], env=env, capture_output=True, text=True)
+    assert (len(result.stdout.split()), result.stderr) == (1, "")
+    assert not (tmp_path / "run").exists()
+
+
+def test_another_dpdk_release_is_refused_and_keeps_running(lab):
+    dataplane = lab(CHAIN, libraries=[BUILD / "tests/libother-dpdk.so", PLUGIN])
+    dataplane.do("walk 10")
+    assert "but the program runs DPDK 19.11.0" in dataplane.refusal("perfmon start bundle clocks")
+    assert "build perfmon against that release" in dataplane.log()
+    assert dataplane.do("hooked") == 0
+
+
+def test_client_finds_one_dataplane_and_lists_several(lab):
+    private = {"PERFMON_RUN_DIR": ""}
+    client = Client({**os.environ, **private})
+    if "no dataplane" not in client.attempt("show perfmon status").stderr:
+        pytest.skip("another dataplane is running on this machine")
+    first = lab(CHAIN, env=private)
+    assert client.json("show perfmon status")["running"] is False
+    second = lab(CHAIN, env=private)
+    listed = client.refusal("show perfmon status")
+    assert f"/{first.process.pid}/api.sock" in listed and f"/{second.process.pid}/api.sock" in listed
+    second.process.kill()
+    second.process.wait()
+    time.sleep(0.1)
+    client.ctl("show perfmon status")
+
+
+def test_only_perfmon_names_are_exported():
+    for library in LIBDIR.glob("libperfmon*.so"):
+        symbols = subprocess.check_output(["nm", "-D", "--defined-only", library], text=True)
+        assert [line for line in symbols.splitlines() if " perfmon_" not in line] == []
