@@ -2,7 +2,7 @@ pkg_check_modules(INIH REQUIRED IMPORTED_TARGET inih)
 find_library(PFM_LIBRARY pfm REQUIRED)
 find_path(VALGRIND_INCLUDE_DIR valgrind/callgrind.h REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS base/*.c pmu/*.c bundle/*.c measure/*.c command/*.c)
+file(GLOB sources CONFIGURE_DEPENDS base/*.c pmu/*.c bundle/*.c measure/*.c eventset/*.c command/*.c)
 file(GLOB bundles CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/bundles/*.ini)
 perfmon_embed(bundles.c perfmon_builtin_bundles ${bundles})
 

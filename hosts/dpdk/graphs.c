@@ -161,7 +161,7 @@ static int give_hook(struct search *search, struct known_node *state, const stru
 	return state->hook ? 0 : perfmon_fail(search->err, -E2BIG, "the graphs have more than %d nodes together, the limit", PERFMON_MAX_NODE_INSTANCES);
 }
 
-static int hook(struct search *search, struct known_graph *record, struct known_node *state, const struct rte_graph *graph, struct rte_node *node)
+static int prepare(struct search *search, struct known_graph *record, struct known_node *state, const struct rte_graph *graph, struct rte_node *node)
 {
 	rte_node_process_t now = PERFMON_LOAD(node->process);
 
@@ -169,14 +169,19 @@ static int hook(struct search *search, struct known_graph *record, struct known_
 		notice_replacement(record, state, now);
 	int rc = state->hooked ? 0 : check_company(search) ?: state->hook ? 0 : give_hook(search, state, graph, node);
 
-	if (rc)
-		return rc;
-	perfmon_hook_aim(state->hook, search->wrapping, starts_walk(graph, node));
-	if (!state->hooked && now) {
-		PERFMON_STORE(state->hook->original, now);
-		state->hooked = __atomic_compare_exchange_n(&node->process, &now, perfmon_hook_function(state->hook), false, __ATOMIC_RELEASE, __ATOMIC_RELAXED);
-	}
-	return 0;
+	if (!rc)
+		perfmon_hook_aim(state->hook, search->wrapping, starts_walk(graph, node));
+	return rc;
+}
+
+static void hook(struct known_node *state, struct rte_node *node)
+{
+	if (state->hooked || !state->hook)
+		return;
+	rte_node_process_t now = PERFMON_LOAD(node->process);
+
+	PERFMON_STORE(state->hook->original, now);
+	state->hooked = __atomic_compare_exchange_n(&node->process, &now, perfmon_hook_function(state->hook), false, __ATOMIC_RELEASE, __ATOMIC_RELAXED);
 }
 
 static void link_edges(const struct known_graph *record, const struct rte_graph *graph)
@@ -234,10 +239,14 @@ static void wrap_graph(struct rte_graph *graph, void *context)
 	record->seen = true;
 	rte_graph_foreach_node(i, at, graph, node) {
 		if (search->wrapping)
-			search->rc = hook(search, record, &record->nodes[i], graph, node) ?: search->rc;
+			search->rc = prepare(search, record, &record->nodes[i], graph, node) ?: search->rc;
 		else
 			unhook(record, &record->nodes[i], node);
 	}
+	/* A pass of its own, so that all nodes begin to count within a walk of each other. */
+	rte_graph_foreach_node(i, at, graph, node)
+		if (search->wrapping && search->company == ALONE)
+			hook(&record->nodes[i], node);
 	if (search->wrapping && !search->rc && !record->linked) {
 		link_edges(record, graph);
 		record->linked = true;

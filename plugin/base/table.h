@@ -69,6 +69,9 @@ enum perfmon_thread_column {
 	PERFMON_COLUMN_PROBLEM,
 };
 
+/* Fewer measured batches than this make a row thin. */
+enum { PERFMON_THIN_BATCHES = 30 };
+
 /* The values of the kind column, in the order of the API's enum. */
 enum perfmon_row_kind {
 	PERFMON_ROW_NODE,

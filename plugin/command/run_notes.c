@@ -91,7 +91,7 @@ static void note_groups(struct perfmon_table *table, const struct perfmon_run *r
 		if (by_node && spec->reader == PERFMON_READ_SYSCALL && spec->events[0]->class == PERFMON_EVENT_HARDWARE)
 			perfmon_table_note(table, "User-space counter reads are off, so each reading is a read() system call; `%s` turns them on.", perfmon_user_reads_remedy);
 		if (spec->reader == PERFMON_READ_METRICS)
-			perfmon_table_note(table, "General counters are short, so these shares come from the 8-bit PERF_METRICS register, which the worker zeroes often by a system call.");
+			perfmon_table_note(table, "General counters are short, so these shares come from the 8-bit PERF_METRICS register, which the worker zeroes by a system call before each measured walk.");
 		if (by_node && spec->reader == PERFMON_READ_CLOCK && !perfmon_preemption_detectable())
 			perfmon_table_note(table, "Preempted batches cannot be told apart here (rseq does not work) and are included.");
 	}

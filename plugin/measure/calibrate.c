@@ -51,8 +51,7 @@ static void play_round(struct stage *stage)
 	const struct perfmon_rehearsal *rehearsal = stage->rehearsal;
 	struct perfmon_probe *probe = stage->probe;
 
-	if (probe->lane->group.reader == PERFMON_READ_METRICS)
-		perfmon_group_refresh_metrics(&probe->lane->group, 0);
+	
 	/* A sampled walk seldom follows another, and then has no gap to charge. */
 	if (rehearsal->thinned)
 		probe->mark.epoch = PERFMON_NO_EPOCH;

@@ -3,8 +3,7 @@
 
 #include "measure/snapshot.h"
 
-/* Fewer measured batches than this make a row thin. */
-enum { PERFMON_THIN_BATCHES = 30 };
+
 
 struct perfmon_row {
 	const struct perfmon_view *view;

@@ -7,9 +7,6 @@
 /* Stands for "whatever the group has" where the templates below take a reader or a count. */
 enum { ANY_READER = PERFMON_READ_NOTHING, ANY_COUNT = 0 };
 
-/* PERF_METRICS is zeroed after a random number of slots below this; see docs/accuracy.md. */
-enum { METRICS_RESET_SLOTS = 1 << 21 };
-
 PERFMON_INLINE uint32_t take_reading(struct perfmon_group *group, int reader, size_t count, uint64_t *values)
 {
 	if (reader == PERFMON_READ_WORDS) {
@@ -156,11 +153,6 @@ static void choose_variant(struct perfmon_probe *probe)
 		USE_VARIANT(probe, any);
 }
 
-void perfmon_probe_refresh_metrics(struct perfmon_probe *probe, struct perfmon_lane *lane)
-{
-	perfmon_group_refresh_metrics(&lane->group, perfmon_sampler_random(&probe->sampler, METRICS_RESET_SLOTS));
-}
-
 void perfmon_probe_plan_walk(struct perfmon_probe *probe)
 {
 	struct perfmon_lane *lane = PERFMON_ACQUIRE(probe->wanted);
@@ -180,10 +172,11 @@ void perfmon_probe_plan_walk(struct perfmon_probe *probe)
 	probe->sums_at = perfmon_lane_sums(lane);
 	probe->steady_lane = sampled || lane->group.reader == PERFMON_READ_METRICS ? NULL : lane;
 	choose_variant(probe);
+	/* Its bytes are shares of all since the last zeroing, which must not dwarf one node. */
 	if (lane->group.reader == PERFMON_READ_METRICS) {
 		uint64_t start = perfmon_ticks();
 
-		perfmon_probe_refresh_metrics(probe, lane);
+		perfmon_group_zero_metrics(&lane->group);
 		sampler->spent += perfmon_ticks() - start;
 	}
 }

@@ -78,7 +78,7 @@ struct perfmon_site {
 };
 
 void perfmon_probe_plan_walk(struct perfmon_probe *probe);
-void perfmon_probe_refresh_metrics(struct perfmon_probe *probe, struct perfmon_lane *lane);
+
 
 /* Adds the difference of two marks to a slot that is open for writing. */
 void perfmon_probe_charge(const struct perfmon_probe *probe, const struct perfmon_lane *lane, struct perfmon_slot *slot, uint64_t packets, const struct perfmon_mark *from, const struct perfmon_mark *to);

@@ -113,7 +113,7 @@ static void enter(struct perfmon_probe *probe, uint32_t node, bool inside_node)
 	frame->node = node;
 	frame->lane = choose_lane(probe);
 	if (frame->lane && frame->lane->group.reader == PERFMON_READ_METRICS && !inside_node && stack->depth == 1)
-		perfmon_probe_refresh_metrics(probe, frame->lane);
+		perfmon_group_zero_metrics(&frame->lane->group);
 	frame->entered_at = read_lane(probe, frame->lane, &frame->mark);
 	if (start && frame->lane)
 		probe->sampler.spent += 2 * (frame->entered_at - start);

@@ -136,7 +136,7 @@ static bool reads_are_dear(const struct perfmon_planned_group *group)
 	double seconds_each = group->calibration.reading_ticks / perfmon_ticks_per_second() / (double)group->spec.count;
 	enum perfmon_reader reader = group->spec.reader;
 
-	return reader == PERFMON_READ_SYSCALL || ((reader == PERFMON_READ_COUNTERS || reader == PERFMON_READ_METRICS) && seconds_each > TRAPPED_READ_SECONDS);
+	return reader == PERFMON_READ_SYSCALL || reader == PERFMON_READ_METRICS || (reader == PERFMON_READ_COUNTERS && seconds_each > TRAPPED_READ_SECONDS);
 }
 
 static int prepare_probes(struct perfmon_run *run, bool rate_given, struct perfmon_error *err)

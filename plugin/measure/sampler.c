@@ -20,7 +20,7 @@ struct perfmon_sampler perfmon_sampler_make(uint32_t every, double budget, uint3
 	};
 }
 
-uint32_t perfmon_sampler_random(struct perfmon_sampler *sampler, uint32_t below)
+static uint32_t random_below(struct perfmon_sampler *sampler, uint32_t below)
 {
 	sampler->random ^= sampler->random << 13;
 	sampler->random ^= sampler->random >> 17;
@@ -54,6 +54,6 @@ bool perfmon_sampler_admits(struct perfmon_sampler *sampler, uint32_t *countdown
 	bool admitted = !sampler->share_x65536 || within_budget(sampler);
 
 	/* Uniform on 1..2N-1: a fixed gap would keep hitting one phase of a periodic load. */
-	*countdown = 1 + perfmon_sampler_random(sampler, 2 * sampler->every / PERFMON_EVERY_UNIT - 1);
+	*countdown = 1 + random_below(sampler, 2 * sampler->every / PERFMON_EVERY_UNIT - 1);
 	return admitted;
 }

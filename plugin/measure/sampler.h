@@ -19,7 +19,7 @@ struct perfmon_sampler perfmon_sampler_make(uint32_t every, double budget, uint3
 /* Called when a countdown ends. Sets the next one, and says whether to measure now. */
 bool perfmon_sampler_admits(struct perfmon_sampler *sampler, uint32_t *countdown);
 
-uint32_t perfmon_sampler_random(struct perfmon_sampler *sampler, uint32_t below);
+
 
 static inline bool perfmon_sampler_thins(const struct perfmon_sampler *sampler)
 {

@@ -112,6 +112,7 @@ static uint64_t take_modifiers(char *name, struct perfmon_event *event)
 			break;
 		counter_mask = mask;
 	}
+	event->mode_given = event->user || event->kernel;
 	event->user |= !event->kernel;
 	return counter_mask;
 }

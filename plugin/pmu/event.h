@@ -22,6 +22,7 @@ struct perfmon_event {
 	uint32_t type;
 	uint64_t config, config1;
 	bool user, kernel;
+	bool mode_given; /* by :u or :k */
 	bool intel_topdown; /* SLOTS, or a byte of PERF_METRICS */
 };
 

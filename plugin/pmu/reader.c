@@ -77,12 +77,11 @@ static bool read_metrics(struct perfmon_group *group, uint64_t *values)
 	return perfmon_group_unchanged(group, group->count);
 }
 
-void perfmon_group_refresh_metrics(struct perfmon_group *group, uint64_t slots)
+void perfmon_group_zero_metrics(struct perfmon_group *group)
 {
 	struct perfmon_totals ignored;
 
-	if (group->last_slots < slots)
-		return;
+	
 	perfmon_group_totals(group, &ignored);
 	group->last_slots = 0;
 	next_epoch(group);
@@ -97,6 +96,17 @@ static bool read_in_user_space(struct perfmon_group *group, uint64_t *values)
 			break;
 	}
 	return false;
+}
+
+bool perfmon_group_own_totals(struct perfmon_group *group, struct perfmon_totals *totals)
+{
+	if (group->reader != PERFMON_READ_COUNTERS || !read_in_user_space(group, totals->values))
+		return false;
+	for (size_t i = 0; i < group->count; i++)
+		totals->values[i] = group->counters[i].offset + perfmon_counter_delta(&group->counters[i], 0, totals->values[i]);
+	totals->enabled = group->counters[0].page->time_enabled;
+	totals->running = group->counters[0].page->time_running;
+	return perfmon_group_unchanged(group, group->count);
 }
 
 static bool read_by_system_call(struct perfmon_group *group, uint64_t *values)

@@ -18,8 +18,14 @@ bool perfmon_group_resync(struct perfmon_group *group);
 /* Any reader, out of line. Returns the epoch. */
 uint32_t perfmon_group_read(struct perfmon_group *group, uint64_t *values);
 
-/* Zeroes SLOTS and PERF_METRICS, by a system call, if more than `slots` have gone by. */
-void perfmon_group_refresh_metrics(struct perfmon_group *group, uint64_t slots);
+/*
+ * What read() would give, but by rdpmc, and with the times of the pages' last update. False where
+ * that cannot be done.
+ */
+bool perfmon_group_own_totals(struct perfmon_group *group, struct perfmon_totals *totals);
+
+/* Zeroes SLOTS and PERF_METRICS, by a system call. */
+void perfmon_group_zero_metrics(struct perfmon_group *group);
 
 void perfmon_group_break(struct perfmon_group *group, enum perfmon_break cause);
 

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from rig import BUILD, DEMO, SANITIZER, X86, Dataplane, Lab, eal_options, wait_for
+from rig import BUILD, DEMO, LIBDIR, ROOT, SANITIZER, X86, Dataplane, Lab, Terminal, eal_options, wait_for
 
 
 def pytest_configure(config):
@@ -110,8 +110,30 @@ def l3fwd(need, capture):
         subprocess.run(build, check=True)
 
     def command(*eal, lcores=1, options=()):
-        port = f"--vdev=net_pcap0,rx_pcap={capture},infinite_rx=1"
+        port = "--vdev=net_pcap0,infinite_rx=1" + f",rx_pcap={capture}" * (lcores + 1)
         common = [*eal_options(lcores, 512), "--no-shconf", port, *eal]
         return [program, *common, "--", "-p1", "--config=(0,0,1)", *options]
 
     return command
+
+
+@pytest.fixture
+def example(tmp_path):
+    """Builds a file of examples/ as its comment says: by pkg-config, against the installation."""
+
+    def build(name, *packages):
+        env = {**os.environ, "PKG_CONFIG_PATH": str(LIBDIR / "pkgconfig")}
+        flags = subprocess.check_output(["pkg-config", "--cflags", "--libs", *packages], env=env, text=True)
+        command = ["cc", "-Wall", "-Wextra", "-Werror", ROOT / f"examples/{name}.c", "-o", tmp_path / name]
+        subprocess.run([*command, *flags.split(), "-Wl,--allow-shlib-undefined"], check=True)
+        return tmp_path / name
+
+    return build
+
+
+@pytest.fixture
+def terminal(need, tmp_path):
+    need(shutil.which("tmux"), "tmux")
+    screen = Terminal(tmp_path / "tmux")
+    yield screen
+    screen.tmux("kill-server", check=False)

@@ -1,8 +1,10 @@
 """Starting dataplanes and talking to them, always through the installed product."""
 
+import contextlib
 import json
 import os
 import platform
+import re
 import signal
 import subprocess
 import tempfile
@@ -116,9 +118,12 @@ class Dataplane(Client):
     def log(self):
         return self.log_path.read_text(errors="replace")
 
-    def threads(self):
-        tasks = Path(f"/proc/{self.process.pid}/task").iterdir()
-        return {(task / "comm").read_text().strip(): int(task.name) for task in tasks}
+    def worker_tid(self, lcore):
+        for task in Path(f"/proc/{self.process.pid}/task").iterdir():
+            with contextlib.suppress(OSError):
+                if re.search(rf"worker-?{lcore}$", (task / "comm").read_text()):
+                    return int(task.name)
+        raise LookupError(lcore)
 
     def resources(self):
         """Descriptors and counter mappings, once the last client's socket is closed."""
@@ -187,3 +192,29 @@ class Lab(Dataplane):
     def finish(self):
         self.do("cleanup")
         self.process.stdin.close()
+
+
+class Terminal:
+    """A program in tmux."""
+
+    def __init__(self, socket):
+        self.socket = socket
+
+    def tmux(self, *words, check=True, env=None):
+        command = ["tmux", "-u", "-f", "/dev/null", "-S", self.socket, *map(str, words)]
+        return subprocess.run(command, check=check, capture_output=True, text=True, env=env).stdout
+
+    def start(self, command, env):
+        self.tmux("new-session", "-d", "-x", 150, "-y", 30, f"{command}; echo ended $?; sleep 60", env=env)
+
+    def press(self, *keys):
+        self.tmux("send-keys", *keys)
+
+    def screen(self):
+        return self.tmux("capture-pane", "-p")
+
+    def shows(self, pattern):
+        try:
+            return wait_for(lambda: re.search(pattern, self.screen(), re.S), what=pattern)
+        except AssertionError as timeout:
+            raise AssertionError(self.screen()) from timeout

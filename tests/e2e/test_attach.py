@@ -53,7 +53,7 @@ def test_statically_linked_dataplane_needs_one_call(lab, tmp_path):
     others = "telemetry kvargs log pcapng ethdev net mbuf mempool ring meter argparse".split()
     libdir = Path(flags("--variable=libdir", "libdpdk")[0])
     dpdk += [f"-l:librte_{name}.a" for name in others if (libdir / f"librte_{name}.a").exists()]
-    system = [flag for flag in flags("--static", "--libs-only-l", "libdpdk") if "rte_" not in flag]
+    system = ["-lbsd", "-lnuma", "-ljansson", "-lpcap"]
     subprocess.run(
         ["cc", "-O2", "-D_GNU_SOURCE", "-DLAB_STATIC", "-DALLOW_EXPERIMENTAL_API",
          "-o", tmp_path / "static", *(ROOT / "tests/rigs").glob("lab*.c"),

@@ -181,12 +181,8 @@ def hybrid(lab, tmp_path):
     return lab({"rx": "", "acl": work}, workers=2, model="counters=6", cpu="adl", env=env)
 
 
-def worker_tid(dataplane, number):
-    return next(tid for name, tid in dataplane.threads().items() if name.endswith(("worker-%d" % number, "worker%d" % number)))
-
-
 def test_on_a_hybrid_cpu_each_worker_uses_its_own_pmu(hybrid, tmp_path):
-    os.sched_setaffinity(worker_tid(hybrid, 1), {CPUS[0]})
+    os.sched_setaffinity(hybrid.worker_tid(1), {CPUS[0]})
     hybrid.measure("topdown-lvl1 every 1", 50)
     rows = hybrid.stats("node acl")["rows"]
     assert {r["thread"]: r["metrics"]["retiring"] for r in rows} == {"worker-1": 50, "worker-2": 25}
@@ -195,12 +191,12 @@ def test_on_a_hybrid_cpu_each_worker_uses_its_own_pmu(hybrid, tmp_path):
 
 
 def test_on_a_hybrid_cpu_an_unpinned_worker_is_left_out_and_moves_do_no_harm(hybrid):
-    tid = worker_tid(hybrid, 1)
+    tid = hybrid.worker_tid(1)
     os.sched_setaffinity(tid, {CPUS[0], CPUS[-1]})
     hybrid.do("run")
     hybrid.start("topdown-lvl1 every 1")
     for turn in range(50):
-        os.sched_setaffinity(worker_tid(hybrid, 2), {CPUS[-(turn % 2)]})
+        os.sched_setaffinity(hybrid.worker_tid(2), {CPUS[-(turn % 2)]})
         time.sleep(0.002)
     assert "worker-1: the thread may run on both core types" in hybrid.notes()
     assert hybrid.metric("retiring", "thread worker-1")["acl"] is None

@@ -83,7 +83,7 @@ static void unlock(void)
 }
 
 #define REAL(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
-#define EACH(event, condition) for (struct event * (event) = events; (event); (event) = (event)->next) if (condition)
+#define EACH(each, condition) for (struct event * (each) = events; (each); (each) = (each)->next) if (condition)
 
 static bool is_metric(const struct event *event)
 {

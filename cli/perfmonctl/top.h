@@ -1,0 +1,26 @@
+/* perfmonctl top: top.c follows the dataplane and the keys, top_screen.c draws. */
+#pragma once
+
+#include "cli/perfmonctl/ctl.h"
+
+#include <sys/types.h>
+
+struct top {
+	struct ctl *ctl;
+	double delay;
+	char bundle[512]; /* what we start when nothing runs */
+	uint64_t own_run; /* the run that we started, and will stop; 0 if we only watch */
+	pid_t own_pid;
+	struct perfmon_table table;
+	struct perfmon_error problem;
+	bool live; /* the table is of the latest interval, not of the whole run */
+
+	int sort; /* a column; -1 for the nodes' cost */
+	char filter[64];
+	bool typing, sum;
+	size_t scroll;
+};
+
+/* Whether a column is one of those on the screen. */
+bool top_shows(const struct perfmon_table *table, size_t column);
+void top_draw(struct top *top);

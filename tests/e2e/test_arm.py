@@ -1,0 +1,118 @@
+"""The shipped code on a real kernel and an emulated Arm PMU. Cycles are 8 times instructions."""
+
+from functools import cache
+
+import arm
+import pytest
+from pytest import approx
+
+pytestmark = pytest.mark.uninstrumented
+
+SCRIPT = r"""
+for name in one two; do
+    printf '[bundle]\nname = %s\n[events]\n%s = instructions\n%s_cycles = cycles\n' $name $name $name > /tmp/$name.ini
+done
+start_lab perfmon-lab
+lab node rx; lab node base instructions=2; lab node long instructions=6402
+lab node kernel syscalls=4; lab node tx; lab workers 1
+perfmonctl load /tmp/one.ini /tmp/two.ini
+measure solo "inst-and-clock every 1" 3000
+measure multiplexed "inst-and-clock,one,two every 1" 6000
+perfmonctl perfmon start events instructions:u,instructions:k every 1; lab walk 1000; perfmonctl perfmon stop
+result modes perfmonctl --format json show perfmon statistics
+measure cpi cpi 1000
+measure clocks clocks 1000
+perfmonctl perfmon profile start event cycles; lab walk 5000; perfmonctl perfmon profile stop
+result profile perfmonctl --format json show perfmon profile
+lab set long instructions=2000002
+measure wraps "inst-and-clock every 1" 300
+lab set long instructions=6402
+echo 0 > /proc/sys/kernel/perf_user_access
+measure syscall "inst-and-clock every 1" 300
+echo 1 > /proc/sys/kernel/perf_user_access
+stop_lab
+start_lab perfmon-lab-regions
+lab node rx; lab node host instructions=3200 region=64000; lab workers 1
+measure regions "inst-and-clock every 1" 300
+stop_lab
+result loop counted-loop
+"""
+
+
+@cache
+def results():
+    return arm.boot(SCRIPT, shift=3)
+
+
+@pytest.fixture
+def guest(need):
+    need(arm.tools_are_here(), "QEMU and the arm64 cross compiler")
+
+    def result(name):
+        assert name in results(), results()["console"][0]
+        return results()[name][0]
+
+    return result
+
+
+def metric(stats, key):
+    return {row["node"] or row["thread"]: row["metrics"][key] for row in stats["rows"]}
+
+
+def test_a_node_of_known_length_reads_its_instructions(guest):
+    stats = guest("solo")
+    instructions = metric(stats, "instructions_per_packet")
+    print(instructions)
+    assert stats["cpu"] == "neoverse-n1" and "read()" not in "".join(stats["notes"])
+    assert instructions["long"] - instructions["base"] == approx(200, rel=0.0001)
+    assert metric(stats, "ipc")["long"] == approx(1 / 8, rel=0.005)
+
+
+def test_counts_survive_32_bit_wraps_and_context_switches(guest):
+    stats = guest("wraps")
+    assert stats["rows"][2]["calls"] * 2000002 * 8 > 2**32
+    assert metric(stats, "clocks_per_packet")["long"] == approx(8 * 62500, rel=0.005)
+
+
+def test_multiplexed_bundles_match_the_solo_run(guest):
+    solo, stats = metric(guest("solo"), "instructions_per_packet"), guest("multiplexed")
+    for key in ("instructions_per_packet", "one_per_packet", "two_per_packet"):
+        assert metric(stats, key) == approx(solo, rel=0.02)
+    assert stats["rows"][0]["coverage"] < 0.4
+
+
+def test_user_and_kernel_are_told_apart(guest):
+    user, kernel = (metric(guest("modes"), f"instructions_{mode}_per_packet") for mode in "uk")
+    assert user == approx(metric(guest("solo"), "instructions_per_packet"), rel=0.005)
+    assert kernel["kernel"] > 10 and kernel["long"] < 0.05 * user["long"]
+    for key in ("user_cpi", "kernel_cpi", "cpi"):
+        assert metric(guest("cpi"), key)["worker-1"] == approx(8, rel=0.01)
+
+
+def test_clocks_and_the_profile_work_on_arm(guest):
+    clocks = metric(guest("clocks"), "clocks_per_packet")
+    ticks = 200 * 8e-9 * guest("clocks")["ticks_per_second"]
+    assert clocks["long"] - clocks["base"] == approx(ticks, rel=0.05)
+    assert guest("profile")["rows"][0]["node"] == "long" and guest("profile")["event"] == "cycles"
+
+
+def test_without_user_access_it_reads_by_system_call_and_names_the_sysctl(guest):
+    assert "sysctl kernel.perf_user_access=1" in "".join(guest("syscall")["notes"])
+    instructions = metric(guest("syscall"), "instructions_per_packet")
+    assert instructions["long"] - instructions["base"] == approx(200, rel=0.005)
+
+
+def test_regions_give_known_counts(guest):
+    instructions = metric(guest("regions"), "instructions_per_packet")
+    print(instructions)
+    assert instructions["inner"] == approx(2000, rel=0.001)
+    assert instructions["host"] == approx(2100, rel=0.005)
+
+
+def test_event_sets_give_known_counts_and_agree_with_papi(guest):
+    loop = guest("loop")
+    print(loop)
+    assert (loop["counters"], loop["user_reads"]) == (6, 1)
+    assert loop["user"] == approx(2e6, rel=0.001) and loop["user"] == approx(loop["papi"], rel=0.001)
+    assert loop["kernel"] > 50000 and loop["both"] == approx(loop["user"] + loop["kernel"], rel=0.02)
+    assert loop["multiplexed"] == approx(1e8, rel=0.02)
