@@ -149,7 +149,8 @@ def c_struct(api: Api, name: str, fields: list[Field]) -> str:
 
 def c_header(apis: list[Api]) -> str:
     parts = [
-        NOTICE + "/* The structs are the wire's bytes: integers big-endian, doubles little-endian. */",
+        NOTICE
+        + "/* The structs are the wire's bytes: integers big-endian, doubles little-endian. */",
         "#ifndef PERFMON_MESSAGES_H\n#define PERFMON_MESSAGES_H\n\n#include <stdint.h>\n",
         "enum perfmon_message {",
         *(f"\t{c_name(name).upper()}," for api in apis for name in api.messages),
@@ -176,7 +177,10 @@ def c_field(api: Api, message: str, each: Field) -> str:
     elif user_type(each.type) in api.enums:
         keys = [key for key, _ in api.enums[user_type(each.type)]]
         words = (key[len(os.path.commonprefix(keys)) :].lower().replace("_", "-") for key in keys)
-        kind, choices = "CHOICE", "(const char *const[]){ " + json.dumps(list(words))[1:-1] + ", 0 }"
+        kind, choices = (
+            "CHOICE",
+            "(const char *const[]){ " + json.dumps(list(words))[1:-1] + ", 0 }",
+        )
     offset = f"offsetof(struct {c_name(message)}, {name})"
     return f'\t\t{{ "{name}", PERFMON_FIELD_{kind}, {offset}, {size}, {choices} }},'
 
@@ -186,7 +190,9 @@ def c_source(apis: list[Api]) -> str:
     parts.append("const struct perfmon_message_shape perfmon_messages[PERFMON_MESSAGES] = {")
     for api in apis:
         for name, fields in api.messages.items():
-            parts.append(f'\t{{ "{name}_{checksum(api, fields):08x}", sizeof(struct {c_name(name)}),')
+            parts.append(
+                f'\t{{ "{name}_{checksum(api, fields):08x}", sizeof(struct {c_name(name)}),'
+            )
             parts.append(f"\t  {len(fields)}, (const struct perfmon_field[]){{")
             parts += [c_field(api, name, each) for each in fields]
             parts.append("\t} },")

@@ -3,7 +3,9 @@
 #include <pthread.h>
 
 /* Ten seconds of the shortest intervals. Beyond that the oldest give way. */
-enum { CAPACITY = 1024 };
+enum {
+	CAPACITY = 1024
+};
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct perfmon_news queue[CAPACITY];

@@ -1,4 +1,5 @@
-/* Requests fill a command's options, and replies take a table's cells, both by the fields' names. */
+/* Requests fill a command's options, and replies take a table's cells, both by the fields' names.
+ */
 #include "api/peer.h"
 
 #include "base/clock.h"
@@ -8,7 +9,9 @@
 #include <math.h>
 #include <string.h>
 
-enum { NONE = PERFMON_MESSAGES };
+enum {
+	NONE = PERFMON_MESSAGES
+};
 
 struct perfmon_route {
 	enum perfmon_message request;
@@ -16,8 +19,14 @@ struct perfmon_route {
 	int details, reply;
 };
 
-#define CALL(name, command) { PERFMON_MSG_##name, command, NONE, PERFMON_MSG_##name##_REPLY }
-#define DUMP(name, command) { PERFMON_MSG_##name##_DUMP, command, PERFMON_MSG_##name##_DETAILS, NONE }
+#define CALL(name, command)                                                                        \
+	{                                                                                          \
+		PERFMON_MSG_##name, command, NONE, PERFMON_MSG_##name##_REPLY                      \
+	}
+#define DUMP(name, command)                                                                        \
+	{                                                                                          \
+		PERFMON_MSG_##name##_DUMP, command, PERFMON_MSG_##name##_DETAILS, NONE             \
+	}
 
 static const struct perfmon_route routes[] = {
 	CALL(START, PERFMON_START),
@@ -36,14 +45,17 @@ static const struct perfmon_route routes[] = {
 	DUMP(FINDINGS, PERFMON_SHOW_FINDINGS),
 	DUMP(GRAPH, PERFMON_SHOW_GRAPH),
 	DUMP(PROFILE, PERFMON_SHOW_PROFILE),
-	{ PERFMON_MSG_STATS_GET, PERFMON_SHOW_STATISTICS, PERFMON_MSG_STATS_DETAILS, PERFMON_MSG_STATS_GET_REPLY },
+	{ PERFMON_MSG_STATS_GET, PERFMON_SHOW_STATISTICS, PERFMON_MSG_STATS_DETAILS,
+	  PERFMON_MSG_STATS_GET_REPLY },
 };
 
 /* Fields that have no word in the CLI, or another one. */
 static const struct perfmon_option other_options[] = {
 	{ "names", PERFMON_VALUE_TEXT, offsetof(struct perfmon_request, names), NULL, "", NULL },
-	{ "event_names", PERFMON_VALUE_TEXT, offsetof(struct perfmon_request, run.events), NULL, "", NULL },
-	{ "interval_number", PERFMON_VALUE_COUNT, offsetof(struct perfmon_request, interval_number), NULL, "", NULL },
+	{ "event_names", PERFMON_VALUE_TEXT, offsetof(struct perfmon_request, run.events), NULL, "",
+	  NULL },
+	{ "interval_number", PERFMON_VALUE_COUNT, offsetof(struct perfmon_request, interval_number),
+	  NULL, "", NULL },
 	{ "file", PERFMON_VALUE_TEXT, offsetof(struct perfmon_request, file), NULL, "", NULL },
 	{ 0 },
 };
@@ -55,7 +67,8 @@ static const char *copy_text(struct perfmon_arena *arena, const char *bytes, siz
 	return copy ? memcpy(copy, bytes, size) : "";
 }
 
-static int read_field(const void *bytes, const struct perfmon_field *field, void *to, struct perfmon_arena *arena, struct perfmon_error *err)
+static int read_field(const void *bytes, const struct perfmon_field *field, void *to,
+		      struct perfmon_arena *arena, struct perfmon_error *err)
 {
 	const char *from = (const char *)bytes + field->offset;
 	size_t choices = 0;
@@ -68,7 +81,8 @@ static int read_field(const void *bytes, const struct perfmon_field *field, void
 		while (field->choices[choices])
 			choices++;
 		if ((uint8_t)*from >= choices)
-			return perfmon_fail(err, -EINVAL, "please specify a valid %s: %u is none", field->name, (uint8_t)*from);
+			return perfmon_fail(err, -EINVAL, "please specify a valid %s: %u is none",
+					    field->name, (uint8_t)*from);
 		*(const char **)to = *from ? field->choices[(uint8_t)*from] : NULL;
 		break;
 	case PERFMON_FIELD_REAL:
@@ -83,13 +97,18 @@ static int read_field(const void *bytes, const struct perfmon_field *field, void
 	return 0;
 }
 
-static int read_request(const struct perfmon_route *route, const void *bytes, struct perfmon_request *request, struct perfmon_arena *arena, struct perfmon_error *err)
+static int read_request(const struct perfmon_route *route, const void *bytes,
+			struct perfmon_request *request, struct perfmon_arena *arena,
+			struct perfmon_error *err)
 {
 	const struct perfmon_message_shape *shape = &perfmon_messages[route->request];
 	int rc = 0;
 
-	for (const struct perfmon_field *field = shape->fields; field < shape->fields + shape->field_count && !rc; field++) {
-		const struct perfmon_option *option = perfmon_option_named(perfmon_commands[route->command].options, field->name) ?: perfmon_option_named(other_options, field->name);
+	for (const struct perfmon_field *field = shape->fields;
+	     field < shape->fields + shape->field_count && !rc; field++) {
+		const struct perfmon_option *option =
+			perfmon_option_named(perfmon_commands[route->command].options, field->name)
+				?: perfmon_option_named(other_options, field->name);
 
 		if (field->kind == PERFMON_FIELD_LONG_TEXT) {
 			request->text = (const char *)bytes + field->offset;
@@ -102,7 +121,8 @@ static int read_request(const struct perfmon_route *route, const void *bytes, st
 }
 
 /* Adds a message whose last field is a long text, or has no variable length if `text` is "". */
-static void *add_with_text(struct perfmon_peer *peer, enum perfmon_message message, uint32_t context, const char *text)
+static void *add_with_text(struct perfmon_peer *peer, enum perfmon_message message,
+			   uint32_t context, const char *text)
 {
 	struct perfmon_buffer ascii = { 0 };
 
@@ -116,19 +136,24 @@ static void *add_with_text(struct perfmon_peer *peer, enum perfmon_message messa
 	return bytes;
 }
 
-static void add_reply(struct perfmon_peer *peer, enum perfmon_message reply, uint32_t context, int rc, const char *text, const struct perfmon_table *table)
+static void add_reply(struct perfmon_peer *peer, enum perfmon_message reply, uint32_t context,
+		      int rc, const char *text, const struct perfmon_table *table)
 {
 	void *bytes = add_with_text(peer, reply, context, text);
 
 	if (!bytes)
 		return;
-	perfmon_field_store(bytes, perfmon_field_named(reply, "retval"), perfmon_integer((uint32_t)rc));
+	perfmon_field_store(bytes, perfmon_field_named(reply, "retval"),
+			    perfmon_integer((uint32_t)rc));
 	for (size_t i = 0; table && i < table->property_count; i++)
 		if (perfmon_field_named(reply, table->properties[i].key))
-			perfmon_field_store(bytes, perfmon_field_named(reply, table->properties[i].key), table->properties[i].value);
+			perfmon_field_store(bytes,
+					    perfmon_field_named(reply, table->properties[i].key),
+					    table->properties[i].value);
 }
 
-static void add_values(const struct perfmon_table *table, const struct perfmon_cell *row, struct perfmon_msg_value *value)
+static void add_values(const struct perfmon_table *table, const struct perfmon_cell *row,
+		       struct perfmon_msg_value *value)
 {
 	for (size_t i = 0; i < table->column_count; i++) {
 		enum perfmon_role role = table->columns[i].role;
@@ -150,7 +175,8 @@ static void add_values(const struct perfmon_table *table, const struct perfmon_c
 	}
 }
 
-static struct perfmon_cell cell_for(const struct perfmon_peer *peer, const struct perfmon_cell *row, size_t field)
+static struct perfmon_cell cell_for(const struct perfmon_peer *peer, const struct perfmon_cell *row,
+				    size_t field)
 {
 	return peer->columns[field] < 0 ? peer->properties[field] : row[peer->columns[field]];
 }
@@ -160,8 +186,12 @@ static void add_details(struct perfmon_peer *peer, const struct perfmon_cell *ro
 	enum perfmon_message details = (enum perfmon_message)peer->route->details;
 	const struct perfmon_message_shape *shape = &perfmon_messages[details];
 	size_t last = shape->field_count - 1;
-	char *bytes = shape->fields[last].kind == PERFMON_FIELD_LONG_TEXT ? add_with_text(peer, details, peer->context, perfmon_cell_text(cell_for(peer, row, last))) :
-									    perfmon_frame_add(peer->out, details, peer->context, peer->value_count * sizeof(struct perfmon_msg_value));
+	char *bytes =
+		shape->fields[last].kind == PERFMON_FIELD_LONG_TEXT
+			? add_with_text(peer, details, peer->context,
+					perfmon_cell_text(cell_for(peer, row, last)))
+			: perfmon_frame_add(peer->out, details, peer->context,
+					    peer->value_count * sizeof(struct perfmon_msg_value));
 
 	for (size_t i = 0; bytes && i <= last; i++)
 		if (cell_for(peer, row, i).kind != PERFMON_CELL_ABSENT)
@@ -170,7 +200,8 @@ static void add_details(struct perfmon_peer *peer, const struct perfmon_cell *ro
 		add_values(&peer->table, row, (struct perfmon_msg_value *)(bytes + shape->size));
 }
 
-static void begin_dump(struct perfmon_peer *peer, const struct perfmon_route *route, uint32_t context, const struct perfmon_table *table)
+static void begin_dump(struct perfmon_peer *peer, const struct perfmon_route *route,
+		       uint32_t context, const struct perfmon_table *table)
 {
 	const struct perfmon_message_shape *shape = &perfmon_messages[route->details];
 
@@ -180,25 +211,29 @@ static void begin_dump(struct perfmon_peer *peer, const struct perfmon_route *ro
 	peer->next_row = peer->value_count = 0;
 	for (size_t i = 0; i < shape->field_count; i++) {
 		/* Health has one value, which fills both an exact and a fractional field. */
-		const char *key = strcmp(shape->fields[i].name, "count") ? shape->fields[i].name : "value";
+		const char *key =
+			strcmp(shape->fields[i].name, "count") ? shape->fields[i].name : "value";
 
 		peer->columns[i] = perfmon_table_find(table, PERFMON_ROLE_FIELD, key);
 		peer->properties[i] = perfmon_table_get(table, key);
 	}
 	for (size_t i = 0; i < table->column_count; i++)
-		peer->value_count += table->columns[i].role == PERFMON_ROLE_COUNT || table->columns[i].role == PERFMON_ROLE_METRIC;
+		peer->value_count += table->columns[i].role == PERFMON_ROLE_COUNT ||
+				     table->columns[i].role == PERFMON_ROLE_METRIC;
 }
 
 bool perfmon_peer_continue(struct perfmon_peer *peer, size_t fill)
 {
 	if (!peer->route)
 		return false;
-	while (peer->next_row < peer->table.row_count && peer->out->length < fill && !peer->out->failed)
+	while (peer->next_row < peer->table.row_count && peer->out->length < fill &&
+	       !peer->out->failed)
 		add_details(peer, perfmon_table_row(&peer->table, peer->next_row++));
 	if (peer->next_row < peer->table.row_count && !peer->out->failed)
 		return true;
 	if (peer->route->reply != NONE)
-		add_reply(peer, (enum perfmon_message)peer->route->reply, peer->context, 0, "", NULL);
+		add_reply(peer, (enum perfmon_message)peer->route->reply, peer->context, 0, "",
+			  NULL);
 	perfmon_peer_free(peer);
 	return false;
 }
@@ -207,18 +242,24 @@ static int check_room_to_wait(const struct perfmon_peer *peer, struct perfmon_er
 {
 	if (peer->deferred_count < PERFMON_MAX_DEFERRED)
 		return 0;
-	return perfmon_fail(err, -EBUSY, "this connection already has %d requests waiting; let one finish", PERFMON_MAX_DEFERRED);
+	return perfmon_fail(err, -EBUSY,
+			    "this connection already has %d requests waiting; let one finish",
+			    PERFMON_MAX_DEFERRED);
 }
 
-static void follow_route(struct perfmon_peer *peer, const struct perfmon_route *route, const void *bytes)
+static void follow_route(struct perfmon_peer *peer, const struct perfmon_route *route,
+			 const void *bytes)
 {
-	bool waits = route->request == PERFMON_MSG_START && ((const struct perfmon_msg_start *)bytes)->wait;
+	bool waits = route->request == PERFMON_MSG_START &&
+		     ((const struct perfmon_msg_start *)bytes)->wait;
 	uint32_t context = perfmon_message_context(route->request, bytes);
 	struct perfmon_request request = { 0 };
 	struct perfmon_arena arena = { 0 };
 	struct perfmon_table table = { 0 };
 	struct perfmon_error err;
-	int rc = read_request(route, bytes, &request, &arena, &err) ?: waits ? check_room_to_wait(peer, &err) : 0;
+	int rc = read_request(route, bytes, &request, &arena, &err)
+			 ?: waits ? check_room_to_wait(peer, &err)
+				  : 0;
 
 	rc = rc ?: perfmon_execute(&perfmon_commands[route->command], &request, &table, &err);
 	perfmon_arena_free(&arena);
@@ -227,9 +268,13 @@ static void follow_route(struct perfmon_peer *peer, const struct perfmon_route *
 		return;
 	}
 	if (!rc && waits)
-		peer->deferred[peer->deferred_count++] = (struct perfmon_deferred){ context, (uint32_t)perfmon_cell_integer(perfmon_table_get(&table, "run")), INFINITY };
+		peer->deferred[peer->deferred_count++] = (struct perfmon_deferred){
+			context, (uint32_t)perfmon_cell_integer(perfmon_table_get(&table, "run")),
+			INFINITY
+		};
 	else if (route->reply != NONE)
-		add_reply(peer, (enum perfmon_message)route->reply, context, rc, rc ? err.text : "", &table);
+		add_reply(peer, (enum perfmon_message)route->reply, context, rc, rc ? err.text : "",
+			  &table);
 	perfmon_table_free(&table);
 }
 
@@ -243,18 +288,22 @@ static void run_line(struct perfmon_peer *peer, enum perfmon_message message, co
 	struct perfmon_table table = { 0 };
 	struct perfmon_error err;
 
-	perfmon_buffer_add(&line, (const char *)bytes + field->offset, perfmon_field_number(bytes, field));
+	perfmon_buffer_add(&line, (const char *)bytes + field->offset,
+			   perfmon_field_number(bytes, field));
 	int rc = line.failed ? perfmon_fail_memory(&err) : peer->cli(line.bytes, &table, &err);
 	double wait = perfmon_cell_number(perfmon_table_get(&table, "wait"));
 
 	if (!rc && as_text && wait > 0 && !(rc = check_room_to_wait(peer, &err))) {
-		peer->deferred[peer->deferred_count++] = (struct perfmon_deferred){ context, 0, perfmon_seconds() + wait };
+		peer->deferred[peer->deferred_count++] =
+			(struct perfmon_deferred){ context, 0, perfmon_seconds() + wait };
 	} else {
 		if (rc)
 			perfmon_format_error(&result, &err);
 		else
 			(as_text ? perfmon_table_format : perfmon_table_encode)(&result, &table);
-		struct perfmon_msg_table_reply *reply = perfmon_frame_add(peer->out, as_text ? PERFMON_MSG_CLI_INBAND_REPLY : PERFMON_MSG_TABLE_REPLY, context, result.length);
+		struct perfmon_msg_table_reply *reply = perfmon_frame_add(
+			peer->out, as_text ? PERFMON_MSG_CLI_INBAND_REPLY : PERFMON_MSG_TABLE_REPLY,
+			context, result.length);
 
 		peer->out->failed |= result.failed;
 		if (reply) {
@@ -267,9 +316,12 @@ static void run_line(struct perfmon_peer *peer, enum perfmon_message message, co
 	perfmon_buffer_free(&line);
 }
 
-_Static_assert(sizeof(struct perfmon_msg_table_reply) == sizeof(struct perfmon_msg_cli_inband_reply), "run_line() fills both alike");
+_Static_assert(sizeof(struct perfmon_msg_table_reply) ==
+		       sizeof(struct perfmon_msg_cli_inband_reply),
+	       "run_line() fills both alike");
 
-bool perfmon_peer_request(struct perfmon_peer *peer, enum perfmon_message message, const void *bytes)
+bool perfmon_peer_request(struct perfmon_peer *peer, enum perfmon_message message,
+			  const void *bytes)
 {
 	if (message == PERFMON_MSG_CLI_INBAND || message == PERFMON_MSG_TABLE) {
 		run_line(peer, message, bytes);
@@ -281,7 +333,8 @@ bool perfmon_peer_request(struct perfmon_peer *peer, enum perfmon_message messag
 		peer->subscribed = want->enable_disable;
 		peer->client_index = want->client_index;
 		peer->pid = want->pid;
-		add_reply(peer, PERFMON_MSG_WANT_PERFMON_EVENTS_REPLY, perfmon_message_context(message, bytes), 0, "", NULL);
+		add_reply(peer, PERFMON_MSG_WANT_PERFMON_EVENTS_REPLY,
+			  perfmon_message_context(message, bytes), 0, "", NULL);
 		return true;
 	}
 	for (size_t i = 0; i < PERFMON_COUNT_OF(routes); i++) {
@@ -293,14 +346,19 @@ bool perfmon_peer_request(struct perfmon_peer *peer, enum perfmon_message messag
 	return false;
 }
 
-void perfmon_peer_notify(struct perfmon_peer *peer, enum perfmon_happening what, uint32_t run, uint32_t interval)
+void perfmon_peer_notify(struct perfmon_peer *peer, enum perfmon_happening what, uint32_t run,
+			 uint32_t interval)
 {
-	struct perfmon_msg_event *event = peer->subscribed ? perfmon_frame_add(peer->out, PERFMON_MSG_EVENT, 0, 0) : NULL;
+	struct perfmon_msg_event *event =
+		peer->subscribed ? perfmon_frame_add(peer->out, PERFMON_MSG_EVENT, 0, 0) : NULL;
 
 	if (event)
-		*event = (struct perfmon_msg_event){ event->id, peer->client_index, peer->pid, htobe32(run), htobe32(interval), what == PERFMON_RUN_ENDED };
+		*event = (struct perfmon_msg_event){ event->id,		peer->client_index,
+						     peer->pid,		htobe32(run),
+						     htobe32(interval), what == PERFMON_RUN_ENDED };
 	for (size_t i = 0; i < peer->deferred_count; i++)
-		if (what == PERFMON_RUN_ENDED && peer->deferred[i].run && peer->deferred[i].run <= run)
+		if (what == PERFMON_RUN_ENDED && peer->deferred[i].run &&
+		    peer->deferred[i].run <= run)
 			peer->deferred[i].due = 0;
 }
 
@@ -309,13 +367,17 @@ double perfmon_peer_answer_due(struct perfmon_peer *peer, double now)
 	double next = INFINITY;
 	size_t kept = 0;
 
-	for (const struct perfmon_deferred *wait = peer->deferred; wait < peer->deferred + peer->deferred_count; wait++) {
+	for (const struct perfmon_deferred *wait = peer->deferred;
+	     wait < peer->deferred + peer->deferred_count; wait++) {
 		if (wait->due > now) {
 			next = fmin(next, wait->due);
 			peer->deferred[kept++] = *wait;
 			continue;
 		}
-		struct perfmon_msg_start_reply *reply = perfmon_frame_add(peer->out, wait->run ? PERFMON_MSG_START_REPLY : PERFMON_MSG_CLI_INBAND_REPLY, wait->context, 0);
+		struct perfmon_msg_start_reply *reply = perfmon_frame_add(
+			peer->out,
+			wait->run ? PERFMON_MSG_START_REPLY : PERFMON_MSG_CLI_INBAND_REPLY,
+			wait->context, 0);
 
 		if (reply && wait->run)
 			reply->run = htobe32(wait->run);

@@ -6,9 +6,12 @@
 #include "measure/engine.h"
 
 /* Runs a line of the CLI. A table with the property "wait" asks for its reply to be that late. */
-typedef int perfmon_cli_fn(const char *line, struct perfmon_table *table, struct perfmon_error *err);
+typedef int perfmon_cli_fn(const char *line, struct perfmon_table *table,
+			   struct perfmon_error *err);
 
-enum { PERFMON_MOST_FIELDS = 24 };
+enum {
+	PERFMON_MOST_FIELDS = 24
+};
 
 /* Start with { .out = ..., .cli = ... }. */
 struct perfmon_peer {
@@ -35,12 +38,14 @@ struct perfmon_peer {
 };
 
 /* Handles a whole message. False if it is no request of perfmon.api, nor cli_inband. */
-bool perfmon_peer_request(struct perfmon_peer *peer, enum perfmon_message message, const void *bytes);
+bool perfmon_peer_request(struct perfmon_peer *peer, enum perfmon_message message,
+			  const void *bytes);
 
 /* Adds rows of the dump in progress until `out` is `fill` long. True while rows are left. */
 bool perfmon_peer_continue(struct perfmon_peer *peer, size_t fill);
 
-void perfmon_peer_notify(struct perfmon_peer *peer, enum perfmon_happening what, uint32_t run, uint32_t interval);
+void perfmon_peer_notify(struct perfmon_peer *peer, enum perfmon_happening what, uint32_t run,
+			 uint32_t interval);
 
 /* Sends the replies that are due. Returns the time of the next, or infinity. */
 double perfmon_peer_answer_due(struct perfmon_peer *peer, double now);

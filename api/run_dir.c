@@ -60,23 +60,39 @@ static int find_group(struct perfmon_run_dir *dir, struct perfmon_error *err)
 		return 0;
 	getgrnam_r(name, &entry, room, sizeof(room), &found);
 	dir->group = found ? found->gr_gid : (gid_t)strtoul(name, &end, 10);
-	return found || !*end ? 0 : perfmon_fail(err, -EINVAL, "PERFMON_GROUP: there is no group '%s'; give a name from /etc/group, or a number", name);
+	return found || !*end ? 0
+			      : perfmon_fail(err, -EINVAL,
+					     "PERFMON_GROUP: there is no group '%s'; give a name "
+					     "from /etc/group, or a number",
+					     name);
 }
 
 /* `examine` is lstat where anybody could have put a link. */
-static int make_folder(const struct perfmon_run_dir *dir, const char *path, mode_t mode, int (*examine)(const char *, struct stat *), struct perfmon_error *err)
+static int make_folder(const struct perfmon_run_dir *dir, const char *path, mode_t mode,
+		       int (*examine)(const char *, struct stat *), struct perfmon_error *err)
 {
 	bool made = !mkdir(path, S_IRWXU);
 	struct stat about;
 
 	if ((!made && errno != EEXIST) || examine(path, &about))
-		return perfmon_fail(err, -errno, "cannot make the run folder %s: %m; set PERFMON_RUN_DIR to one that you can write", path);
+		return perfmon_fail(err, -errno,
+				    "cannot make the run folder %s: %m; set PERFMON_RUN_DIR to one "
+				    "that you can write",
+				    path);
 	if (!S_ISDIR(about.st_mode) || about.st_uid != geteuid())
-		return perfmon_fail(err, -EPERM, "the run folder %s is not a folder that this user owns; remove it, or set PERFMON_RUN_DIR", path);
+		return perfmon_fail(err, -EPERM,
+				    "the run folder %s is not a folder that this user owns; remove "
+				    "it, or set PERFMON_RUN_DIR",
+				    path);
 	if (about.st_mode & (S_IWGRP | S_IWOTH))
-		return perfmon_fail(err, -EPERM, "others can write to the run folder %s; run `chmod go-w` on it", path);
+		return perfmon_fail(err, -EPERM,
+				    "others can write to the run folder %s; run `chmod go-w` on it",
+				    path);
 	if (made && (chmod(path, mode) || (dir->has_group && chown(path, (uid_t)-1, dir->group))))
-		return perfmon_fail(err, -errno, "cannot give %s to PERFMON_GROUP: %m; the dataplane's user must be in that group", path);
+		return perfmon_fail(err, -errno,
+				    "cannot give %s to PERFMON_GROUP: %m; the dataplane's user "
+				    "must be in that group",
+				    path);
 	return 0;
 }
 
@@ -95,7 +111,10 @@ static void remove_dead_neighbours(const char *parent)
 
 		if (knock(path) != -ECONNREFUSED)
 			continue;
-		perfmon_copy_text(dead.path, PERFMON_MIN(sizeof(dead.path), (size_t)(strrchr(path, '/') - path) + 1), path);
+		perfmon_copy_text(
+			dead.path,
+			PERFMON_MIN(sizeof(dead.path), (size_t)(strrchr(path, '/') - path) + 1),
+			path);
 		/* It may only be about to listen. */
 		if (getpgid((pid_t)strtol(basename(dead.path), NULL, 10)) >= 0)
 			continue;
@@ -113,7 +132,10 @@ int perfmon_run_dir_prepare(struct perfmon_run_dir *dir, struct perfmon_error *e
 	mode_t mode = dir->has_group ? 0750 : 0700;
 
 	if (chosen && strlen(chosen) >= sizeof(dir->path))
-		return perfmon_fail(err, -ENAMETOOLONG, "PERFMON_RUN_DIR is too long for a socket's path; use at most %zu characters", sizeof(dir->path) - 1);
+		return perfmon_fail(err, -ENAMETOOLONG,
+				    "PERFMON_RUN_DIR is too long for a socket's path; use at most "
+				    "%zu characters",
+				    sizeof(dir->path) - 1);
 	dir->is_private = !chosen;
 	if (chosen) {
 		perfmon_copy_text(dir->path, sizeof(dir->path), chosen);
@@ -128,7 +150,8 @@ int perfmon_run_dir_prepare(struct perfmon_run_dir *dir, struct perfmon_error *e
 	return rc ?: make_folder(dir, dir->path, mode, lstat, err);
 }
 
-int perfmon_run_dir_listen(const struct perfmon_run_dir *dir, const char *name, struct perfmon_error *err)
+int perfmon_run_dir_listen(const struct perfmon_run_dir *dir, const char *name,
+			   struct perfmon_error *err)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 	const char *path = address.sun_path;
@@ -136,12 +159,17 @@ int perfmon_run_dir_listen(const struct perfmon_run_dir *dir, const char *name, 
 
 	snprintf(address.sun_path, sizeof(address.sun_path), "%s/%.8s", dir->path, name);
 	if (!lstat(path, &about) && (!S_ISSOCK(about.st_mode) || knock(path) != -ECONNREFUSED))
-		return perfmon_fail(err, -EADDRINUSE, "%s is in use by another program; give each dataplane a PERFMON_RUN_DIR of its own", path);
+		return perfmon_fail(err, -EADDRINUSE,
+				    "%s is in use by another program; give each dataplane a "
+				    "PERFMON_RUN_DIR of its own",
+				    path);
 	unlink(path);
 	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
-	if (fd >= 0 && !bind(fd, (struct sockaddr *)&address, sizeof(address)) && !chmod(path, dir->has_group ? 0660 : 0600) &&
-	    !(dir->has_group && chown(path, (uid_t)-1, dir->group)) && !listen(fd, PERFMON_MAX_CLIENTS))
+	if (fd >= 0 && !bind(fd, (struct sockaddr *)&address, sizeof(address)) &&
+	    !chmod(path, dir->has_group ? 0660 : 0600) &&
+	    !(dir->has_group && chown(path, (uid_t)-1, dir->group)) &&
+	    !listen(fd, PERFMON_MAX_CLIENTS))
 		return fd;
 	int rc = perfmon_fail(err, -errno, "cannot listen on %s: %m", path);
 
@@ -171,7 +199,8 @@ bool perfmon_run_dir_admits(const struct perfmon_run_dir *dir, int connection)
 		return false;
 	if (!peer.uid || peer.uid == geteuid() || (dir->has_group && peer.gid == dir->group))
 		return true;
-	if (!dir->has_group || getsockopt(connection, SOL_SOCKET, SO_PEERGROUPS, groups, &groups_size))
+	if (!dir->has_group ||
+	    getsockopt(connection, SOL_SOCKET, SO_PEERGROUPS, groups, &groups_size))
 		return false;
 	for (size_t i = 0; i < groups_size / sizeof(*groups); i++)
 		if (groups[i] == dir->group)

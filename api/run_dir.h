@@ -7,7 +7,9 @@
 #include <sys/types.h>
 #include <sys/un.h>
 
-enum { PERFMON_SOCKET_PATH_SIZE = sizeof(((struct sockaddr_un *)0)->sun_path) };
+enum {
+	PERFMON_SOCKET_PATH_SIZE = sizeof(((struct sockaddr_un *)0)->sun_path)
+};
 
 struct perfmon_run_dir {
 	char path[PERFMON_SOCKET_PATH_SIZE - sizeof("/api.sock") + 1];
@@ -20,7 +22,8 @@ struct perfmon_run_dir {
 int perfmon_run_dir_prepare(struct perfmon_run_dir *dir, struct perfmon_error *err);
 
 /* A listening socket. One that was left behind is replaced; a live one is not. */
-int perfmon_run_dir_listen(const struct perfmon_run_dir *dir, const char *name, struct perfmon_error *err);
+int perfmon_run_dir_listen(const struct perfmon_run_dir *dir, const char *name,
+			   struct perfmon_error *err);
 void perfmon_run_dir_unlink(const struct perfmon_run_dir *dir, const char *name);
 
 /* Whether the other end is our user, root, or in the configured group. */

@@ -11,7 +11,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { SOCKETS = 2, MOST_CLIENTS = SOCKETS * PERFMON_MAX_CLIENTS, STEPS_A_TURN = 64 };
+enum {
+	SOCKETS = 2,
+	MOST_CLIENTS = SOCKETS * PERFMON_MAX_CLIENTS,
+	STEPS_A_TURN = 64
+};
 
 /* How long to leave new connections waiting when there is no descriptor for them. */
 static const double ACCEPT_PAUSE = 0.1;
@@ -50,13 +54,19 @@ static void accept_client(size_t socket)
 	}
 	for (size_t i = 0; i < server.client_count; i++)
 		already += server.clients[i]->socket == socket;
-	struct client *client = already < PERFMON_MAX_CLIENTS && perfmon_run_dir_admits(&server.dir, fd) ? calloc(1, sizeof(*client) + server.protocols[socket]->state_size) : NULL;
+	struct client *client =
+		already < PERFMON_MAX_CLIENTS && perfmon_run_dir_admits(&server.dir, fd)
+			? calloc(1, sizeof(*client) + server.protocols[socket]->state_size)
+			: NULL;
 
 	if (!client) {
 		close(fd);
 		return;
 	}
-	*client = (struct client){ .fd = fd, .socket = socket, .ready = true, .connection = { .due = INFINITY, .state = client + 1 } };
+	*client = (struct client){ .fd = fd,
+				   .socket = socket,
+				   .ready = true,
+				   .connection = { .due = INFINITY, .state = client + 1 } };
 	server.clients[server.client_count++] = client;
 }
 
@@ -75,7 +85,8 @@ static void drop_client(size_t index)
 
 static bool wants_input(const struct client *client)
 {
-	return !client->connection.ended && client->connection.in.length < PERFMON_FRAME_HEADER + PERFMON_MAX_MESSAGE_BYTES;
+	return !client->connection.ended &&
+	       client->connection.in.length < PERFMON_FRAME_HEADER + PERFMON_MAX_MESSAGE_BYTES;
 }
 
 static void receive(struct client *client, short happened)
@@ -100,7 +111,8 @@ static void transmit(struct client *client)
 
 	if (!out->length || out->failed)
 		return;
-	ssize_t sent = send(client->fd, out->bytes + client->sent, out->length - client->sent, MSG_NOSIGNAL);
+	ssize_t sent = send(client->fd, out->bytes + client->sent, out->length - client->sent,
+			    MSG_NOSIGNAL);
 
 	client->broken |= sent < 0 && errno != EAGAIN;
 	client->sent += sent > 0 ? (size_t)sent : 0;
@@ -122,7 +134,8 @@ static bool take_turn(struct client *client, bool may_work)
 		if (connection->closing || connection->out.length >= PERFMON_OUTPUT_FILL)
 			progress = PERFMON_WAITING;
 		else
-			progress = server.protocols[client->socket]->advance(connection, server.cli, may_work);
+			progress = server.protocols[client->socket]->advance(connection, server.cli,
+									     may_work);
 	}
 	client->ready = progress != PERFMON_WAITING;
 	transmit(client);
@@ -137,7 +150,8 @@ static void take_turns(void)
 	for (size_t i = 0; i < count; i++)
 		take_turn(server.clients[i], false);
 	for (size_t i = 0; i < count; i++)
-		if (server.clients[++server.next_to_work % count]->ready && take_turn(server.clients[server.next_to_work % count], true))
+		if (server.clients[++server.next_to_work % count]->ready &&
+		    take_turn(server.clients[server.next_to_work % count], true))
 			break;
 }
 
@@ -148,11 +162,13 @@ static void drop_finished(void)
 	for (size_t i = server.client_count; i--;) {
 		const struct perfmon_connection *connection = &server.clients[i]->connection;
 
-		if (server.clients[i]->broken || connection->in.failed || connection->out.failed || (connection->closing && !connection->out.length))
+		if (server.clients[i]->broken || connection->in.failed || connection->out.failed ||
+		    (connection->closing && !connection->out.length))
 			drop_client(i);
 	}
 	for (size_t i = 0; i < server.client_count; i++) {
-		size_t bytes = server.clients[i]->connection.out.length + server.clients[i]->connection.held;
+		size_t bytes = server.clients[i]->connection.out.length +
+			       server.clients[i]->connection.held;
 
 		queued += bytes;
 		greediest = bytes > most ? i : greediest;
@@ -167,26 +183,36 @@ static void spread_news(void)
 	for (struct perfmon_news news; perfmon_happenings_take(&news);)
 		for (size_t i = 0; i < server.client_count; i++)
 			if (server.protocols[server.clients[i]->socket]->notify)
-				server.protocols[server.clients[i]->socket]->notify(&server.clients[i]->connection, &news);
+				server.protocols[server.clients[i]->socket]->notify(
+					&server.clients[i]->connection, &news);
 }
 
 static void wait_for_something(void)
 {
-	struct pollfd fds[1 + SOCKETS + MOST_CLIENTS] = { { server.wake, POLLIN, 0 } }, *of_clients = fds + 1 + SOCKETS;
-	double now = perfmon_seconds(), due = server.accept_after > now ? server.accept_after : INFINITY;
+	struct pollfd fds[1 + SOCKETS + MOST_CLIENTS] = { { server.wake, POLLIN, 0 } },
+					*of_clients = fds + 1 + SOCKETS;
+	double now = perfmon_seconds(),
+	       due = server.accept_after > now ? server.accept_after : INFINITY;
 	size_t count = server.client_count;
 	eventfd_t ignored;
 
 	for (size_t i = 0; i < SOCKETS; i++)
-		fds[1 + i] = (struct pollfd){ server.listeners[i], server.accept_after > now ? 0 : POLLIN, 0 };
+		fds[1 + i] = (struct pollfd){ server.listeners[i],
+					      server.accept_after > now ? 0 : POLLIN, 0 };
 	for (size_t i = 0; i < count; i++) {
 		const struct client *client = server.clients[i];
-		bool stalled = client->connection.out.length >= PERFMON_OUTPUT_FILL || client->connection.closing;
+		bool stalled = client->connection.out.length >= PERFMON_OUTPUT_FILL ||
+			       client->connection.closing;
 
-		of_clients[i] = (struct pollfd){ client->fd, (short)((wants_input(client) ? POLLIN : 0) | (client->connection.out.length ? POLLOUT : 0)), 0 };
+		of_clients[i] =
+			(struct pollfd){ client->fd,
+					 (short)((wants_input(client) ? POLLIN : 0) |
+						 (client->connection.out.length ? POLLOUT : 0)),
+					 0 };
 		due = stalled ? due : fmin(due, client->ready ? now : client->connection.due);
 	}
-	if (poll(fds, 1 + SOCKETS + count, isinf(due) ? -1 : (int)ceil(1000 * fmin(60, fmax(0, due - now)))) < 0)
+	if (poll(fds, 1 + SOCKETS + count,
+		 isinf(due) ? -1 : (int)ceil(1000 * fmin(60, fmax(0, due - now)))) < 0)
 		usleep((useconds_t)(ACCEPT_PAUSE * 1e6));
 	if (fds[0].revents)
 		eventfd_read(server.wake, &ignored);
@@ -220,13 +246,15 @@ void perfmon_server_withdraw(void)
 {
 	pid_t self = getpid();
 
-	if (!__atomic_compare_exchange_n(&server.owner, &self, 0, false, __ATOMIC_ACQ_REL, __ATOMIC_RELAXED))
+	if (!__atomic_compare_exchange_n(&server.owner, &self, 0, false, __ATOMIC_ACQ_REL,
+					 __ATOMIC_RELAXED))
 		return;
 	for (size_t i = 0; i < server.listener_count; i++)
 		perfmon_run_dir_unlink(&server.dir, server.protocols[i]->socket_name);
 }
 
-int perfmon_server_start(const struct perfmon_protocol *second, perfmon_cli_fn *cli, struct perfmon_error *err)
+int perfmon_server_start(const struct perfmon_protocol *second, perfmon_cli_fn *cli,
+			 struct perfmon_error *err)
 {
 	int rc = perfmon_run_dir_prepare(&server.dir, err);
 
@@ -236,7 +264,8 @@ int perfmon_server_start(const struct perfmon_protocol *second, perfmon_cli_fn *
 	server.cli = cli;
 	server.owner = getpid();
 	while (!rc && server.listener_count < SOCKETS) {
-		int fd = perfmon_run_dir_listen(&server.dir, server.protocols[server.listener_count]->socket_name, err);
+		int fd = perfmon_run_dir_listen(
+			&server.dir, server.protocols[server.listener_count]->socket_name, err);
 
 		if (fd < 0)
 			rc = fd;

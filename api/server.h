@@ -5,7 +5,9 @@
 #include "api/peer.h"
 
 /* More output than this is not produced until the client has taken some. */
-enum { PERFMON_OUTPUT_FILL = 128 << 10 };
+enum {
+	PERFMON_OUTPUT_FILL = 128 << 10
+};
 
 struct perfmon_connection {
 	struct perfmon_buffer in, out;
@@ -26,15 +28,18 @@ struct perfmon_protocol {
 	const char *socket_name;
 	size_t state_size;
 	/* Takes one step. Commands may be slow, so it runs one only if `may_work`. */
-	enum perfmon_progress (*advance)(struct perfmon_connection *connection, perfmon_cli_fn *cli, bool may_work);
-	void (*notify)(struct perfmon_connection *connection, const struct perfmon_news *news); /* optional */
-	void (*close)(struct perfmon_connection *connection);					 /* optional */
+	enum perfmon_progress (*advance)(struct perfmon_connection *connection, perfmon_cli_fn *cli,
+					 bool may_work);
+	void (*notify)(struct perfmon_connection *connection,
+		       const struct perfmon_news *news);      /* optional */
+	void (*close)(struct perfmon_connection *connection); /* optional */
 };
 
 extern const struct perfmon_protocol perfmon_api_protocol;
 
 /* Serves api.sock, and a second socket, from the run folder. Once for each process. */
-int perfmon_server_start(const struct perfmon_protocol *second, perfmon_cli_fn *cli, struct perfmon_error *err);
+int perfmon_server_start(const struct perfmon_protocol *second, perfmon_cli_fn *cli,
+			 struct perfmon_error *err);
 
 /* Removes the sockets' names. Any thread, also at exit. */
 void perfmon_server_withdraw(void);

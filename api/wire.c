@@ -6,7 +6,9 @@
 #include <math.h>
 #include <string.h>
 
-enum { LENGTH_AT = 8 };
+enum {
+	LENGTH_AT = 8
+};
 
 static uint64_t load(const void *from, size_t size)
 {
@@ -31,7 +33,8 @@ size_t perfmon_frame_length(const char *header)
 /* The last field if it has a variable length, with the size of the count before it. */
 static const struct perfmon_field *tail_of(enum perfmon_message message, size_t *count_size)
 {
-	const struct perfmon_field *last = &perfmon_messages[message].fields[perfmon_messages[message].field_count - 1];
+	const struct perfmon_field *last =
+		&perfmon_messages[message].fields[perfmon_messages[message].field_count - 1];
 
 	if (last->kind < PERFMON_FIELD_LONG_TEXT)
 		return NULL;
@@ -62,7 +65,8 @@ void perfmon_message_set_context(enum perfmon_message message, void *bytes, uint
 		store((char *)bytes + field->offset, field->size, context);
 }
 
-void *perfmon_frame_add(struct perfmon_buffer *out, enum perfmon_message message, uint32_t context, size_t tail)
+void *perfmon_frame_add(struct perfmon_buffer *out, enum perfmon_message message, uint32_t context,
+			size_t tail)
 {
 	size_t size = perfmon_messages[message].size + tail, count_size = 0;
 	const struct perfmon_field *last = tail_of(message, &count_size);
@@ -87,13 +91,15 @@ bool perfmon_message_is_whole(enum perfmon_message message, const void *bytes, s
 
 	if (size < perfmon_messages[message].size)
 		return false;
-	return !last || load((const char *)bytes + last->offset - count_size, count_size) <= (size - last->offset) / last->size;
+	return !last || load((const char *)bytes + last->offset - count_size, count_size) <=
+				(size - last->offset) / last->size;
 }
 
 uint64_t perfmon_field_number(const void *message, const struct perfmon_field *field)
 {
 	if (field->kind == PERFMON_FIELD_LONG_TEXT)
-		return load((const char *)message + field->offset - sizeof(uint32_t), sizeof(uint32_t));
+		return load((const char *)message + field->offset - sizeof(uint32_t),
+			    sizeof(uint32_t));
 	return load((const char *)message + field->offset, field->size);
 }
 

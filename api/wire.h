@@ -7,7 +7,10 @@
 #include <perfmon/messages.h>
 
 /* The id of sockclnt_create. On our socket the others follow in order. */
-enum { PERFMON_FIRST_MESSAGE_ID = 15, PERFMON_FRAME_HEADER = 16 };
+enum {
+	PERFMON_FIRST_MESSAGE_ID = 15,
+	PERFMON_FRAME_HEADER = 16
+};
 
 enum perfmon_field_kind {
 	PERFMON_FIELD_NUMBER,
@@ -40,7 +43,8 @@ extern const char perfmon_api_json[];
 size_t perfmon_frame_length(const char *header);
 
 /* Adds a frame with a zeroed message and `tail` more bytes. Sets id, context and a tail's count. */
-void *perfmon_frame_add(struct perfmon_buffer *out, enum perfmon_message message, uint32_t context, size_t tail);
+void *perfmon_frame_add(struct perfmon_buffer *out, enum perfmon_message message, uint32_t context,
+			size_t tail);
 
 /* Whether `size` bytes hold a whole message, with all of its variable tail. */
 bool perfmon_message_is_whole(enum perfmon_message message, const void *bytes, size_t size);
@@ -52,4 +56,5 @@ const struct perfmon_field *perfmon_field_named(enum perfmon_message message, co
 uint64_t perfmon_field_number(const void *message, const struct perfmon_field *field);
 
 /* Stores a cell in a field of fixed size. Text becomes ASCII, which is all that vpp_papi takes. */
-void perfmon_field_store(void *message, const struct perfmon_field *field, struct perfmon_cell cell);
+void perfmon_field_store(void *message, const struct perfmon_field *field,
+			 struct perfmon_cell cell);

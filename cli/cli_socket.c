@@ -14,7 +14,12 @@
 static const double GREETING_DELAY = 0.02;
 static const unsigned char ask_terminal_type[] = { IAC, SB, TELOPT_TTYPE, TELQUAL_SEND, IAC, SE };
 
-enum { DELETE = 0x7f, ESCAPE = 0x1b, LONGEST_NEGOTIATION = 256, HISTORY = 8 };
+enum {
+	DELETE = 0x7f,
+	ESCAPE = 0x1b,
+	LONGEST_NEGOTIATION = 256,
+	HISTORY = 8
+};
 
 enum style {
 	PLAIN,	  /* lines in, text out */
@@ -35,7 +40,8 @@ static void write_text(struct perfmon_connection *connection, const char *text)
 {
 	const struct console *console = connection->state;
 
-	for (const char *end; console->style == TERMINAL && (end = strchr(text, '\n')); text = end + 1)
+	for (const char *end; console->style == TERMINAL && (end = strchr(text, '\n'));
+	     text = end + 1)
 		perfmon_buffer_printf(&connection->out, "%.*s\r\n", (int)(end - text), text);
 	perfmon_buffer_add_text(&connection->out, text);
 }
@@ -70,12 +76,16 @@ static void run_line(struct perfmon_connection *connection, perfmon_cli_fn *cli)
 	const char *line = perfmon_trim(console->line);
 
 	if (*line)
-		perfmon_copy_text(console->history[console->lines++ % HISTORY], sizeof(console->history[0]), line);
+		perfmon_copy_text(console->history[console->lines++ % HISTORY],
+				  sizeof(console->history[0]), line);
 	console->length = console->recalled = 0;
 	connection->closing = perfmon_list_has("q quit exit", line);
 	if (connection->closing)
 		return;
-	if (console->too_long ? perfmon_fail(&err, -E2BIG, "the command is longer than the limit of %d bytes", PERFMON_MAX_COMMAND_BYTES) : cli(line, &table, &err))
+	if (console->too_long
+		    ? perfmon_fail(&err, -E2BIG, "the command is longer than the limit of %d bytes",
+				   PERFMON_MAX_COMMAND_BYTES)
+		    : cli(line, &table, &err))
 		perfmon_format_error(&text, &err);
 	else
 		perfmon_table_format(&text, &table);
@@ -98,10 +108,12 @@ static void complete_line(struct perfmon_connection *connection, perfmon_cli_fn 
 	struct perfmon_table words = { 0 };
 
 	perfmon_buffer_printf(&request, "complete %.*s", (int)console->length, console->line);
-	if (!request.failed && !cli(request.bytes, &words, &(struct perfmon_error){ 0 }) && words.row_count == 1) {
+	if (!request.failed && !cli(request.bytes, &words, &(struct perfmon_error){ 0 }) &&
+	    words.row_count == 1) {
 		while (console->length && console->line[console->length - 1] != ' ')
 			console->length--;
-		for (const char *at = words.cells[0].text; *at && console->length < PERFMON_MAX_COMMAND_BYTES - 1; at++)
+		for (const char *at = words.cells[0].text;
+		     *at && console->length < PERFMON_MAX_COMMAND_BYTES - 1; at++)
 			console->line[console->length++] = *at;
 		console->line[console->length] = ' ';
 		console->length += console->length < PERFMON_MAX_COMMAND_BYTES;
@@ -118,9 +130,13 @@ static void complete_line(struct perfmon_connection *connection, perfmon_cli_fn 
 
 static void recall(struct console *console, char key)
 {
-	console->recalled += key == 'A' && console->recalled < PERFMON_MIN(console->lines, (size_t)HISTORY);
+	console->recalled +=
+		key == 'A' && console->recalled < PERFMON_MIN(console->lines, (size_t)HISTORY);
 	console->recalled -= key == 'B' && console->recalled;
-	perfmon_copy_text(console->line, sizeof(console->line), console->recalled ? console->history[(console->lines - console->recalled) % HISTORY] : "");
+	perfmon_copy_text(console->line, sizeof(console->line),
+			  console->recalled
+				  ? console->history[(console->lines - console->recalled) % HISTORY]
+				  : "");
 	console->length = strlen(console->line);
 }
 
@@ -146,14 +162,15 @@ static bool edit(struct perfmon_connection *connection, perfmon_cli_fn *cli, cha
 	} else if (key == CONTROL('D')) {
 		connection->closing = !console->length;
 	} else {
-		return key >= 0 && key < ' ';
+		return (unsigned char)key < ' ';
 	}
 	redraw(connection);
 	return true;
 }
 
 /* The length of the telnet command at the start of the input; 0 if it is not all there yet. */
-static size_t negotiate(struct perfmon_connection *connection, const unsigned char *bytes, size_t size)
+static size_t negotiate(struct perfmon_connection *connection, const unsigned char *bytes,
+			size_t size)
 {
 	static const unsigned char end_mark[] = { IAC, SE };
 	struct console *console = connection->state;
@@ -167,8 +184,12 @@ static size_t negotiate(struct perfmon_connection *connection, const unsigned ch
 
 	connection->closing = !end && size > LONGEST_NEGOTIATION;
 	if (end && bytes[2] == TELOPT_TTYPE && console->style == PLAIN) {
-		console->style = memmem(bytes, (size_t)(end - bytes), "vppctl", strlen("vppctl")) ? ONE_SHOT : TERMINAL;
-		write_text(connection, console->style == TERMINAL ? "perfmon " PERFMON_VERSION ". Type help, or quit.\n" PROMPT : "");
+		console->style = memmem(bytes, (size_t)(end - bytes), "vppctl", strlen("vppctl"))
+					 ? ONE_SHOT
+					 : TERMINAL;
+		write_text(connection, console->style == TERMINAL ? "perfmon " PERFMON_VERSION
+								    ". Type help, or quit.\n" PROMPT
+								  : "");
 	}
 	return end ? (size_t)(end - bytes) + sizeof(end_mark) : 0;
 }
@@ -181,11 +202,16 @@ static bool take_input(struct perfmon_connection *connection, perfmon_cli_fn *cl
 	bool whole = false, completed = false;
 	size_t at = 0;
 
-	for (size_t step; at < in->length && !whole && !completed && !connection->closing && connection->out.length < PERFMON_OUTPUT_FILL; at += step) {
+	for (size_t step; at < in->length && !whole && !completed && !connection->closing &&
+			  connection->out.length < PERFMON_OUTPUT_FILL;
+	     at += step) {
 		char byte = in->bytes[at];
 		bool terminal = console->style == TERMINAL, after_return = console->after_return;
 
-		step = (unsigned char)byte == IAC ? negotiate(connection, (unsigned char *)in->bytes + at, in->length - at) : 1;
+		step = (unsigned char)byte == IAC
+			       ? negotiate(connection, (unsigned char *)in->bytes + at,
+					   in->length - at)
+			       : 1;
 		if (!step)
 			break;
 		console->after_return = byte == '\r';
@@ -212,12 +238,14 @@ static void greet(struct perfmon_connection *connection)
 	if (!console->started)
 		connection->due = perfmon_seconds() + GREETING_DELAY;
 	console->started = true;
-	console->greeted = connection->in.length || connection->ended || perfmon_seconds() >= connection->due;
+	console->greeted =
+		connection->in.length || connection->ended || perfmon_seconds() >= connection->due;
 	if (console->greeted && !connection->in.length)
 		perfmon_buffer_add(&connection->out, ask_terminal_type, sizeof(ask_terminal_type));
 }
 
-static enum perfmon_progress advance(struct perfmon_connection *connection, perfmon_cli_fn *cli, bool may_work)
+static enum perfmon_progress advance(struct perfmon_connection *connection, perfmon_cli_fn *cli,
+				     bool may_work)
 {
 	struct console *console = connection->state;
 
@@ -244,4 +272,5 @@ static enum perfmon_progress advance(struct perfmon_connection *connection, perf
 	return stuck && !connection->ended ? PERFMON_WAITING : PERFMON_WORKED;
 }
 
-const struct perfmon_protocol perfmon_cli_protocol = { "cli.sock", sizeof(struct console), advance, NULL, NULL };
+const struct perfmon_protocol perfmon_cli_protocol = { "cli.sock", sizeof(struct console), advance,
+						       NULL, NULL };

@@ -9,14 +9,16 @@ static void describe_options(const struct perfmon_command *command, struct perfm
 	struct perfmon_buffer usage = { 0 };
 
 	perfmon_buffer_add_text(&usage, command->words);
-	for (const struct perfmon_option *option = command->options; option && option->help; option++) {
+	for (const struct perfmon_option *option = command->options; option && option->help;
+	     option++) {
 		struct perfmon_buffer form = { 0 };
 
 		perfmon_buffer_add_text(&form, option->word ?: "");
 		if (option->value_name)
 			perfmon_buffer_join(&form, " ", option->value_name);
 		perfmon_buffer_printf(&usage, " [%s]", perfmon_buffer_text(&form));
-		PERFMON_ADD_ROW(table, perfmon_buffer_cell(table, &form), perfmon_literal(option->help));
+		PERFMON_ADD_ROW(table, perfmon_buffer_cell(table, &form),
+				perfmon_literal(option->help));
 	}
 	perfmon_table_note(table, "%s", perfmon_buffer_text(&usage));
 	perfmon_table_note(table, "%s.", command->help);
@@ -37,7 +39,8 @@ void perfmon_cli_help(const struct perfmon_match *match, struct perfmon_table *t
 	}
 	for (size_t i = 0; (command = perfmon_cli_command(i)); i++)
 		if (!strncmp(command->words, match->path, strlen(match->path)))
-			PERFMON_ADD_ROW(table, perfmon_literal(command->words), perfmon_literal(command->help));
+			PERFMON_ADD_ROW(table, perfmon_literal(command->words),
+					perfmon_literal(command->help));
 	perfmon_table_note(table, "`COMMAND ?` shows a command's options.");
 }
 
@@ -55,14 +58,17 @@ static void offer(void *context, const char *word)
 
 	if (strncasecmp(word, start, strlen(start)) != 0)
 		return;
-	const char *whole = perfmon_arena_printf(&table->arena, "%.*s%s", (int)completion->kept, completion->typed, word);
+	const char *whole = perfmon_arena_printf(&table->arena, "%.*s%s", (int)completion->kept,
+						 completion->typed, word);
 
 	PERFMON_ADD_ROW(table, perfmon_text_cell(table, whole));
 }
 
-static void offer_options(const struct perfmon_command *command, const char *previous, struct completion *completion)
+static void offer_options(const struct perfmon_command *command, const char *previous,
+			  struct completion *completion)
 {
-	const struct perfmon_option *option = previous ? perfmon_cli_option(command, previous) : NULL;
+	const struct perfmon_option *option =
+		previous ? perfmon_cli_option(command, previous) : NULL;
 
 	if (!option || option->kind == PERFMON_VALUE_NONE) {
 		for (option = command->options; option && option->help; option++)
@@ -105,7 +111,9 @@ int perfmon_cli_complete(const char *line, struct perfmon_table *table, struct p
 
 	perfmon_table_add_field(table, "word", "Word");
 	if (match.command)
-		offer_options(match.command, match.used < words.count ? words.all[words.count - 1] : NULL, &completion);
+		offer_options(match.command,
+			      match.used < words.count ? words.all[words.count - 1] : NULL,
+			      &completion);
 	else if (match.used == words.count)
 		perfmon_cli_next_words(match.path, offer, &completion);
 	drop_repeats(table);

@@ -14,7 +14,9 @@ int perfmon_cli_run(const char *line, struct perfmon_table *table, struct perfmo
 
 /* The rest is shared by the files of this folder. */
 
-enum { PERFMON_MOST_WORDS = 128 };
+enum {
+	PERFMON_MOST_WORDS = 128
+};
 
 struct perfmon_words {
 	size_t count;
@@ -38,10 +40,12 @@ struct perfmon_match {
 struct perfmon_match perfmon_cli_match(char *const *words, size_t count);
 
 /* Calls `found` with each word that can follow `path`, once for each command that has it. */
-void perfmon_cli_next_words(const char *path, void (*found)(void *context, const char *word), void *context);
+void perfmon_cli_next_words(const char *path, void (*found)(void *context, const char *word),
+			    void *context);
 
 /* An option by its word or the unique start of it. */
-const struct perfmon_option *perfmon_cli_option(const struct perfmon_command *command, const char *word);
+const struct perfmon_option *perfmon_cli_option(const struct perfmon_command *command,
+						const char *word);
 
 /* help.c */
 void perfmon_cli_help(const struct perfmon_match *match, struct perfmon_table *table);

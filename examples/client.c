@@ -1,4 +1,5 @@
-/* Measure for a second through the binary API.  cc client.c $(pkg-config --cflags --libs perfmon-client) */
+/* Measure for a second through the binary API.  cc client.c $(pkg-config --cflags --libs
+ * perfmon-client) */
 #include <endian.h>
 #include <perfmon/client.h>
 #include <stdio.h>
@@ -23,8 +24,11 @@ int main(int argc, char **argv)
 	struct perfmon_msg_stats_dump dump = { 0 };
 	struct perfmon_error err;
 	struct perfmon_client *client = perfmon_client_open(argc > 1 ? argv[1] : NULL, 5, &err);
-	int failed = !client || perfmon_client_call(client, PERFMON_MSG_START, &start, sizeof(start), NULL, NULL, &err) ||
-		     perfmon_client_call(client, PERFMON_MSG_STATS_DUMP, &dump, sizeof(dump), print_row, NULL, &err);
+	int failed = !client ||
+		     perfmon_client_call(client, PERFMON_MSG_START, &start, sizeof(start), NULL,
+					 NULL, &err) ||
+		     perfmon_client_call(client, PERFMON_MSG_STATS_DUMP, &dump, sizeof(dump),
+					 print_row, NULL, &err);
 
 	if (failed)
 		fprintf(stderr, "%s\n", err.text);

@@ -13,7 +13,11 @@ def main(socket: str, bundle: str = "clocks") -> None:
     if reply.retval:
         sys.exit(reply.error)
     for row in client.api.perfmon_stats_dump():
-        print(row.thread, row.node, {v.key: round(v.value, 2) for v in row.values if v.valid and v.kind})
+        print(
+            row.thread,
+            row.node,
+            {v.key: round(v.value, 2) for v in row.values if v.valid and v.kind},
+        )
     client.disconnect()
 
 

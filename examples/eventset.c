@@ -4,7 +4,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { PAGES = 1000, PAGE_BYTES = 4096, EVENTS = 3 };
+enum {
+	PAGES = 1000,
+	PAGE_BYTES = 4096,
+	EVENTS = 3
+};
 
 int main(void)
 {
@@ -15,7 +19,8 @@ int main(void)
 	uint64_t counts[EVENTS];
 
 	for (int i = 0; i < EVENTS; i++)
-		if (perfmon_event_query(wanted[i], &err) || perfmon_eventset_add(set, wanted[i], &err))
+		if (perfmon_event_query(wanted[i], &err) ||
+		    perfmon_eventset_add(set, wanted[i], &err))
 			printf("%s: not counted: %s\n", wanted[i], err.text);
 	if (perfmon_eventset_start(set, &err)) {
 		fprintf(stderr, "%s\n", err.text);

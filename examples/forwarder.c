@@ -7,8 +7,13 @@
 #include <perfmon/region.h>
 #include <rte_ethdev.h>
 #include <signal.h>
+#include <stdlib.h>
 
-enum { PORT = 0, BURST = 32, DESCRIPTORS = 512 };
+enum {
+	PORT = 0,
+	BURST = 32,
+	DESCRIPTORS = 512
+};
 
 static volatile sig_atomic_t stopping;
 
@@ -19,10 +24,13 @@ static void stop(int signal_number)
 
 static int start_port(void)
 {
-	struct rte_mempool *pool = rte_pktmbuf_pool_create("packets", 4095, 256, 0, RTE_MBUF_DEFAULT_BUF_SIZE, SOCKET_ID_ANY);
+	struct rte_mempool *pool = rte_pktmbuf_pool_create(
+		"packets", 4095, 256, 0, RTE_MBUF_DEFAULT_BUF_SIZE, SOCKET_ID_ANY);
 
-	return !pool || rte_eth_dev_configure(PORT, 1, 1, &(struct rte_eth_conf){ 0 }) || rte_eth_rx_queue_setup(PORT, 0, DESCRIPTORS, rte_socket_id(), NULL, pool) ||
-	       rte_eth_tx_queue_setup(PORT, 0, DESCRIPTORS, rte_socket_id(), NULL) || rte_eth_dev_start(PORT);
+	return !pool || rte_eth_dev_configure(PORT, 1, 1, &(struct rte_eth_conf){ 0 }) ||
+	       rte_eth_rx_queue_setup(PORT, 0, DESCRIPTORS, rte_socket_id(), NULL, pool) ||
+	       rte_eth_tx_queue_setup(PORT, 0, DESCRIPTORS, rte_socket_id(), NULL) ||
+	       rte_eth_dev_start(PORT);
 }
 
 static void swap_addresses(struct rte_mbuf **packets, uint16_t count)
@@ -45,7 +53,8 @@ int main(int argc, char **argv)
 	signal(SIGINT, stop);
 	perfmon_dpdk_init();
 	if (rte_eal_init(argc, argv) < 0 || start_port())
-		rte_exit(EXIT_FAILURE, "cannot start port 0; try --no-huge --no-pci --vdev net_null0\n");
+		rte_exit(EXIT_FAILURE,
+			 "cannot start port 0; try --no-huge --no-pci --vdev net_null0\n");
 	while (!stopping) {
 		struct rte_mbuf *packets[BURST];
 

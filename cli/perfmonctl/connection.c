@@ -32,10 +32,12 @@ static void take_table(void *context, enum perfmon_message kind, const void *mes
 		return;
 	answer->came = true;
 	if (!reply->retval && answer->table)
-		answer->rc = perfmon_table_decode(answer->table, reply->data, be32toh(reply->length), answer->err);
+		answer->rc = perfmon_table_decode(answer->table, reply->data,
+						  be32toh(reply->length), answer->err);
 }
 
-int ctl_ask(struct ctl *ctl, struct perfmon_table *table, struct perfmon_error *err, const char *format, ...)
+int ctl_ask(struct ctl *ctl, struct perfmon_table *table, struct perfmon_error *err,
+	    const char *format, ...)
 {
 	struct answer answer = { table, err, false, 0 };
 	struct perfmon_buffer request = { 0 };
@@ -51,8 +53,10 @@ int ctl_ask(struct ctl *ctl, struct perfmon_table *table, struct perfmon_error *
 	int rc = request.failed || arena.failed ? perfmon_fail_memory(err) : ctl_connect(ctl, err);
 
 	if (!rc) {
-		((struct perfmon_msg_table *)request.bytes)->command_length = htobe32((uint32_t)(request.length - sizeof(struct perfmon_msg_table)));
-		rc = perfmon_client_call(ctl->client, PERFMON_MSG_TABLE, request.bytes, request.length, take_table, &answer, err);
+		((struct perfmon_msg_table *)request.bytes)->command_length =
+			htobe32((uint32_t)(request.length - sizeof(struct perfmon_msg_table)));
+		rc = perfmon_client_call(ctl->client, PERFMON_MSG_TABLE, request.bytes,
+					 request.length, take_table, &answer, err);
 	}
 	/* The next question connects anew, perhaps to a dataplane that has restarted. */
 	if (!answer.came)

@@ -5,10 +5,17 @@
 
 #include <perfmon/client.h>
 
-enum format { FORMAT_TEXT, FORMAT_JSON, FORMAT_CSV, FORMAT_PROMETHEUS };
+enum format {
+	FORMAT_TEXT,
+	FORMAT_JSON,
+	FORMAT_CSV,
+	FORMAT_PROMETHEUS
+};
 
 /* 2 is for a mistake in the command line, and for any error of `diff`, whose 1 is a regression. */
-enum { EXIT_USAGE = 2 };
+enum {
+	EXIT_USAGE = 2
+};
 
 struct ctl {
 	enum format format;
@@ -20,7 +27,8 @@ struct ctl {
 /* Each gets its own name as argv[0], and returns the exit status. */
 typedef int subcommand_fn(struct ctl *ctl, int argc, char **argv);
 
-subcommand_fn run_program, load_bundles, doctor, serve_metrics, show_top, record_run, diff_runs, write_report, write_flamegraph;
+subcommand_fn run_program, load_bundles, doctor, serve_metrics, show_top, record_run, diff_runs,
+	write_report, write_flamegraph;
 
 /* Runs the words of a command line: a subcommand's, or the dataplane's. */
 int ctl_dispatch(struct ctl *ctl, int argc, char **argv);
@@ -35,7 +43,9 @@ int ctl_connect(struct ctl *ctl, struct perfmon_error *err);
 void ctl_disconnect(struct ctl *ctl);
 
 /* Runs a line in the dataplane. `table` may be NULL; if not, free it whatever the result. */
-PERFMON_PRINTF(4) int ctl_ask(struct ctl *ctl, struct perfmon_table *table, struct perfmon_error *err, const char *format, ...);
+PERFMON_PRINTF(4)
+int ctl_ask(struct ctl *ctl, struct perfmon_table *table, struct perfmon_error *err,
+	    const char *format, ...);
 
 /* Writes a table to standard output in the chosen format. Returns the exit status. */
 int ctl_print(const struct ctl *ctl, const struct perfmon_table *table);

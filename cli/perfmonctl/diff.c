@@ -5,11 +5,16 @@
 #include <math.h>
 #include <string.h>
 
-enum { EXIT_REGRESSION = 1 };
+enum {
+	EXIT_REGRESSION = 1
+};
 
 int diff_runs(struct ctl *ctl, int argc, char **argv)
 {
-	static const struct option options[] = { { "fail-above", required_argument, NULL, 'f' }, { "all", no_argument, NULL, 'a' }, { "help", no_argument, NULL, 'h' }, { 0 } };
+	static const struct option options[] = { { "fail-above", required_argument, NULL, 'f' },
+						 { "all", no_argument, NULL, 'a' },
+						 { "help", no_argument, NULL, 'h' },
+						 { 0 } };
 	struct saved_run old = { 0 }, new = { 0 };
 	struct perfmon_table table = { 0 };
 	double limit = DEFAULT_LIMIT_PERCENT;
@@ -20,7 +25,9 @@ int diff_runs(struct ctl *ctl, int argc, char **argv)
 		if (option != 'f' && option != 'a')
 			return ctl_usage(argv[0], option);
 		all |= option == 'a';
-		limit = option == 'a' ? limit : strcmp(optarg, "0") ? ctl_number("fail-above", optarg) : 0;
+		limit = option == 'a'	      ? limit
+			: strcmp(optarg, "0") ? ctl_number("fail-above", optarg)
+					      : 0;
 	}
 	if (argc - optind != 2 || isnan(limit))
 		return ctl_usage(argv[0], '?');

@@ -14,15 +14,21 @@ static const struct {
 	const char *name, *arguments, *help;
 	subcommand_fn *run;
 } subcommands[] = {
-	{ "run", "[--simulate [--caches I1:D1:LL]] -- PROGRAM ARGS...", "Run a dataplane with the plugin loaded", run_program },
+	{ "run", "[--simulate [--caches I1:D1:LL]] -- PROGRAM ARGS...",
+	  "Run a dataplane with the plugin loaded", run_program },
 	{ "doctor", "", "Say what this machine can measure, and how to unlock more", doctor },
 	{ "load", "FILE...", "Add or replace bundles", load_bundles },
 	{ "top", "[--bundle NAME] [--delay SECONDS]", "Watch the nodes live", show_top },
-	{ "record", "-o FILE [--force] [--seconds N] [--bundle NAME,...]", "Measure every available bundle and save the run", record_run },
-	{ "diff", "[--fail-above PERCENT] [--all] OLD.json NEW.json", "Compare two saved runs", diff_runs },
-	{ "report", "RUN.json [--baseline OLD.json] -o FILE.html [--force]", "Make a page of a saved run", write_report },
-	{ "flamegraph", "[--folded] [--node NAME] [-o FILE] [--force]", "Draw the profile", write_flamegraph },
-	{ "serve", "[--listen ADDRESS:PORT] [SOCKET...]", "Export all dataplanes to Prometheus", serve_metrics },
+	{ "record", "-o FILE [--force] [--seconds N] [--bundle NAME,...]",
+	  "Measure every available bundle and save the run", record_run },
+	{ "diff", "[--fail-above PERCENT] [--all] OLD.json NEW.json", "Compare two saved runs",
+	  diff_runs },
+	{ "report", "RUN.json [--baseline OLD.json] -o FILE.html [--force]",
+	  "Make a page of a saved run", write_report },
+	{ "flamegraph", "[--folded] [--node NAME] [-o FILE] [--force]", "Draw the profile",
+	  write_flamegraph },
+	{ "serve", "[--listen ADDRESS:PORT] [SOCKET...]", "Export all dataplanes to Prometheus",
+	  serve_metrics },
 };
 
 const char *ctl_subcommand_name(size_t index)
@@ -34,12 +40,16 @@ int ctl_usage(const char *subcommand, int option)
 {
 	for (size_t i = 0; i < PERFMON_COUNT_OF(subcommands); i++)
 		if (!subcommand || !strcmp(subcommands[i].name, subcommand))
-			fprintf(option == 'h' ? stdout : stderr, "%s%s%s%s\n      %s\n", subcommand ? "Usage: perfmonctl " : "  ", subcommands[i].name, *subcommands[i].arguments ? " " : "", subcommands[i].arguments, subcommands[i].help);
+			fprintf(option == 'h' ? stdout : stderr, "%s%s%s%s\n      %s\n",
+				subcommand ? "Usage: perfmonctl " : "  ", subcommands[i].name,
+				*subcommands[i].arguments ? " " : "", subcommands[i].arguments,
+				subcommands[i].help);
 	return option == 'h' ? EXIT_SUCCESS : EXIT_USAGE;
 }
 
 /* The dataplane knows only modules and offsets. Its files are read here. */
-static int resolve_profile(struct ctl *ctl, const char *line, struct perfmon_table *table, struct perfmon_error *err)
+static int resolve_profile(struct ctl *ctl, const char *line, struct perfmon_table *table,
+			   struct perfmon_error *err)
 {
 	bool by_line = perfmon_cell_integer(perfmon_table_get(table, "by_line"));
 	struct symbols symbols = { .pid = perfmon_client_pid(ctl->client) };
@@ -61,7 +71,9 @@ static int ask_dataplane(struct ctl *ctl, int argc, char **argv)
 	struct perfmon_error err;
 
 	for (int i = 0; i < argc; i++) {
-		const char *quote = argc == 1 || !strpbrk(argv[i], " \t'\"") ? "" : strchr(argv[i], '"') ? "'" : "\"";
+		const char *quote = argc == 1 || !strpbrk(argv[i], " \t'\"") ? ""
+				    : strchr(argv[i], '"')		     ? "'"
+									     : "\"";
 
 		perfmon_buffer_printf(&line, "%s%s%s%s", i ? " " : "", quote, argv[i], quote);
 	}
@@ -92,6 +104,7 @@ int ctl_dispatch(struct ctl *ctl, int argc, char **argv)
 	int status = ask_dataplane(ctl, argc, argv);
 
 	if (status && strlen(argv[0]) > 3 && suggestion.best[0].distance <= strlen(argv[0]) / 3)
-		fprintf(stderr, "perfmonctl: or did you mean `perfmonctl %s`?\n", suggestion.best[0].text);
+		fprintf(stderr, "perfmonctl: or did you mean `perfmonctl %s`?\n",
+			suggestion.best[0].text);
 	return status;
 }

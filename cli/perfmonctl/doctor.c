@@ -10,16 +10,20 @@
 
 static void add_check(struct perfmon_table *table, const char *what, bool works, const char *detail)
 {
-	PERFMON_ADD_ROW(table, perfmon_text_cell(table, what), perfmon_flag(works), perfmon_text_cell(table, detail));
+	PERFMON_ADD_ROW(table, perfmon_text_cell(table, what), perfmon_flag(works),
+			perfmon_text_cell(table, detail));
 }
 
 /* Returns how the event would be read, or PERFMON_READ_NOTHING. */
-static enum perfmon_reader check_event(struct perfmon_table *table, const char *what, const char *name, enum perfmon_reader reader)
+static enum perfmon_reader check_event(struct perfmon_table *table, const char *what,
+				       const char *name, enum perfmon_reader reader)
 {
 	struct perfmon_event event;
 	struct perfmon_group_spec spec = { .events = { &event }, .count = 1, .reader = reader };
 	struct perfmon_error err;
-	int rc = perfmon_event_resolve(&perfmon_cpu()->cores[perfmon_cpu_core_at(sched_getcpu())], name, &event, &err) ?: perfmon_group_try(&spec, &err);
+	int rc = perfmon_event_resolve(&perfmon_cpu()->cores[perfmon_cpu_core_at(sched_getcpu())],
+				       name, &event, &err)
+			 ?: perfmon_group_try(&spec, &err);
 
 	add_check(table, what, !rc, rc ? err.text : NULL);
 	return rc ? PERFMON_READ_NOTHING : spec.reader;
@@ -28,10 +32,14 @@ static enum perfmon_reader check_event(struct perfmon_table *table, const char *
 static void check_system_wide(struct perfmon_table *table)
 {
 	struct perfmon_event event;
-	struct perfmon_group_spec spec = { .events = { &event }, .count = 1, .reader = PERFMON_READ_SYSCALL };
+	struct perfmon_group_spec spec = { .events = { &event },
+					   .count = 1,
+					   .reader = PERFMON_READ_SYSCALL };
 	struct perfmon_group group;
 	struct perfmon_error err;
-	int rc = perfmon_event_resolve(perfmon_cpu()->cores, "page-faults", &event, &err) ?: perfmon_group_open(&group, &spec, (struct perfmon_target){ -1, sched_getcpu() }, &err);
+	int rc = perfmon_event_resolve(perfmon_cpu()->cores, "page-faults", &event, &err)
+			 ?: perfmon_group_open(&group, &spec,
+					       (struct perfmon_target){ -1, sched_getcpu() }, &err);
 
 	if (!rc)
 		perfmon_group_close(&group);
@@ -43,20 +51,34 @@ static void check_machine(struct perfmon_table *table)
 	const struct perfmon_cpu *cpu = perfmon_cpu();
 	bool known = cpu->cores[0].uarch->events, rseq = perfmon_preemption_detectable();
 
-	add_check(table, "a known CPU", known, cpu->problem.code ? cpu->problem.text : known ? cpu->name : "only the kernel's generic events; if a hypervisor hides the model, set PERFMON_CPU");
-	add_check(table, "noticing preemption", rseq, rseq ? NULL : "rseq does not work; it needs Linux 4.18 and glibc 2.35");
+	add_check(table, "a known CPU", known,
+		  cpu->problem.code ? cpu->problem.text
+		  : known	    ? cpu->name
+			  : "only the kernel's generic events; if a hypervisor hides the model, "
+			    "set PERFMON_CPU");
+	add_check(table, "noticing preemption", rseq,
+		  rseq ? NULL : "rseq does not work; it needs Linux 4.18 and glibc 2.35");
 	check_event(table, "software events", "page-faults", PERFMON_READ_WORDS);
-	enum perfmon_reader reader = check_event(table, "hardware counters", "instructions", PERFMON_READ_COUNTERS);
+	enum perfmon_reader reader =
+		check_event(table, "hardware counters", "instructions", PERFMON_READ_COUNTERS);
 
 	if (reader != PERFMON_READ_NOTHING)
-		add_check(table, "reads in user space", reader == PERFMON_READ_COUNTERS, reader == PERFMON_READ_COUNTERS ? NULL : perfmon_arena_printf(&table->arena, "run `%s`", perfmon_user_reads_remedy));
-	if (reader != PERFMON_READ_NOTHING && perfmon_read_number(0, "/proc/sys/kernel/nmi_watchdog"))
-		add_check(table, "all counters free", false, "the NMI watchdog holds one; run `sysctl kernel.nmi_watchdog=0`");
+		add_check(table, "reads in user space", reader == PERFMON_READ_COUNTERS,
+			  reader == PERFMON_READ_COUNTERS
+				  ? NULL
+				  : perfmon_arena_printf(&table->arena, "run `%s`",
+							 perfmon_user_reads_remedy));
+	if (reader != PERFMON_READ_NOTHING &&
+	    perfmon_read_number(0, "/proc/sys/kernel/nmi_watchdog"))
+		add_check(table, "all counters free", false,
+			  "the NMI watchdog holds one; run `sysctl kernel.nmi_watchdog=0`");
 	check_event(table, "kernel mode", "page-faults:k", PERFMON_READ_SYSCALL);
 	check_system_wide(table);
 	check_event(table, "interrupts", "interrupts", PERFMON_READ_WORDS);
 	if (reader == PERFMON_READ_NOTHING)
-		perfmon_table_note(table, "With no PMU, `perfmonctl run --simulate -- PROGRAM` gives simulated instructions, cache misses and branches.");
+		perfmon_table_note(table,
+				   "With no PMU, `perfmonctl run --simulate -- PROGRAM` gives "
+				   "simulated instructions, cache misses and branches.");
 }
 
 int doctor(struct ctl *ctl, int argc, char **argv)
@@ -67,14 +89,17 @@ int doctor(struct ctl *ctl, int argc, char **argv)
 
 	if (argc > 1)
 		return ctl_usage(argv[0], strcmp(argv[1], "--help") ? '?' : 'h');
-	int rc = perfmon_execute(&perfmon_commands[PERFMON_SHOW_BUNDLE], &(struct perfmon_request){ 0 }, &bundles, &err);
+	int rc = perfmon_execute(&perfmon_commands[PERFMON_SHOW_BUNDLE],
+				 &(struct perfmon_request){ 0 }, &bundles, &err);
 
 	perfmon_table_add_field(&table, "check", "For this user");
 	perfmon_table_add_field(&table, "works", "Works");
 	perfmon_table_add_field(&table, "detail", "Detail");
 	for (size_t i = 0; i < bundles.row_count; i++)
 		if (perfmon_cell_integer(perfmon_table_field(&bundles, i, "available")))
-			perfmon_buffer_join(&available, ", ", perfmon_cell_text(perfmon_table_field(&bundles, i, "name")));
+			perfmon_buffer_join(
+				&available, ", ",
+				perfmon_cell_text(perfmon_table_field(&bundles, i, "name")));
 	perfmon_table_note(&table, "Bundles that can run: %s.", perfmon_buffer_text(&available));
 	check_machine(&table);
 	if (bundles.note_count)

@@ -21,23 +21,30 @@ static void add_frame(struct perfmon_buffer *line, const char *name)
 			line->bytes[start] = ':';
 }
 
-static void fold_row(json_t *folded, const struct perfmon_table *stacks, size_t row, struct symbols *symbols)
+static void fold_row(json_t *folded, const struct perfmon_table *stacks, size_t row,
+		     struct symbols *symbols)
 {
-	const char *frames = perfmon_cell_text(perfmon_table_field(stacks, row, "frames")), *modules[PERFMON_MAX_FRAMES];
+	const char *frames = perfmon_cell_text(perfmon_table_field(stacks, row, "frames")),
+		   *modules[PERFMON_MAX_FRAMES];
 	uint64_t addresses[PERFMON_MAX_FRAMES];
 	struct perfmon_buffer line = { 0 };
 	size_t depth = 0;
 
-	while (depth < PERFMON_MAX_FRAMES && perfmon_next_frame(stacks, &frames, &modules[depth], &addresses[depth]))
+	while (depth < PERFMON_MAX_FRAMES &&
+	       perfmon_next_frame(stacks, &frames, &modules[depth], &addresses[depth]))
 		depth++;
 	add_frame(&line, perfmon_cell_text(perfmon_table_field(stacks, row, "thread")));
 	add_frame(&line, perfmon_cell_text(perfmon_table_field(stacks, row, "within")));
 	add_frame(&line, perfmon_cell_text(perfmon_table_field(stacks, row, "node")));
 	while (depth--)
-		add_frame(&line, symbols_resolve(symbols, modules[depth], addresses[depth]).function);
-	json_int_t samples = (json_int_t)perfmon_cell_integer(perfmon_table_field(stacks, row, "samples"));
+		add_frame(&line,
+			  symbols_resolve(symbols, modules[depth], addresses[depth]).function);
+	json_int_t samples =
+		(json_int_t)perfmon_cell_integer(perfmon_table_field(stacks, row, "samples"));
 
-	json_object_set_new(folded, perfmon_buffer_text(&line), json_integer(samples + json_integer_value(json_object_get(folded, perfmon_buffer_text(&line)))));
+	json_object_set_new(folded, perfmon_buffer_text(&line),
+			    json_integer(samples + json_integer_value(json_object_get(
+							   folded, perfmon_buffer_text(&line)))));
 	perfmon_buffer_free(&line);
 }
 
@@ -60,14 +67,17 @@ json_t *fold_profile(struct ctl *ctl, const char *node, struct perfmon_error *er
 	return folded;
 }
 
-static int write_profile(json_t *folded, bool as_text, const char *path, bool replace, struct perfmon_error *err)
+static int write_profile(json_t *folded, bool as_text, const char *path, bool replace,
+			 struct perfmon_error *err)
 {
 	struct perfmon_buffer out = { 0 };
 	const char *stack;
 	json_t *samples;
 
 	if (!json_object_size(folded))
-		return perfmon_fail(err, -ENODATA, "the profile has no such sample; `show perfmon profile` lists the nodes");
+		return perfmon_fail(
+			err, -ENODATA,
+			"the profile has no such sample; `show perfmon profile` lists the nodes");
 	if (!as_text)
 		draw_flames(&out, folded);
 	json_object_foreach(as_text ? folded : NULL, stack, samples)
@@ -80,8 +90,12 @@ static int write_profile(json_t *folded, bool as_text, const char *path, bool re
 
 int write_flamegraph(struct ctl *ctl, int argc, char **argv)
 {
-	static const struct option options[] = { { "folded", no_argument, NULL, 't' }, { "node", required_argument, NULL, 'n' }, { "output", required_argument, NULL, 'o' },
-						 { "force", no_argument, NULL, 'f' }, { "help", no_argument, NULL, 'h' }, { 0 } };
+	static const struct option options[] = { { "folded", no_argument, NULL, 't' },
+						 { "node", required_argument, NULL, 'n' },
+						 { "output", required_argument, NULL, 'o' },
+						 { "force", no_argument, NULL, 'f' },
+						 { "help", no_argument, NULL, 'h' },
+						 { 0 } };
 	const char *path = "-", *node = NULL;
 	bool as_text = false, replace = false;
 	struct perfmon_error err;

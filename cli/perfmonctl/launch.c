@@ -14,7 +14,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { CANNOT_RUN = 127, KILLED = 128 };
+enum {
+	CANNOT_RUN = 127,
+	KILLED = 128
+};
 
 /* Bytes, ways and line size of each cache. Fixed, so that all machines give the same counts. */
 static const char DEFAULT_CACHES[] = "32768,8,64:32768,8,64:8388608,16,64";
@@ -28,17 +31,27 @@ static int preload_plugin(struct perfmon_arena *arena, struct perfmon_error *err
 	if (!realpath("/proc/self/exe", self))
 		return perfmon_fail(err, -errno, "cannot find perfmonctl's own folder: %m");
 	*strrchr(self, '/') = '\0';
-	const char *expected = perfmon_arena_printf(arena, "%s/" PERFMON_BIN_TO_LIB "/libperfmon-dpdk.so", self);
+	const char *expected =
+		perfmon_arena_printf(arena, "%s/" PERFMON_BIN_TO_LIB "/libperfmon-dpdk.so", self);
 
 	if (!realpath(expected, plugin))
-		return perfmon_fail(err, -errno, "cannot find %s: %m; install it beside perfmonctl", expected);
+		return perfmon_fail(err, -errno, "cannot find %s: %m; install it beside perfmonctl",
+				    expected);
 	/* The loader splits LD_PRELOAD at these, so then it must find the plugin by name. */
 	if (strpbrk(plugin, " :")) {
 		*strrchr(plugin, '/') = '\0';
-		setenv("LD_LIBRARY_PATH", getenv("LD_LIBRARY_PATH") ? perfmon_arena_printf(arena, "%s:%s", plugin, getenv("LD_LIBRARY_PATH")) : plugin, 1);
+		setenv("LD_LIBRARY_PATH",
+		       getenv("LD_LIBRARY_PATH") ? perfmon_arena_printf(arena, "%s:%s", plugin,
+									getenv("LD_LIBRARY_PATH"))
+						 : plugin,
+		       1);
 		snprintf(plugin, sizeof(plugin), "libperfmon-dpdk.so");
 	}
-	setenv("LD_PRELOAD", getenv("LD_PRELOAD") ? perfmon_arena_printf(arena, "%s:%s", getenv("LD_PRELOAD"), plugin) : plugin, 1);
+	setenv("LD_PRELOAD",
+	       getenv("LD_PRELOAD")
+		       ? perfmon_arena_printf(arena, "%s:%s", getenv("LD_PRELOAD"), plugin)
+		       : plugin,
+	       1);
 	return 0;
 }
 
@@ -70,7 +83,8 @@ static int run_and_wait(char **command)
 		_exit(become(command, "; install the package valgrind"));
 	}
 	if (child < 0)
-		return ctl_complain(&(struct perfmon_error){ .text = "cannot start another process" });
+		return ctl_complain(
+			&(struct perfmon_error){ .text = "cannot start another process" });
 	signal(SIGINT, pass_signal_on);
 	signal(SIGTERM, pass_signal_on);
 	signal(SIGHUP, pass_signal_on);
@@ -85,24 +99,40 @@ static int simulate(struct perfmon_arena *arena, const char *caches, int argc, c
 	struct perfmon_error err;
 
 	if (sscanf(caches, "%31[0-9,]:%31[0-9,]:%31[0-9,]", first, data, last) != 3) {
-		fprintf(stderr, "perfmonctl: --caches takes bytes,ways,line for three caches, such as %s\n", DEFAULT_CACHES);
+		fprintf(stderr,
+			"perfmonctl: --caches takes bytes,ways,line for three caches, such as %s\n",
+			DEFAULT_CACHES);
 		return EXIT_USAGE;
 	}
 	if (!mkdtemp(folder)) {
-		perfmon_fail(&err, -errno, "cannot make a folder in /dev/shm for callgrind's counts: %m");
+		perfmon_fail(&err, -errno,
+			     "cannot make a folder in /dev/shm for callgrind's counts: %m");
 		return ctl_complain(&err);
 	}
 	const char *valgrind[] = {
-		"valgrind", "--quiet", "--tool=callgrind", "--cache-sim=yes", "--branch-sim=yes", "--fair-sched=yes", "--separate-threads=yes",
-		"--instr-atstart=no", "--collect-atstart=no", "--dump-line=no", "--vgdb=no",
-		perfmon_arena_printf(arena, "--I1=%s", first), perfmon_arena_printf(arena, "--D1=%s", data), perfmon_arena_printf(arena, "--LL=%s", last),
+		"valgrind",
+		"--quiet",
+		"--tool=callgrind",
+		"--cache-sim=yes",
+		"--branch-sim=yes",
+		"--fair-sched=yes",
+		"--separate-threads=yes",
+		"--instr-atstart=no",
+		"--collect-atstart=no",
+		"--dump-line=no",
+		"--vgdb=no",
+		perfmon_arena_printf(arena, "--I1=%s", first),
+		perfmon_arena_printf(arena, "--D1=%s", data),
+		perfmon_arena_printf(arena, "--LL=%s", last),
 		perfmon_arena_printf(arena, "--callgrind-out-file=%s/%%p", folder),
 	};
-	char **command = perfmon_arena_alloc(arena, sizeof(valgrind) + (size_t)(argc + 1) * sizeof(*argv));
+	char **command =
+		perfmon_arena_alloc(arena, sizeof(valgrind) + (size_t)(argc + 1) * sizeof(*argv));
 	int status = EXIT_FAILURE;
 
 	setenv(PERFMON_SIMULATE_DIR, folder, 1);
-	setenv(PERFMON_SIMULATE_CACHES, perfmon_arena_printf(arena, "I1=%s D1=%s LL=%s", first, data, last), 1);
+	setenv(PERFMON_SIMULATE_CACHES,
+	       perfmon_arena_printf(arena, "I1=%s D1=%s LL=%s", first, data, last), 1);
 	if (command) {
 		memcpy(command, valgrind, sizeof(valgrind));
 		memcpy(command + PERFMON_COUNT_OF(valgrind), argv, (size_t)argc * sizeof(*argv));
@@ -114,7 +144,10 @@ static int simulate(struct perfmon_arena *arena, const char *caches, int argc, c
 
 int run_program(struct ctl *ctl, int argc, char **argv)
 {
-	static const struct option options[] = { { "simulate", no_argument, NULL, 's' }, { "caches", required_argument, NULL, 'c' }, { "help", no_argument, NULL, 'h' }, { 0 } };
+	static const struct option options[] = { { "simulate", no_argument, NULL, 's' },
+						 { "caches", required_argument, NULL, 'c' },
+						 { "help", no_argument, NULL, 'h' },
+						 { 0 } };
 	const char *caches = NULL;
 	struct perfmon_arena arena = { 0 };
 	struct perfmon_error err;
@@ -127,7 +160,9 @@ int run_program(struct ctl *ctl, int argc, char **argv)
 	}
 	if (optind == argc)
 		return ctl_usage(argv[0], '?');
-	int status = preload_plugin(&arena, &err) ? ctl_complain(&err) : caches ? simulate(&arena, caches, argc - optind, argv + optind) : become(argv + optind, "");
+	int status = preload_plugin(&arena, &err) ? ctl_complain(&err)
+		     : caches ? simulate(&arena, caches, argc - optind, argv + optind)
+			      : become(argv + optind, "");
 
 	perfmon_arena_free(&arena);
 	return status;

@@ -11,20 +11,28 @@
 static void take_name(void *name, enum perfmon_message kind, const void *message)
 {
 	if (kind == PERFMON_MSG_LOAD_BUNDLE_REPLY)
-		perfmon_copy_text(name, PERFMON_MAX_BUNDLE_NAME + 1, ((const struct perfmon_msg_load_bundle_reply *)message)->name);
+		perfmon_copy_text(name, PERFMON_MAX_BUNDLE_NAME + 1,
+				  ((const struct perfmon_msg_load_bundle_reply *)message)->name);
 }
 
 static int send_file(struct ctl *ctl, const char *path, char *name, struct perfmon_error *err)
 {
 	struct perfmon_buffer text = { 0 }, request = { 0 };
 	struct perfmon_msg_load_bundle heading = { 0 };
-	int rc = perfmon_read_file(strcmp(path, "-") ? path : "/dev/stdin", PERFMON_MAX_BUNDLE_BYTES, &text, err) ?: ctl_connect(ctl, err);
+	int rc = perfmon_read_file(strcmp(path, "-") ? path : "/dev/stdin",
+				   PERFMON_MAX_BUNDLE_BYTES, &text, err)
+			 ?: ctl_connect(ctl, err);
 
-	perfmon_copy_text(heading.file, sizeof(heading.file), strlen(path) < sizeof(heading.file) ? path : basename(path));
+	perfmon_copy_text(heading.file, sizeof(heading.file),
+			  strlen(path) < sizeof(heading.file) ? path : basename(path));
 	heading.text_length = htobe32((uint32_t)text.length);
 	perfmon_buffer_add(&request, &heading, sizeof(heading));
 	perfmon_buffer_add(&request, text.bytes, text.length);
-	rc = rc ?: request.failed ? perfmon_fail_memory(err) : perfmon_client_call(ctl->client, PERFMON_MSG_LOAD_BUNDLE, request.bytes, request.length, take_name, name, err);
+	rc = rc
+		     ?: request.failed
+			? perfmon_fail_memory(err)
+			: perfmon_client_call(ctl->client, PERFMON_MSG_LOAD_BUNDLE, request.bytes,
+					      request.length, take_name, name, err);
 	perfmon_buffer_free(&text);
 	perfmon_buffer_free(&request);
 	return rc;
@@ -44,13 +52,18 @@ int load_bundles(struct ctl *ctl, int argc, char **argv)
 		struct perfmon_error err;
 
 		about = (struct perfmon_table){ 0 };
-		if (send_file(ctl, argv[i], name, &err) || ctl_ask(ctl, &about, &err, "show perfmon bundle %s", name) || !about.row_count) {
+		if (send_file(ctl, argv[i], name, &err) ||
+		    ctl_ask(ctl, &about, &err, "show perfmon bundle %s", name) ||
+		    !about.row_count) {
 			status = ctl_complain(&err);
 		} else {
-			const char *reason = perfmon_cell_text(perfmon_table_field(&about, 0, "reason"));
+			const char *reason =
+				perfmon_cell_text(perfmon_table_field(&about, 0, "reason"));
 
-			PERFMON_ADD_ROW(&loaded, perfmon_text_cell(&loaded, name), perfmon_text_cell(&loaded, *reason ? reason : NULL));
-			perfmon_table_note(&loaded, "Loaded %s%s%s.", name, *reason ? ", but it cannot run here: " : "", reason);
+			PERFMON_ADD_ROW(&loaded, perfmon_text_cell(&loaded, name),
+					perfmon_text_cell(&loaded, *reason ? reason : NULL));
+			perfmon_table_note(&loaded, "Loaded %s%s%s.", name,
+					   *reason ? ", but it cannot run here: " : "", reason);
 		}
 		perfmon_table_free(&about);
 	}

@@ -12,9 +12,12 @@ static const double DEFAULT_TIMEOUT = 30;
 
 static int print_help(void)
 {
-	puts("Usage: perfmonctl [--format text|json|csv|prometheus] [--socket PATH] [--timeout SECONDS] COMMAND\n"
-	     "With no command, it is a shell.\n\nIn the dataplane (`COMMAND help` shows the options):");
-	for (const struct perfmon_command *command = perfmon_commands; command < perfmon_commands + PERFMON_COMMANDS; command++)
+	puts("Usage: perfmonctl [--format text|json|csv|prometheus] [--socket PATH] [--timeout "
+	     "SECONDS] COMMAND\n"
+	     "With no command, it is a shell.\n\nIn the dataplane (`COMMAND help` shows the "
+	     "options):");
+	for (const struct perfmon_command *command = perfmon_commands;
+	     command < perfmon_commands + PERFMON_COMMANDS; command++)
 		if (command->words)
 			printf("  %-28s%s\n", command->words, command->help);
 	puts("\nperfmonctl's own:");
@@ -28,15 +31,20 @@ static bool choose_format(struct ctl *ctl, const char *name)
 	for (ctl->format = 0; ctl->format < PERFMON_COUNT_OF(names); ctl->format++)
 		if (!strcasecmp(name, names[ctl->format]))
 			return true;
-	fprintf(stderr, "perfmonctl: unknown format '%s'; use text, json, csv or prometheus\n", name);
+	fprintf(stderr, "perfmonctl: unknown format '%s'; use text, json, csv or prometheus\n",
+		name);
 	return false;
 }
 
 int main(int argc, char **argv)
 {
 	static const struct option options[] = {
-		{ "format", required_argument, NULL, 'f' }, { "socket", required_argument, NULL, 's' }, { "timeout", required_argument, NULL, 't' },
-		{ "version", no_argument, NULL, 'V' }, { "help", no_argument, NULL, 'h' }, { 0 },
+		{ "format", required_argument, NULL, 'f' },
+		{ "socket", required_argument, NULL, 's' },
+		{ "timeout", required_argument, NULL, 't' },
+		{ "version", no_argument, NULL, 'V' },
+		{ "help", no_argument, NULL, 'h' },
+		{ 0 },
 	};
 	struct ctl ctl = { .timeout = DEFAULT_TIMEOUT };
 
@@ -50,12 +58,14 @@ int main(int argc, char **argv)
 			ctl.socket = optarg;
 		if (option == 't')
 			ctl.timeout = ctl_number("timeout", optarg);
-		if (option == '?' || isnan(ctl.timeout) || (option == 'f' && !choose_format(&ctl, optarg)))
+		if (option == '?' || isnan(ctl.timeout) ||
+		    (option == 'f' && !choose_format(&ctl, optarg)))
 			return EXIT_USAGE;
 	}
 	if (optind == argc - 1 && !strcmp(argv[optind], "help"))
 		return print_help();
-	int status = optind == argc ? ctl_shell(&ctl) : ctl_dispatch(&ctl, argc - optind, argv + optind);
+	int status =
+		optind == argc ? ctl_shell(&ctl) : ctl_dispatch(&ctl, argc - optind, argv + optind);
 
 	ctl_disconnect(&ctl);
 	return status;

@@ -32,7 +32,9 @@ double ctl_number(const char *option, const char *text)
 /* CSV has no place for them. */
 static void print_notes(const struct perfmon_table *table)
 {
-	struct perfmon_table notes = { .layout = PERFMON_LAYOUT_DETAIL, .notes = table->notes, .note_count = table->note_count };
+	struct perfmon_table notes = { .layout = PERFMON_LAYOUT_DETAIL,
+				       .notes = table->notes,
+				       .note_count = table->note_count };
 	struct perfmon_buffer text = { 0 };
 
 	perfmon_table_format(&text, &notes);

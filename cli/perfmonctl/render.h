@@ -5,7 +5,9 @@
 
 #include <jansson.h>
 
-enum { RUN_SCHEMA = 1 };
+enum {
+	RUN_SCHEMA = 1
+};
 
 /* NULL if memory ran out. */
 json_t *table_to_json(const struct perfmon_table *table);
@@ -39,8 +41,10 @@ struct exposition {
 
 /* Labels are written as `name="value",` and so can be joined. */
 void add_label(struct perfmon_buffer *labels, const char *name, const char *value);
-void exposition_sample(struct exposition *exposition, enum family family, const char *labels, struct perfmon_cell value);
+void exposition_sample(struct exposition *exposition, enum family family, const char *labels,
+		       struct perfmon_cell value);
 
 /* Takes statistics, status and health. */
-int exposition_add(struct exposition *exposition, const struct perfmon_table *table, const char *labels, struct perfmon_error *err);
+int exposition_add(struct exposition *exposition, const struct perfmon_table *table,
+		   const char *labels, struct perfmon_error *err);
 void exposition_finish(struct exposition *exposition, struct perfmon_buffer *out);

@@ -46,13 +46,16 @@ void render_csv(struct perfmon_buffer *out, const struct perfmon_table *table)
 			if (column->role == PERFMON_ROLE_DISPLAY)
 				continue;
 			perfmon_buffer_add(out, ",", i > 0);
-			if (!row && json_section(column->role) && column->role != PERFMON_ROLE_METRIC)
+			if (!row && json_section(column->role) &&
+			    column->role != PERFMON_ROLE_METRIC)
 				perfmon_buffer_printf(out, "%s.", json_section(column->role));
-			add_cell(out, row ? perfmon_table_row(table, row - 1)[i] : perfmon_literal(column->key));
+			add_cell(out, row ? perfmon_table_row(table, row - 1)[i]
+					  : perfmon_literal(column->key));
 		}
 		if (simulated && perfmon_table_find(table, PERFMON_ROLE_FIELD, "simulated") < 0) {
 			perfmon_buffer_add_text(out, ",");
-			add_cell(out, row ? perfmon_table_get(table, "simulated_caches") : perfmon_literal("simulated_caches"));
+			add_cell(out, row ? perfmon_table_get(table, "simulated_caches")
+					  : perfmon_literal("simulated_caches"));
 		}
 		perfmon_buffer_add_text(out, "\n");
 	}

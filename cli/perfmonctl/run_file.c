@@ -10,7 +10,9 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { MOST_COLUMNS = PERFMON_MAX_RUN_BUNDLES * PERFMON_MAX_BUNDLE_METRICS };
+enum {
+	MOST_COLUMNS = PERFMON_MAX_RUN_BUNDLES * PERFMON_MAX_BUNDLE_METRICS
+};
 
 const char *json_text(const json_t *object, const char *key)
 {
@@ -31,7 +33,8 @@ double rows_metric(const json_t *rows, const char *key)
 	size_t i;
 
 	json_array_foreach(rows, i, row) {
-		double value = json_real_at(json_object_get(row, "metrics"), key), weight = fmax(1, json_real_at(row, "packets"));
+		double value = json_real_at(json_object_get(row, "metrics"), key),
+		       weight = fmax(1, json_real_at(row, "packets"));
 
 		sum += isnan(value) ? 0 : weight * value;
 		weights += isnan(value) ? 0 : weight;
@@ -53,12 +56,16 @@ double rows_total(const json_t *rows, const char *field)
 /* A row of a thread or a unit has no node, and goes by the thread's name. */
 static struct run_node identify(const json_t *row)
 {
-	return (struct run_node){ .name = *json_text(row, "node") ? json_text(row, "node") : json_text(row, "thread"), .kind = *json_text(row, "kind") ? json_text(row, "kind") : "node" };
+	return (struct run_node){
+		.name = *json_text(row, "node") ? json_text(row, "node") : json_text(row, "thread"),
+		.kind = *json_text(row, "kind") ? json_text(row, "kind") : "node"
+	};
 }
 
 const struct run_node *run_find_node(const struct saved_run *run, const struct run_node *like)
 {
-	const json_t *index = json_object_get(json_object_get(run->by_name, like->kind), like->name);
+	const json_t *index =
+		json_object_get(json_object_get(run->by_name, like->kind), like->name);
 
 	return index ? &run->nodes[json_integer_value(index)] : NULL;
 }
@@ -79,19 +86,27 @@ static int add_row(struct saved_run *run, json_t *row, size_t position, struct p
 	json_t *value;
 
 	if (!*like.name || !(json_real_at(row, "packets") >= 0) || !json_is_object(metrics))
-		return perfmon_fail(err, -EINVAL, "%s: row %zu lacks its node, packets or metrics; save the run again with `perfmonctl record`", run->path, position + 1);
+		return perfmon_fail(err, -EINVAL,
+				    "%s: row %zu lacks its node, packets or metrics; save the run "
+				    "again with `perfmonctl record`",
+				    run->path, position + 1);
 	json_object_foreach((json_t *)metrics, key, value)
 		if (!json_is_number(value) && !json_is_null(value))
-			return perfmon_fail(err, -EINVAL, "%s: in row %zu, %.60s is not a number; remove the quotes around it", run->path, position + 1, key);
+			return perfmon_fail(err, -EINVAL,
+					    "%s: in row %zu, %.60s is not a number; remove the "
+					    "quotes around it",
+					    run->path, position + 1, key);
 	if (!run_find_node(run, &like)) {
 		if (run->node_count == PERFMON_MAX_NODES)
-			return perfmon_fail(err, -E2BIG, "%s has more than the limit of %d nodes", run->path, PERFMON_MAX_NODES);
+			return perfmon_fail(err, -E2BIG, "%s has more than the limit of %d nodes",
+					    run->path, PERFMON_MAX_NODES);
 		struct run_node *node = PERFMON_APPEND(run->nodes, run->node_count);
 
 		if (!node)
 			return perfmon_fail_memory(err);
 		*node = (struct run_node){ like.name, like.kind, json_array(), json_object() };
-		json_object_set_new(member(run->by_name, like.kind, json_object), like.name, json_integer((json_int_t)run->node_count - 1));
+		json_object_set_new(member(run->by_name, like.kind, json_object), like.name,
+				    json_integer((json_int_t)run->node_count - 1));
 	}
 	const struct run_node *node = run_find_node(run, &like);
 
@@ -120,8 +135,13 @@ static json_t *guess_columns(const json_t *run)
 	json_t *columns = json_array(), *value;
 	const char *key;
 
-	json_object_foreach(json_object_get(json_array_get(json_object_get(run, "rows"), 0), "metrics"), key, value)
-		json_array_append_new(columns, json_pack("{s:s, s:s, s:b}", "key", key, "bundle", json_text(run, "bundle"), "cost", strstr(key, "_per_packet") && !strstr(key, "hits")));
+	json_object_foreach(
+		json_object_get(json_array_get(json_object_get(run, "rows"), 0), "metrics"), key,
+		value)
+		json_array_append_new(
+			columns,
+			json_pack("{s:s, s:s, s:b}", "key", key, "bundle", json_text(run, "bundle"),
+				  "cost", strstr(key, "_per_packet") && !strstr(key, "hits")));
 	return columns;
 }
 
@@ -138,7 +158,8 @@ json_t *run_find_column(const struct saved_run *run, const json_t *like)
 	size_t i;
 
 	json_array_foreach(run->columns, i, column)
-		if (!strcmp(own_key(column), own_key(like)) && !strcmp(json_text(column, "bundle"), json_text(like, "bundle")))
+		if (!strcmp(own_key(column), own_key(like)) &&
+		    !strcmp(json_text(column, "bundle"), json_text(like, "bundle")))
 			return column;
 	return NULL;
 }
@@ -148,9 +169,17 @@ static int check_heading(const struct saved_run *run, struct perfmon_error *err)
 	double schema = json_real_at(run->json, "schema");
 
 	if (schema > RUN_SCHEMA)
-		return perfmon_fail(err, -ENOTSUP, "%s has schema %g, from a newer perfmon; this release reads schema %d, so upgrade it", run->path, schema, RUN_SCHEMA);
-	if (schema != RUN_SCHEMA || !json_is_array(json_object_get(run->json, "rows")) || !*json_text(run->json, "bundle") || !json_is_boolean(json_object_get(run->json, "simulated")))
-		return perfmon_fail(err, -EINVAL, "%s is not a saved run: it needs schema, bundle, simulated and rows; make one with `perfmonctl record`", run->path);
+		return perfmon_fail(err, -ENOTSUP,
+				    "%s has schema %g, from a newer perfmon; this release reads "
+				    "schema %d, so upgrade it",
+				    run->path, schema, RUN_SCHEMA);
+	if (schema != RUN_SCHEMA || !json_is_array(json_object_get(run->json, "rows")) ||
+	    !*json_text(run->json, "bundle") ||
+	    !json_is_boolean(json_object_get(run->json, "simulated")))
+		return perfmon_fail(err, -EINVAL,
+				    "%s is not a saved run: it needs schema, bundle, simulated and "
+				    "rows; make one with `perfmonctl record`",
+				    run->path);
 	return 0;
 }
 
@@ -168,7 +197,8 @@ static void to_utf8(const char *text, size_t length, struct perfmon_buffer *out)
 		iconv_close(converter);
 }
 
-static int parse_json(struct saved_run *run, const char *text, size_t length, struct perfmon_error *err)
+static int parse_json(struct saved_run *run, const char *text, size_t length,
+		      struct perfmon_error *err)
 {
 	struct perfmon_buffer converted = { 0 };
 	json_error_t problem;
@@ -180,16 +210,21 @@ static int parse_json(struct saved_run *run, const char *text, size_t length, st
 	}
 	size_t mark = length > 2 && !memcmp(text, "\xef\xbb\xbf", 3) ? 3 : 0;
 
-	run->json = json_loadb(text + mark, length - mark, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &problem);
+	run->json = json_loadb(text + mark, length - mark,
+			       JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &problem);
 	perfmon_buffer_free(&converted);
 	if (run->json)
 		return 0;
 	if (json_error_code(&problem) == json_error_premature_end_of_input)
-		return perfmon_fail(err, -EINVAL, "%s is empty or truncated at line %d; save the run again", run->path, problem.line);
-	return perfmon_fail(err, -EINVAL, "%s:%d: not a saved run, since it is not JSON: %s", run->path, problem.line, problem.text);
+		return perfmon_fail(err, -EINVAL,
+				    "%s is empty or truncated at line %d; save the run again",
+				    run->path, problem.line);
+	return perfmon_fail(err, -EINVAL, "%s:%d: not a saved run, since it is not JSON: %s",
+			    run->path, problem.line, problem.text);
 }
 
-int run_file_parse(struct saved_run *run, const char *path, const char *text, size_t length, struct perfmon_error *err)
+int run_file_parse(struct saved_run *run, const char *path, const char *text, size_t length,
+		   struct perfmon_error *err)
 {
 	json_t *row;
 	size_t i;
@@ -202,9 +237,12 @@ int run_file_parse(struct saved_run *run, const char *path, const char *text, si
 	if (rc)
 		return rc;
 	add_history(run);
-	run->columns = json_is_array(json_object_get(run->json, "columns")) ? json_incref(json_object_get(run->json, "columns")) : guess_columns(run->json);
+	run->columns = json_is_array(json_object_get(run->json, "columns"))
+			       ? json_incref(json_object_get(run->json, "columns"))
+			       : guess_columns(run->json);
 	if (json_array_size(run->columns) > MOST_COLUMNS)
-		return perfmon_fail(err, -E2BIG, "%s has more than the limit of %d metrics", path, MOST_COLUMNS);
+		return perfmon_fail(err, -E2BIG, "%s has more than the limit of %d metrics", path,
+				    MOST_COLUMNS);
 	return 0;
 }
 
@@ -213,7 +251,8 @@ int run_file_read(struct saved_run *run, const char *path, struct perfmon_error 
 	struct perfmon_buffer text = { 0 };
 
 	*run = (struct saved_run){ 0 };
-	int rc = perfmon_read_file(path, PERFMON_MAX_RUN_FILE_BYTES, &text, err) ?: run_file_parse(run, path, perfmon_buffer_text(&text), text.length, err);
+	int rc = perfmon_read_file(path, PERFMON_MAX_RUN_FILE_BYTES, &text, err)
+			 ?: run_file_parse(run, path, perfmon_buffer_text(&text), text.length, err);
 
 	perfmon_buffer_free(&text);
 	return rc;

@@ -16,15 +16,16 @@ struct run_node {
 struct saved_run {
 	const char *path;
 	json_t *json;
-	json_t *columns;  /* of the metrics, in order */
-	json_t *by_name;  /* each node's index */
+	json_t *columns; /* of the metrics, in order */
+	json_t *by_name; /* each node's index */
 	struct run_node *nodes;
 	size_t node_count;
 };
 
 /* Free the run whatever the result. */
 int run_file_read(struct saved_run *run, const char *path, struct perfmon_error *err);
-int run_file_parse(struct saved_run *run, const char *path, const char *text, size_t length, struct perfmon_error *err);
+int run_file_parse(struct saved_run *run, const char *path, const char *text, size_t length,
+		   struct perfmon_error *err);
 void run_file_free(struct saved_run *run);
 
 const struct run_node *run_find_node(const struct saved_run *run, const struct run_node *like);

@@ -8,4 +8,5 @@
 int check_destination(const char *path, bool replace, struct perfmon_error *err);
 
 /* "-" is standard output. */
-int save_file(const char *path, bool replace, const struct perfmon_buffer *content, struct perfmon_error *err);
+int save_file(const char *path, bool replace, const struct perfmon_buffer *content,
+	      struct perfmon_error *err);

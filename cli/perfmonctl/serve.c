@@ -14,7 +14,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { HTTP_TIMEOUT = 30, MOST_HEADER_BYTES = 8192 };
+enum {
+	HTTP_TIMEOUT = 30,
+	MOST_HEADER_BYTES = 8192
+};
 
 static const char DEFAULT_ADDRESS[] = "127.0.0.1:9482";
 /* One dataplane that hangs must not use up the scrape of the others. */
@@ -29,10 +32,12 @@ static void scrape_dataplane(struct exposition *exposition, const char *socket)
 	char program[32] = "";
 
 	if (!ctl_connect(&ctl, &err))
-		perfmon_read_line(program, sizeof(program), "/proc/%d/comm", perfmon_client_pid(ctl.client));
+		perfmon_read_line(program, sizeof(program), "/proc/%d/comm",
+				  perfmon_client_pid(ctl.client));
 	add_label(&labels, "dataplane", program);
 	add_label(&labels, "socket", socket);
-	int rc = ctl.client ? ctl_ask(&ctl, &statistics, &err, "show perfmon statistics") : err.code;
+	int rc =
+		ctl.client ? ctl_ask(&ctl, &statistics, &err, "show perfmon statistics") : err.code;
 
 	if (rc == -ENODATA)
 		rc = ctl_ask(&ctl, &statistics, &err, "show perfmon status");
@@ -56,8 +61,10 @@ static void on_scrape(struct evhttp_request *request, void *given_sockets)
 	for (char *rest = sockets.bytes; rest && *rest;)
 		scrape_dataplane(&exposition, strsep(&rest, "\n"));
 	exposition_finish(&exposition, &page);
-	evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type", "text/plain; version=0.0.4; charset=utf-8");
-	if (page.failed || evbuffer_add(evhttp_request_get_output_buffer(request), perfmon_buffer_text(&page), page.length))
+	evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type",
+			  "text/plain; version=0.0.4; charset=utf-8");
+	if (page.failed || evbuffer_add(evhttp_request_get_output_buffer(request),
+					perfmon_buffer_text(&page), page.length))
 		evhttp_send_error(request, HTTP_INTERNAL, "Out of memory");
 	else
 		evhttp_send_reply(request, HTTP_OK, "OK", NULL);
@@ -77,17 +84,26 @@ static void on_signal(evutil_socket_t number, short what, void *base)
 	event_base_loopbreak(base);
 }
 
-static int listen_on(struct event_base *base, struct evhttp *http, const char *address, struct perfmon_error *err)
+static int listen_on(struct event_base *base, struct evhttp *http, const char *address,
+		     struct perfmon_error *err)
 {
 	struct sockaddr_storage parsed;
 	int size = sizeof(parsed);
 
-	if (evutil_parse_sockaddr_port(address, (struct sockaddr *)&parsed, &size) || !((struct sockaddr_in *)&parsed)->sin_port)
-		return perfmon_fail(err, -EINVAL, "'%s' is not an address and a port; write it as %s or [::1]:9482", address, DEFAULT_ADDRESS);
-	struct evconnlistener *listener = evconnlistener_new_bind(base, NULL, NULL, LEV_OPT_REUSEABLE | LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, -1, (struct sockaddr *)&parsed, size);
+	if (evutil_parse_sockaddr_port(address, (struct sockaddr *)&parsed, &size) ||
+	    !((struct sockaddr_in *)&parsed)->sin_port)
+		return perfmon_fail(
+			err, -EINVAL,
+			"'%s' is not an address and a port; write it as %s or [::1]:9482", address,
+			DEFAULT_ADDRESS);
+	struct evconnlistener *listener = evconnlistener_new_bind(
+		base, NULL, NULL, LEV_OPT_REUSEABLE | LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC,
+		-1, (struct sockaddr *)&parsed, size);
 
 	if (!listener || !evhttp_bind_listener(http, listener))
-		return perfmon_fail(err, -errno, "cannot listen on %s: %m; choose another with --listen", address);
+		return perfmon_fail(err, -errno,
+				    "cannot listen on %s: %m; choose another with --listen",
+				    address);
 	return 0;
 }
 
@@ -99,7 +115,8 @@ static int serve(const char *address, struct perfmon_buffer *sockets, struct per
 	if (!http)
 		return perfmon_fail_memory(err);
 	struct event *terminate = evsignal_new(base, SIGTERM, on_signal, base);
-	int rc = !terminate || event_add(terminate, NULL) ? perfmon_fail_memory(err) : listen_on(base, http, address, err);
+	int rc = !terminate || event_add(terminate, NULL) ? perfmon_fail_memory(err)
+							  : listen_on(base, http, address, err);
 
 	signal(SIGPIPE, SIG_IGN);
 	evhttp_set_allowed_methods(http, EVHTTP_REQ_GET);
@@ -121,12 +138,15 @@ static int serve(const char *address, struct perfmon_buffer *sockets, struct per
 
 int serve_metrics(struct ctl *ctl, int argc, char **argv)
 {
-	static const struct option options[] = { { "listen", required_argument, NULL, 'l' }, { "help", no_argument, NULL, 'h' }, { 0 } };
+	static const struct option options[] = { { "listen", required_argument, NULL, 'l' },
+						 { "help", no_argument, NULL, 'h' },
+						 { 0 } };
 	const char *address = DEFAULT_ADDRESS;
 	struct perfmon_buffer sockets = { 0 };
 	struct perfmon_error err;
 
-	for (int option; (option = getopt_long(argc, argv, "l:h", options, NULL)) != -1; address = optarg)
+	for (int option; (option = getopt_long(argc, argv, "l:h", options, NULL)) != -1;
+	     address = optarg)
 		if (option != 'l')
 			return ctl_usage(argv[0], option);
 	if (ctl->socket)

@@ -9,7 +9,9 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { HISTORY_LINES = 1000 };
+enum {
+	HISTORY_LINES = 1000
+};
 
 static struct ctl *shell;
 static struct perfmon_table candidates;
@@ -22,7 +24,8 @@ static char *next_candidate(const char *typed, int state)
 		row = subcommand = 0;
 	if (row < candidates.row_count)
 		return strdup(perfmon_cell_text(*perfmon_table_row(&candidates, row++)));
-	for (const char *name; (size_t)rl_point == strlen(typed) && (name = ctl_subcommand_name(subcommand++));)
+	for (const char *name;
+	     (size_t)rl_point == strlen(typed) && (name = ctl_subcommand_name(subcommand++));)
 		if (!strncmp(name, typed, strlen(typed)))
 			return strdup(name);
 	return NULL;
@@ -34,7 +37,8 @@ static char **complete(const char *typed, int start, int end)
 
 	/* After one of our own subcommands, libedit completes file names. */
 	for (size_t i = 0; start && ctl_subcommand_name(i); i++)
-		if (!strncmp(rl_line_buffer, ctl_subcommand_name(i), strlen(ctl_subcommand_name(i))))
+		if (!strncmp(rl_line_buffer, ctl_subcommand_name(i),
+			     strlen(ctl_subcommand_name(i))))
 			return NULL;
 	rl_attempted_completion_over = 1;
 	ctl_ask(shell, &candidates, &ignored, "complete %.*s", end, rl_line_buffer);
@@ -70,7 +74,8 @@ static int run_script(void)
 	char *line = NULL;
 
 	for (size_t size = 0; getline(&line, &size, stdin) > 0;) {
-		const char *command = perfmon_trim(line + (strncmp(line, "\xef\xbb\xbf", 3) ? 0 : 3));
+		const char *command =
+			perfmon_trim(line + (strncmp(line, "\xef\xbb\xbf", 3) ? 0 : 3));
 
 		if (perfmon_list_has("q quit exit", command))
 			break;
@@ -90,7 +95,8 @@ int ctl_shell(struct ctl *ctl)
 		return ctl_complain(&err);
 	if (!isatty(STDIN_FILENO))
 		return run_script();
-	snprintf(history_path, sizeof(history_path), "%s/.perfmonctl_history", getenv("HOME") ?: ".");
+	snprintf(history_path, sizeof(history_path), "%s/.perfmonctl_history",
+		 getenv("HOME") ?: ".");
 	rl_readline_name = "perfmonctl";
 	rl_attempted_completion_function = complete;
 	using_history();

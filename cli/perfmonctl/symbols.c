@@ -22,7 +22,9 @@ static bool is_plain_file(const char *path)
 
 static Dwfl_Module *open_module(struct symbols *symbols, const char *path)
 {
-	static const Dwfl_Callbacks callbacks = { .find_elf = dwfl_build_id_find_elf, .find_debuginfo = dwfl_standard_find_debuginfo, .section_address = dwfl_offline_section_address };
+	static const Dwfl_Callbacks callbacks = { .find_elf = dwfl_build_id_find_elf,
+						  .find_debuginfo = dwfl_standard_find_debuginfo,
+						  .section_address = dwfl_offline_section_address };
 	char in_its_root[PATH_MAX];
 
 	for (size_t i = 0; i < symbols->file_count; i++)
@@ -55,7 +57,8 @@ struct perfmon_location symbols_resolve(void *context, const char *path, uint64_
 
 	if (!module)
 		return location;
-	const char *name = dwfl_module_addrinfo(module, address, &offset, &symbol, NULL, NULL, NULL);
+	const char *name =
+		dwfl_module_addrinfo(module, address, &offset, &symbol, NULL, NULL, NULL);
 	Dwfl_Line *line = dwfl_module_getsrc(module, address);
 	const char *file = line ? dwfl_lineinfo(line, NULL, &number, NULL, NULL, NULL) : NULL;
 

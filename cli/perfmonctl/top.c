@@ -11,7 +11,10 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { ESCAPE = 27, DELETE = 127 };
+enum {
+	ESCAPE = 27,
+	DELETE = 127
+};
 
 static const double PATIENCE = 3;
 
@@ -29,13 +32,15 @@ static uint64_t number_in(const struct perfmon_table *table, const char *propert
 
 static bool is_ours(const struct top *top, const struct perfmon_table *status)
 {
-	return top->own_run && number_in(status, "run") == top->own_run && perfmon_client_pid(top->ctl->client) == top->own_pid;
+	return top->own_run && number_in(status, "run") == top->own_run &&
+	       perfmon_client_pid(top->ctl->client) == top->own_pid;
 }
 
 static int start_run(struct top *top)
 {
 	struct perfmon_table started;
-	int rc = ctl_ask(top->ctl, &started, &top->problem, "perfmon start bundle %s interval %g", top->bundle, top->delay);
+	int rc = ctl_ask(top->ctl, &started, &top->problem, "perfmon start bundle %s interval %g",
+			 top->bundle, top->delay);
 
 	top->own_run = number_in(&started, "run");
 	top->own_pid = rc ? 0 : perfmon_client_pid(top->ctl->client);
@@ -47,7 +52,8 @@ static int start_run(struct top *top)
 static bool stop_own_run(struct top *top)
 {
 	struct perfmon_table status;
-	bool clear = !ctl_ask(top->ctl, &status, &top->problem, "show perfmon status") && (!number_in(&status, "running") || is_ours(top, &status));
+	bool clear = !ctl_ask(top->ctl, &status, &top->problem, "show perfmon status") &&
+		     (!number_in(&status, "running") || is_ours(top, &status));
 
 	if (clear && number_in(&status, "running"))
 		ctl_ask(top->ctl, NULL, &top->problem, "perfmon stop");
@@ -61,7 +67,8 @@ static void refresh_table(struct top *top)
 	int rc = ctl_ask(top->ctl, &status, &top->problem, "show perfmon status");
 
 	if (!*top->bundle && !rc)
-		perfmon_copy_text(top->bundle, sizeof(top->bundle), number_in(&status, "simulated") ? "inst-and-clock" : "clocks");
+		perfmon_copy_text(top->bundle, sizeof(top->bundle),
+				  number_in(&status, "simulated") ? "inst-and-clock" : "clocks");
 	if (!rc && !is_ours(top, &status))
 		top->own_run = 0;
 	if (!rc && !number_in(&status, "running"))
@@ -70,7 +77,8 @@ static void refresh_table(struct top *top)
 	perfmon_table_free(&status);
 	perfmon_table_free(&top->table);
 	if (!rc)
-		rc = ctl_ask(top->ctl, &top->table, &top->problem, "show perfmon %s%s", top->live ? "history last 1" : "statistics", top->sum ? " sum" : "");
+		rc = ctl_ask(top->ctl, &top->table, &top->problem, "show perfmon %s%s",
+			     top->live ? "history last 1" : "statistics", top->sum ? " sum" : "");
 	if (rc)
 		perfmon_table_free(&top->table);
 	else
@@ -83,17 +91,22 @@ static void switch_bundle(struct top *top, bool forward)
 	size_t at = 0;
 
 	if (!stop_own_run(top)) {
-		perfmon_fail(&top->problem, -EBUSY, "another client started this run; `perfmon stop` it to switch bundles");
+		perfmon_fail(
+			&top->problem, -EBUSY,
+			"another client started this run; `perfmon stop` it to switch bundles");
 		return;
 	}
 	ctl_ask(top->ctl, &list, &top->problem, "show perfmon bundle");
-	while (at < list.row_count && strcmp(perfmon_cell_text(perfmon_table_field(&list, at, "name")), top->bundle) != 0)
+	while (at < list.row_count &&
+	       strcmp(perfmon_cell_text(perfmon_table_field(&list, at, "name")), top->bundle) != 0)
 		at++;
 	for (size_t step = 1; step <= list.row_count; step++) {
 		size_t row = (at + (forward ? step : list.row_count - step)) % list.row_count;
 
 		if (perfmon_cell_integer(perfmon_table_field(&list, row, "available"))) {
-			perfmon_copy_text(top->bundle, sizeof(top->bundle), perfmon_cell_text(perfmon_table_field(&list, row, "name")));
+			perfmon_copy_text(
+				top->bundle, sizeof(top->bundle),
+				perfmon_cell_text(perfmon_table_field(&list, row, "name")));
 			break;
 		}
 	}
@@ -155,7 +168,8 @@ static void watch(struct top *top)
 	for (double next = 0; !quitting;) {
 		if (perfmon_seconds() >= next) {
 			refresh_table(top);
-			next = perfmon_seconds() + (top->live ? top->delay : fmin(top->delay, 0.25));
+			next = perfmon_seconds() +
+			       (top->live ? top->delay : fmin(top->delay, 0.25));
 		}
 		top_draw(top);
 		timeout((int)fmax(1, 1000 * (next - perfmon_seconds())));
@@ -169,7 +183,10 @@ static void watch(struct top *top)
 
 int show_top(struct ctl *ctl, int argc, char **argv)
 {
-	static const struct option options[] = { { "bundle", required_argument, NULL, 'b' }, { "delay", required_argument, NULL, 'd' }, { "help", no_argument, NULL, 'h' }, { 0 } };
+	static const struct option options[] = { { "bundle", required_argument, NULL, 'b' },
+						 { "delay", required_argument, NULL, 'd' },
+						 { "help", no_argument, NULL, 'h' },
+						 { 0 } };
 	struct top top = { .ctl = ctl, .delay = 1, .sort = -1 };
 
 	for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
@@ -179,7 +196,9 @@ int show_top(struct ctl *ctl, int argc, char **argv)
 			return ctl_usage(argv[0], option);
 	}
 	if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
-		return ctl_complain(&(struct perfmon_error){ .text = "top needs a terminal; in a script use `show perfmon statistics`" });
+		return ctl_complain(
+			&(struct perfmon_error){ .text = "top needs a terminal; in a script use "
+							 "`show perfmon statistics`" });
 	quitting = 0;
 	ctl->timeout = fmin(ctl->timeout, PATIENCE);
 	ctl_disconnect(ctl);

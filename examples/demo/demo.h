@@ -9,6 +9,7 @@
 #include <rte_ip.h>
 #include <rte_mbuf.h>
 #include <stdbool.h>
+#include <stdlib.h>
 
 struct settings {
 	unsigned workers, flows, rules, burst, seconds;
@@ -36,7 +37,8 @@ uint64_t traffic_packets_made(void);
 
 static inline struct rte_ipv4_hdr *ip_header(const void *packet)
 {
-	return rte_pktmbuf_mtod_offset((const struct rte_mbuf *)packet, struct rte_ipv4_hdr *, sizeof(struct rte_ether_hdr));
+	return rte_pktmbuf_mtod_offset((const struct rte_mbuf *)packet, struct rte_ipv4_hdr *,
+				       sizeof(struct rte_ether_hdr));
 }
 
 /* A node's context holds one pointer, to its state. */

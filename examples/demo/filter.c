@@ -3,14 +3,25 @@
 
 #include <rte_acl.h>
 
-enum { PASS, DROP };
-enum { PROTOCOL, SOURCE, DESTINATION, SOURCE_PORT, DESTINATION_PORT, FIELDS };
+enum {
+	PASS,
+	DROP
+};
+enum {
+	PROTOCOL,
+	SOURCE,
+	DESTINATION,
+	SOURCE_PORT,
+	DESTINATION_PORT,
+	FIELDS
+};
 
 RTE_ACL_RULE_DEF(rule, FIELDS);
 
 static struct rte_acl_ctx *deny_list;
 
-static uint16_t filter(struct rte_graph *graph, struct rte_node *node, void **packets, uint16_t count)
+static uint16_t filter(struct rte_graph *graph, struct rte_node *node, void **packets,
+		       uint16_t count)
 {
 	for (uint16_t done = 0, chunk; done < count; done += chunk) {
 		const uint8_t *headers[RTE_GRAPH_BURST_SIZE];
@@ -21,7 +32,8 @@ static uint16_t filter(struct rte_graph *graph, struct rte_node *node, void **pa
 			headers[i] = (const uint8_t *)ip_header(packets[done + i]);
 		rte_acl_classify(deny_list, headers, denied, chunk, 1);
 		for (uint16_t i = 0; i < chunk; i++)
-			rte_node_enqueue_x1(graph, node, denied[i] ? DROP : PASS, packets[done + i]);
+			rte_node_enqueue_x1(graph, node, denied[i] ? DROP : PASS,
+					    packets[done + i]);
 	}
 	return count;
 }
@@ -31,17 +43,24 @@ static struct rule make_rule(uint32_t n)
 	struct rule rule = { .data = { .category_mask = 1, .priority = 1, .userdata = 1 } };
 	uint32_t mixed = (n + 1) * 2246822519U;
 
-	rule.field[PROTOCOL] = (struct rte_acl_field){ .value.u8 = IPPROTO_UDP, .mask_range.u8 = UINT8_MAX };
-	rule.field[SOURCE] = (struct rte_acl_field){ .value.u32 = RTE_IPV4(10, 0, 0, 0), .mask_range.u32 = 8 };
-	rule.field[DESTINATION] = (struct rte_acl_field){ .value.u32 = RTE_IPV4(198, 18, 0, 0) + (mixed & 0xff00), .mask_range.u32 = 24 };
-	rule.field[SOURCE_PORT] = (struct rte_acl_field){ .value.u16 = mixed >> 17, .mask_range.u16 = (mixed >> 17) + 500 };
-	rule.field[DESTINATION_PORT] = (struct rte_acl_field){ .value.u16 = 0, .mask_range.u16 = UINT16_MAX };
+	rule.field[PROTOCOL] =
+		(struct rte_acl_field){ .value.u8 = IPPROTO_UDP, .mask_range.u8 = UINT8_MAX };
+	rule.field[SOURCE] =
+		(struct rte_acl_field){ .value.u32 = RTE_IPV4(10, 0, 0, 0), .mask_range.u32 = 8 };
+	rule.field[DESTINATION] =
+		(struct rte_acl_field){ .value.u32 = RTE_IPV4(198, 18, 0, 0) + (mixed & 0xff00),
+					.mask_range.u32 = 24 };
+	rule.field[SOURCE_PORT] = (struct rte_acl_field){ .value.u16 = mixed >> 17,
+							  .mask_range.u16 = (mixed >> 17) + 500 };
+	rule.field[DESTINATION_PORT] =
+		(struct rte_acl_field){ .value.u16 = 0, .mask_range.u16 = UINT16_MAX };
 	return rule;
 }
 
 void filter_set_up(void)
 {
-	struct rte_acl_param shape = { "deny-list", SOCKET_ID_ANY, RTE_ACL_RULE_SZ(FIELDS), settings.rules };
+	struct rte_acl_param shape = { "deny-list", SOCKET_ID_ANY, RTE_ACL_RULE_SZ(FIELDS),
+				       settings.rules };
 	struct rte_acl_config fields = {
 		.num_categories = 1,
 		.num_fields = FIELDS,
@@ -62,9 +81,15 @@ void filter_set_up(void)
 		rc = rte_acl_add_rules(deny_list, (struct rte_acl_rule *)&rule, 1);
 	}
 	if (!deny_list || rc || rte_acl_build(deny_list, &fields))
-		rte_exit(EXIT_FAILURE, "cannot build a filter of %u rules; use fewer\n", settings.rules);
+		rte_exit(EXIT_FAILURE, "cannot build a filter of %u rules; use fewer\n",
+			 settings.rules);
 }
 
-static struct rte_node_register filter_node = { .name = "acl_filter", .process = filter, .nb_edges = 2, .next_nodes = { [PASS] = "flow_table", [DROP] = "pkt_drop" } };
+static struct rte_node_register filter_node = {
+	.name = "acl_filter",
+	.process = filter,
+	.nb_edges = 2,
+	.next_nodes = { [PASS] = "flow_table", [DROP] = "pkt_drop" }
+};
 
 RTE_NODE_REGISTER(filter_node)

@@ -16,7 +16,8 @@ static struct flow_key key_of(const void *packet)
 	uint16_t ports[2];
 
 	memcpy(ports, ip + 1, sizeof(ports));
-	return (struct flow_key){ ip->src_addr, ip->dst_addr, ports[0], ports[1], ip->next_proto_id };
+	return (struct flow_key){ ip->src_addr, ip->dst_addr, ports[0], ports[1],
+				  ip->next_proto_id };
 }
 
 static void count_packet(struct flow_table *table, const struct flow_key *key, int32_t position)
@@ -56,17 +57,24 @@ static void look_up_in_bulk(struct flow_table *table, void **packets, uint16_t c
 	}
 }
 
-static uint16_t count_flows(struct rte_graph *graph, struct rte_node *node, void **packets, uint16_t count)
+static uint16_t count_flows(struct rte_graph *graph, struct rte_node *node, void **packets,
+			    uint16_t count)
 {
-	(settings.bulk_lookup ? look_up_in_bulk : look_up_one_by_one)(*node_state(node), packets, count);
+	(settings.bulk_lookup ? look_up_in_bulk : look_up_one_by_one)(*node_state(node), packets,
+								      count);
 	rte_node_next_stream_move(graph, node, 0);
 	return count;
 }
 
 static int make_table(const struct rte_graph *graph, struct rte_node *node)
 {
-	struct rte_hash_parameters shape = { .name = graph->name, .entries = settings.flows + settings.flows / 8 + 64, .key_len = sizeof(struct flow_key), .hash_func = rte_hash_crc, .socket_id = graph->socket };
-	struct flow_table *table = rte_zmalloc(NULL, sizeof(*table) + shape.entries * sizeof(table->packets[0]), 0);
+	struct rte_hash_parameters shape = { .name = graph->name,
+					     .entries = settings.flows + settings.flows / 8 + 64,
+					     .key_len = sizeof(struct flow_key),
+					     .hash_func = rte_hash_crc,
+					     .socket_id = graph->socket };
+	struct flow_table *table =
+		rte_zmalloc(NULL, sizeof(*table) + shape.entries * sizeof(table->packets[0]), 0);
 
 	if (!table)
 		return -ENOMEM;
@@ -81,6 +89,10 @@ static int make_table(const struct rte_graph *graph, struct rte_node *node)
 	return table->index ? 0 : -ENOMEM;
 }
 
-static struct rte_node_register flow_node = { .name = "flow_table", .process = count_flows, .init = make_table, .nb_edges = 1, .next_nodes = { "ip4_lookup" } };
+static struct rte_node_register flow_node = { .name = "flow_table",
+					      .process = count_flows,
+					      .init = make_table,
+					      .nb_edges = 1,
+					      .next_nodes = { "ip4_lookup" } };
 
 RTE_NODE_REGISTER(flow_node)

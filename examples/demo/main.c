@@ -9,7 +9,12 @@
 #include <signal.h>
 #include <unistd.h>
 
-enum { MOST_WORKERS = 64, MOST_EAL_OPTIONS = 64, PKT_CLS_IP4_EDGE = 1, PORT = 0 };
+enum {
+	MOST_WORKERS = 64,
+	MOST_EAL_OPTIONS = 64,
+	PKT_CLS_IP4_EDGE = 1,
+	PORT = 0
+};
 
 static const char usage[] =
 	"Usage: perfmon-demo [OPTION...] [-- EAL-OPTION...]\n"
@@ -41,7 +46,8 @@ static unsigned number(const char *name, unsigned long most)
 	unsigned long value = strtoul(optarg, &end, 10);
 
 	if (*end || !value || value > most) {
-		fprintf(stderr, "perfmon-demo: --%s takes a number from 1 to %lu, not '%s'\n", name, most, optarg);
+		fprintf(stderr, "perfmon-demo: --%s takes a number from 1 to %lu, not '%s'\n", name,
+			most, optarg);
 		exit(2);
 	}
 	return (unsigned)value;
@@ -50,21 +56,41 @@ static unsigned number(const char *name, unsigned long most)
 static void read_options(int argc, char **argv)
 {
 	static const struct option options[] = {
-		{ "pcap", required_argument, NULL, 'p' }, { "workers", required_argument, NULL, 'w' }, { "flows", required_argument, NULL, 'f' },
-		{ "rules", required_argument, NULL, 'r' }, { "burst", required_argument, NULL, 'b' }, { "seconds", required_argument, NULL, 's' },
-		{ "bulk-lookup", no_argument, NULL, 'k' }, { "help", no_argument, NULL, 'h' }, { 0 },
+		{ "pcap", required_argument, NULL, 'p' },
+		{ "workers", required_argument, NULL, 'w' },
+		{ "flows", required_argument, NULL, 'f' },
+		{ "rules", required_argument, NULL, 'r' },
+		{ "burst", required_argument, NULL, 'b' },
+		{ "seconds", required_argument, NULL, 's' },
+		{ "bulk-lookup", no_argument, NULL, 'k' },
+		{ "help", no_argument, NULL, 'h' },
+		{ 0 },
 	};
 
 	add_eal_option(argv[0]);
 	for (int option; (option = getopt_long(argc, argv, "d:h", options, NULL)) != -1;) {
 		switch (option) {
-		case 'p': settings.pcap = optarg; break;
-		case 'w': settings.workers = number("workers", MOST_WORKERS); break;
-		case 'f': settings.flows = number("flows", 1 << 24); break;
-		case 'r': settings.rules = number("rules", 100000); break;
-		case 'b': settings.burst = number("burst", RTE_GRAPH_BURST_SIZE); break;
-		case 's': settings.seconds = number("seconds", 1000000); break;
-		case 'k': settings.bulk_lookup = true; break;
+		case 'p':
+			settings.pcap = optarg;
+			break;
+		case 'w':
+			settings.workers = number("workers", MOST_WORKERS);
+			break;
+		case 'f':
+			settings.flows = number("flows", 1 << 24);
+			break;
+		case 'r':
+			settings.rules = number("rules", 100000);
+			break;
+		case 'b':
+			settings.burst = number("burst", RTE_GRAPH_BURST_SIZE);
+			break;
+		case 's':
+			settings.seconds = number("seconds", 1000000);
+			break;
+		case 'k':
+			settings.bulk_lookup = true;
+			break;
 		case 'd':
 			add_eal_option("-d");
 			add_eal_option(optarg);
@@ -90,13 +116,15 @@ static char *lcores_option(void)
 	int length = sprintf(option, "--lcores=0@%d", cpus[0]);
 
 	for (int worker = 0; worker < (int)settings.workers; worker++)
-		length += sprintf(option + length, ",%d@%d", worker + 1, cpus[count > 1 ? 1 + worker % (count - 1) : 0]);
+		length += sprintf(option + length, ",%d@%d", worker + 1,
+				  cpus[count > 1 ? 1 + worker % (count - 1) : 0]);
 	return option;
 }
 
 static void start_eal(int argc, char **argv)
 {
-	static char *const always[] = { "--no-huge", "--no-pci", "--no-shconf", "--vdev=net_null0", "--log-level=*:warning" };
+	static char *const always[] = { "--no-huge", "--no-pci", "--no-shconf", "--vdev=net_null0",
+					"--log-level=*:warning" };
 	static char megabytes[32];
 
 	for (size_t i = 0; i < RTE_DIM(always); i++)
@@ -112,13 +140,15 @@ static void start_eal(int argc, char **argv)
 
 static void start_port(void)
 {
-	struct rte_node_ethdev_config nodes = { .port_id = PORT, .num_tx_queues = (uint16_t)settings.workers };
+	struct rte_node_ethdev_config nodes = { .port_id = PORT,
+						.num_tx_queues = (uint16_t)settings.workers };
 	int rc = rte_eth_dev_configure(PORT, 0, nodes.num_tx_queues, &(struct rte_eth_conf){ 0 });
 
 	for (uint16_t queue = 0; queue < nodes.num_tx_queues && !rc; queue++)
 		rc = rte_eth_tx_queue_setup(PORT, queue, 512, rte_socket_id(), NULL);
 	if (rc || rte_node_eth_config(&nodes, 1, nodes.num_tx_queues) || rte_eth_dev_start(PORT))
-		rte_exit(EXIT_FAILURE, "cannot start the output port; is DPDK's net_null driver installed?\n");
+		rte_exit(EXIT_FAILURE,
+			 "cannot start the output port; is DPDK's net_null driver installed?\n");
 }
 
 static void add_routes(void)
@@ -135,12 +165,15 @@ static void add_routes(void)
 
 static struct rte_graph *make_graph(unsigned lcore)
 {
-	struct rte_graph_param shape = { .socket_id = (int)rte_socket_id(), .nb_node_patterns = 1, .node_patterns = (const char *[]){ "traffic" } };
+	struct rte_graph_param shape = { .socket_id = (int)rte_socket_id(),
+					 .nb_node_patterns = 1,
+					 .node_patterns = (const char *[]){ "traffic" } };
 	char name[RTE_GRAPH_NAMESIZE];
 
 	snprintf(name, sizeof(name), "worker-%u", lcore);
 	if (rte_graph_create(name, &shape) == RTE_GRAPH_ID_INVALID)
-		rte_exit(EXIT_FAILURE, "cannot make the graph of %s; use fewer flows or workers\n", name);
+		rte_exit(EXIT_FAILURE, "cannot make the graph of %s; use fewer flows or workers\n",
+			 name);
 	return rte_graph_lookup(name);
 }
 
@@ -167,7 +200,8 @@ int main(int argc, char **argv)
 	traffic_set_up();
 	filter_set_up();
 	start_port();
-	rte_node_edge_update(rte_node_from_name("pkt_cls"), PKT_CLS_IP4_EDGE, (const char *[]){ "acl_filter" }, 1);
+	rte_node_edge_update(rte_node_from_name("pkt_cls"), PKT_CLS_IP4_EDGE,
+			     (const char *[]){ "acl_filter" }, 1);
 	for (unsigned lcore = 1; lcore <= settings.workers; lcore++)
 		graphs[lcore] = make_graph(lcore);
 	add_routes();
@@ -184,6 +218,7 @@ int main(int argc, char **argv)
 	}
 	stopping = true;
 	rte_eal_mp_wait_lcore();
-	printf("perfmon-demo: %.3f million packets a second\n", (double)traffic_packets_made() / RTE_MAX(seconds, 1e-3) / 1e6);
+	printf("perfmon-demo: %.3f million packets a second\n",
+	       (double)traffic_packets_made() / RTE_MAX(seconds, 1e-3) / 1e6);
 	return rte_eal_cleanup();
 }

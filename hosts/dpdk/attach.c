@@ -25,7 +25,10 @@ static unsigned name_thread(int token, char name[PERFMON_NAME_SIZE], bool *is_ma
 	return (unsigned)token;
 }
 
-static struct perfmon_host host = { .wrap = perfmon_dpdk_wrap, .rehearse = perfmon_dpdk_rehearse, .thread_token = thread_token, .name_thread = name_thread };
+static struct perfmon_host host = { .wrap = perfmon_dpdk_wrap,
+				    .rehearse = perfmon_dpdk_rehearse,
+				    .thread_token = thread_token,
+				    .name_thread = name_thread };
 
 static int complain(const struct perfmon_error *err)
 {
@@ -52,7 +55,8 @@ static int enrol(void *unused)
 static void enrol_lcores(void)
 {
 	enrol(NULL);
-	for (unsigned lcore = rte_get_next_lcore(-1U, true, false); lcore < RTE_MAX_LCORE; lcore = rte_get_next_lcore(lcore, true, false))
+	for (unsigned lcore = rte_get_next_lcore(-1U, true, false); lcore < RTE_MAX_LCORE;
+	     lcore = rte_get_next_lcore(lcore, true, false))
 		if (!rte_eal_remote_launch(enrol, NULL, lcore))
 			rte_eal_wait_lcore(lcore);
 }
@@ -92,7 +96,10 @@ static bool refuse_other_release(void)
 	snprintf(ours, sizeof(ours), " %d.%02d.", RTE_VER_YEAR, RTE_VER_MONTH);
 	if (strstr(rte_version(), ours))
 		return false;
-	perfmon_fail(refusal, -ENOTSUP, "this plugin was built for DPDK%.6s, but the program runs %s; build perfmon against that release", ours, rte_version());
+	perfmon_fail(refusal, -ENOTSUP,
+		     "this plugin was built for DPDK%.6s, but the program runs %s; build perfmon "
+		     "against that release",
+		     ours, rte_version());
 	start_result = complain(refusal);
 	started = true;
 	/* The sockets need nothing of DPDK, and give the reason to whoever asks. */

@@ -7,6 +7,7 @@
 
 #include <glob.h>
 #include <limits.h>
+#include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -14,7 +15,9 @@
  * Ids, names and addresses of graphs are all reused, so we stamp each graph with a serial. Its name
  * is also a memzone's, which is too short to reach the last bytes of the field.
  */
-enum { STAMP_AT = RTE_GRAPH_NAMESIZE - sizeof(uint64_t) };
+enum {
+	STAMP_AT = RTE_GRAPH_NAMESIZE - sizeof(uint64_t)
+};
 _Static_assert(RTE_MEMZONE_NAMESIZE <= STAMP_AT, "the stamp lies after any name");
 
 struct known_graph {
@@ -31,7 +34,11 @@ struct known_graph {
 struct search {
 	unsigned wrapping;
 	int graphs, rc;
-	enum { UNCHECKED, ALONE, SHARED } company;
+	enum {
+		UNCHECKED,
+		ALONE,
+		SHARED
+	} company;
 	struct perfmon_error *err;
 };
 
@@ -48,16 +55,21 @@ static bool is_finished_graph(const struct rte_memzone *zone)
 {
 	const struct rte_graph *graph = zone->addr;
 
-	if (zone->len < sizeof(*graph) || PERFMON_ACQUIRE(graph->fence) != RTE_GRAPH_FENCE || strncmp(graph->name, zone->name, sizeof(zone->name)) != 0)
+	if (zone->len < sizeof(*graph) || PERFMON_ACQUIRE(graph->fence) != RTE_GRAPH_FENCE ||
+	    strncmp(graph->name, zone->name, sizeof(zone->name)) != 0)
 		return false;
-	size_t sources = (size_t) - (int32_t)graph->head, reel = (size_t)((const char *)graph->cir_start - (const char *)graph), at = graph->nodes_start;
+	size_t sources = (size_t) - (int32_t)graph->head,
+	       reel = (size_t)((const char *)graph->cir_start - (const char *)graph),
+	       at = graph->nodes_start;
 
-	if (reel > zone->len || !sources || sources > reel / sizeof(rte_graph_off_t) || !PERFMON_ACQUIRE(graph->cir_start[(int32_t)graph->head]))
+	if (reel > zone->len || !sources || sources > reel / sizeof(rte_graph_off_t) ||
+	    !PERFMON_ACQUIRE(graph->cir_start[(int32_t)graph->head]))
 		return false;
 	for (size_t i = 0; i < graph->nb_nodes; i++) {
 		const struct rte_node *node = RTE_PTR_ADD(graph, at);
 
-		if (at + sizeof(*node) > zone->len || node->fence != RTE_GRAPH_FENCE || node->next <= at)
+		if (at + sizeof(*node) > zone->len || node->fence != RTE_GRAPH_FENCE ||
+		    node->next <= at)
 			return false;
 		at = node->next;
 	}
@@ -95,7 +107,8 @@ static bool starts_walk(const struct rte_graph *graph, const struct rte_node *no
 	return graph->cir_start[(int32_t)graph->head] == node->off;
 }
 
-/* Graphs are shared memory. A secondary process that walked a hooked one would jump into nothing. */
+/* Graphs are shared memory. A secondary process that walked a hooked one would jump into nothing.
+ */
 static bool has_secondary_process(void)
 {
 	char pattern[PATH_MAX];
@@ -123,12 +136,15 @@ static int check_company(struct search *search)
 	if (search->company == UNCHECKED)
 		search->company = has_secondary_process() ? SHARED : ALONE;
 	if (search->company == SHARED)
-		return perfmon_fail(search->err, -EBUSY, "a DPDK secondary process is attached and could be walking these graphs; let it exit, then start");
+		return perfmon_fail(search->err, -EBUSY,
+				    "a DPDK secondary process is attached and could be walking "
+				    "these graphs; let it exit, then start");
 	return 0;
 }
 
 /* Whoever replaced our function may have kept it and may call it, so it must go on working. */
-static void notice_replacement(struct known_graph *graph, struct known_node *state, rte_node_process_t now)
+static void notice_replacement(struct known_graph *graph, struct known_node *state,
+			       rte_node_process_t now)
 {
 	state->hooked = false;
 	if (now == state->hook->original)
@@ -146,11 +162,13 @@ static void unhook(struct known_graph *graph, struct known_node *state, struct r
 	rte_node_process_t ours = perfmon_hook_function(state->hook);
 
 	state->hooked = false;
-	if (!__atomic_compare_exchange_n(&node->process, &ours, state->hook->original, false, __ATOMIC_RELEASE, __ATOMIC_RELAXED))
+	if (!__atomic_compare_exchange_n(&node->process, &ours, state->hook->original, false,
+					 __ATOMIC_RELEASE, __ATOMIC_RELAXED))
 		notice_replacement(graph, state, ours);
 }
 
-static int give_hook(struct search *search, struct known_node *state, const struct rte_graph *graph, const struct rte_node *node)
+static int give_hook(struct search *search, struct known_node *state, const struct rte_graph *graph,
+		     const struct rte_node *node)
 {
 	bool source = perfmon_dpdk_is_source(graph, node);
 	int index = perfmon_engine_add_node(node->name, source, search->err);
@@ -158,10 +176,14 @@ static int give_hook(struct search *search, struct known_node *state, const stru
 	if (index < 0)
 		return index;
 	state->hook = perfmon_hook_take((uint32_t)index, source);
-	return state->hook ? 0 : perfmon_fail(search->err, -E2BIG, "the graphs have more than %d nodes together, the limit", PERFMON_MAX_NODE_INSTANCES);
+	return state->hook ? 0
+			   : perfmon_fail(search->err, -E2BIG,
+					  "the graphs have more than %d nodes together, the limit",
+					  PERFMON_MAX_NODE_INSTANCES);
 }
 
-static int prepare(struct search *search, struct known_graph *record, struct known_node *state, const struct rte_graph *graph, struct rte_node *node)
+static int prepare(struct search *search, struct known_graph *record, struct known_node *state,
+		   const struct rte_graph *graph, struct rte_node *node)
 {
 	rte_node_process_t now = PERFMON_LOAD(node->process);
 
@@ -181,7 +203,9 @@ static void hook(struct known_node *state, struct rte_node *node)
 	rte_node_process_t now = PERFMON_LOAD(node->process);
 
 	PERFMON_STORE(state->hook->original, now);
-	state->hooked = __atomic_compare_exchange_n(&node->process, &now, perfmon_hook_function(state->hook), false, __ATOMIC_RELEASE, __ATOMIC_RELAXED);
+	state->hooked = __atomic_compare_exchange_n(&node->process, &now,
+						    perfmon_hook_function(state->hook), false,
+						    __ATOMIC_RELEASE, __ATOMIC_RELAXED);
 }
 
 static void link_edges(const struct known_graph *record, const struct rte_graph *graph)
@@ -193,7 +217,8 @@ static void link_edges(const struct known_graph *record, const struct rte_graph 
 	rte_graph_foreach_node(i, at, graph, node) {
 		for (size_t edge = 0; edge < node->nb_edges && record->nodes[i].hook; edge++) {
 			const struct rte_node *next = node->nodes[edge];
-			int target = next ? perfmon_node_intern(next->name, PERFMON_ROW_NODE, NULL) : -1;
+			int target =
+				next ? perfmon_node_intern(next->name, PERFMON_ROW_NODE, NULL) : -1;
 
 			if (target >= 0)
 				perfmon_node_link(record->nodes[i].hook->site.node, (size_t)target);
@@ -210,7 +235,9 @@ static struct known_graph *recognise(struct rte_graph *graph, bool or_add)
 	for (size_t i = 0; i < known_count; i++)
 		if (known[i]->serial == serial && known[i]->node_count == graph->nb_nodes)
 			return known[i];
-	struct known_graph *record = or_add ? calloc(1, sizeof(*record) + graph->nb_nodes * sizeof(record->nodes[0])) : NULL;
+	struct known_graph *record =
+		or_add ? calloc(1, sizeof(*record) + graph->nb_nodes * sizeof(record->nodes[0]))
+		       : NULL;
 	struct known_graph **place = record ? PERFMON_APPEND(known, known_count) : NULL;
 
 	if (!place) {
@@ -239,7 +266,8 @@ static void wrap_graph(struct rte_graph *graph, void *context)
 	record->seen = true;
 	rte_graph_foreach_node(i, at, graph, node) {
 		if (search->wrapping)
-			search->rc = prepare(search, record, &record->nodes[i], graph, node) ?: search->rc;
+			search->rc = prepare(search, record, &record->nodes[i], graph, node)
+					     ?: search->rc;
 		else
 			unhook(record, &record->nodes[i], node);
 	}
@@ -259,7 +287,8 @@ static void forget(struct known_graph *record)
 	for (size_t i = 0; i < record->node_count; i++) {
 		struct perfmon_hook *hook = record->nodes[i].hook;
 
-		if (hook && record->nodes[i].hooked && PERFMON_LOAD(hook->site.ticket) && hook->site.packets)
+		if (hook && record->nodes[i].hooked && PERFMON_LOAD(hook->site.ticket) &&
+		    hook->site.packets)
 			perfmon_engine_note_lost_call();
 		if (hook)
 			perfmon_hook_give_back(hook);

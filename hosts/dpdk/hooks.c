@@ -5,9 +5,13 @@
 #include "measure/host.h"
 #include "measure/trail.h"
 
-_Static_assert(sizeof(struct perfmon_hook) == PERFMON_HOOK_BYTES && PERFMON_THUNKS == PERFMON_MAX_NODE_INSTANCES, "as in thunks.S");
+_Static_assert(sizeof(struct perfmon_hook) == PERFMON_HOOK_BYTES &&
+		       PERFMON_THUNKS == PERFMON_MAX_NODE_INSTANCES,
+	       "as in thunks.S");
 
-enum { REHEARSED = PERFMON_REHEARSAL_LAST - PERFMON_REHEARSAL_SOURCE + 1 };
+enum {
+	REHEARSED = PERFMON_REHEARSAL_LAST - PERFMON_REHEARSAL_SOURCE + 1
+};
 
 extern const char perfmon_dpdk_thunks[] __attribute__((visibility("hidden")));
 struct perfmon_hook perfmon_dpdk_hooks[PERFMON_THUNKS] __attribute__((visibility("hidden")));
@@ -15,7 +19,9 @@ struct perfmon_hook perfmon_dpdk_hooks[PERFMON_THUNKS] __attribute__((visibility
 static struct perfmon_hook *free_hooks;
 static size_t used_hooks;
 
-#define ENTRY(name) static uint16_t name(struct rte_graph *graph, struct rte_node *node, void **objs, uint16_t count, struct perfmon_hook *hook)
+#define ENTRY(name)                                                                                \
+	static uint16_t name(struct rte_graph *graph, struct rte_node *node, void **objs,          \
+			     uint16_t count, struct perfmon_hook *hook)
 #define CALL_NODE() PERFMON_LOAD(hook->original)(graph, node, objs, count)
 
 ENTRY(pass_on)
@@ -24,7 +30,8 @@ ENTRY(pass_on)
 }
 
 /* A source says how many packets it made. Other nodes return all sorts of things. */
-PERFMON_INLINE uint16_t dispatch(struct rte_graph *graph, struct rte_node *node, void **objs, uint16_t count, struct perfmon_hook *hook, unsigned wrapping)
+PERFMON_INLINE uint16_t dispatch(struct rte_graph *graph, struct rte_node *node, void **objs,
+				 uint16_t count, struct perfmon_hook *hook, unsigned wrapping)
 {
 	struct perfmon_site *site = &hook->site;
 	struct perfmon_visit visit;
@@ -32,9 +39,14 @@ PERFMON_INLINE uint16_t dispatch(struct rte_graph *graph, struct rte_node *node,
 
 	if (!perfmon_visit_begin(&visit))
 		return CALL_NODE();
-	struct perfmon_probe *borrowing = wrapping & PERFMON_WRAP_BORROW ? PERFMON_ACQUIRE(visit.thread->borrowing_probe) : NULL;
-	struct perfmon_probe *probe = wrapping & PERFMON_WRAP_MEASURE && !borrowing ? PERFMON_ACQUIRE(visit.thread->probe) : NULL;
-	struct perfmon_trail *trail = wrapping & PERFMON_WRAP_TRAIL ? PERFMON_ACQUIRE(visit.thread->trail) : NULL;
+	struct perfmon_probe *borrowing = wrapping & PERFMON_WRAP_BORROW
+						  ? PERFMON_ACQUIRE(visit.thread->borrowing_probe)
+						  : NULL;
+	struct perfmon_probe *probe = wrapping & PERFMON_WRAP_MEASURE && !borrowing
+					      ? PERFMON_ACQUIRE(visit.thread->probe)
+					      : NULL;
+	struct perfmon_trail *trail =
+		wrapping & PERFMON_WRAP_TRAIL ? PERFMON_ACQUIRE(visit.thread->trail) : NULL;
 
 	if (perfmon_borrow_ready(borrowing, site, node->total_cycles))
 		perfmon_borrow_settle(borrowing, site, node->total_cycles);
@@ -70,7 +82,10 @@ __attribute__((noinline)) ENTRY(borrow)
 
 ENTRY(profile)
 {
-	return dispatch(graph, node, objs, count, hook, PERFMON_WRAP_MEASURE | PERFMON_WRAP_BORROW | PERFMON_WRAP_TRAIL);
+	/* This forces a frame pointer, without which call chains would end here. */
+	__asm__ volatile("" ::"r"(__builtin_frame_address(0)));
+	return dispatch(graph, node, objs, count, hook,
+			PERFMON_WRAP_MEASURE | PERFMON_WRAP_BORROW | PERFMON_WRAP_TRAIL);
 }
 
 /* Most calls are of nodes inside a walk. Where we can, we do our part first and jump to them. */
@@ -82,7 +97,9 @@ ENTRY(borrow_inside_walk)
 	return borrow(graph, node, objs, count, hook);
 }
 
-__attribute__((noinline)) static uint16_t measure_in_visit(struct rte_graph *graph, struct rte_node *node, void **objs, uint16_t count, struct perfmon_hook *hook, struct perfmon_probe *probe)
+__attribute__((noinline)) static uint16_t
+measure_in_visit(struct rte_graph *graph, struct rte_node *node, void **objs, uint16_t count,
+		 struct perfmon_hook *hook, struct perfmon_probe *probe)
 {
 	perfmon_before(probe, false);
 	uint16_t result = CALL_NODE();
@@ -154,10 +171,12 @@ void perfmon_hook_give_back(struct perfmon_hook *hook)
 
 rte_node_process_t perfmon_hook_function(const struct perfmon_hook *hook)
 {
-	return (rte_node_process_t)(perfmon_dpdk_thunks + (hook - perfmon_dpdk_hooks) * PERFMON_THUNK_BYTES);
+	return (rte_node_process_t)(perfmon_dpdk_thunks +
+				    (hook - perfmon_dpdk_hooks) * PERFMON_THUNK_BYTES);
 }
 
-static uint16_t do_nothing(struct rte_graph *graph, struct rte_node *node, void **objs, uint16_t count)
+static uint16_t do_nothing(struct rte_graph *graph, struct rte_node *node, void **objs,
+			   uint16_t count)
 {
 	(void)graph, (void)node, (void)objs;
 	return count;
@@ -169,14 +188,17 @@ void perfmon_dpdk_rehearse(unsigned wrapping)
 	static struct {
 		struct rte_graph graph;
 		rte_graph_off_t reel[REHEARSED + 1];
-		char nodes[REHEARSED][sizeof(struct rte_node)] __attribute__((aligned(_Alignof(struct rte_node))));
+		char nodes[REHEARSED][sizeof(struct rte_node)]
+			__attribute__((aligned(_Alignof(struct rte_node))));
 		struct perfmon_hook *hooks[REHEARSED];
 	} stage;
 
 	for (size_t i = 0; i < REHEARSED; i++) {
 		struct rte_node *node = (struct rte_node *)stage.nodes[i];
 
-		stage.hooks[i] = stage.hooks[i] ?: perfmon_hook_take((uint32_t)(PERFMON_REHEARSAL_SOURCE + i), !i);
+		stage.hooks[i] =
+			stage.hooks[i]
+				?: perfmon_hook_take((uint32_t)(PERFMON_REHEARSAL_SOURCE + i), !i);
 		if (!stage.hooks[i])
 			return;
 		stage.hooks[i]->original = do_nothing;

@@ -9,7 +9,8 @@
 
 struct perfmon_hook;
 
-typedef uint16_t perfmon_entry_fn(struct rte_graph *graph, struct rte_node *node, void **objs, uint16_t count, struct perfmon_hook *hook);
+typedef uint16_t perfmon_entry_fn(struct rte_graph *graph, struct rte_node *node, void **objs,
+				  uint16_t count, struct perfmon_hook *hook);
 
 struct perfmon_hook {
 	perfmon_entry_fn *entry; /* where the thunk jumps */

@@ -55,7 +55,11 @@ static int cleanup(void)
 
 void perfmon_dpdk_watch_eal(void (*on_ready)(void), void (*on_cleanup)(void))
 {
-	static struct bus bus = { .name = "perfmon", .scan = scan, .probe = probe, .find_device = find_device, .cleanup = cleanup };
+	static struct bus bus = { .name = "perfmon",
+				  .scan = scan,
+				  .probe = probe,
+				  .find_device = find_device,
+				  .cleanup = cleanup };
 
 	ready = on_ready;
 	cleaning_up = on_cleanup;

@@ -25,7 +25,10 @@ static void add_graph(struct rte_graph *graph, void *context)
 			continue;
 		struct totals *totals = (struct totals *)context + index;
 
-		*totals = (struct totals){ totals->calls + PERFMON_LOAD(node->total_calls), totals->objects + PERFMON_LOAD(node->total_objs), totals->cycles + PERFMON_LOAD(node->total_cycles), source };
+		*totals = (struct totals){ totals->calls + PERFMON_LOAD(node->total_calls),
+					   totals->objects + PERFMON_LOAD(node->total_objs),
+					   totals->cycles + PERFMON_LOAD(node->total_cycles),
+					   source };
 	}
 }
 
@@ -39,7 +42,8 @@ static struct totals *gather(struct perfmon_table *table, struct perfmon_error *
 	return totals;
 }
 
-static int clear_runtime(const struct perfmon_request *request, struct perfmon_table *table, struct perfmon_error *err)
+static int clear_runtime(const struct perfmon_request *request, struct perfmon_table *table,
+			 struct perfmon_error *err)
 {
 	const struct totals *totals = gather(table, err);
 
@@ -49,9 +53,16 @@ static int clear_runtime(const struct perfmon_request *request, struct perfmon_t
 	return totals ? 0 : err->code;
 }
 
-static int show_runtime(const struct perfmon_request *request, struct perfmon_table *table, struct perfmon_error *err)
+static int show_runtime(const struct perfmon_request *request, struct perfmon_table *table,
+			struct perfmon_error *err)
 {
-	static const char *const columns[][2] = { { "node", "Name" }, { "state", "State" }, { "calls", "Calls" }, { "vectors", "Vectors" }, { "suspends", "Suspends" }, { "clocks", "Clocks" }, { "vectors_per_call", "Vectors/Call" } };
+	static const char *const columns[][2] = { { "node", "Name" },
+						  { "state", "State" },
+						  { "calls", "Calls" },
+						  { "vectors", "Vectors" },
+						  { "suspends", "Suspends" },
+						  { "clocks", "Clocks" },
+						  { "vectors_per_call", "Vectors/Call" } };
 	const struct totals *totals = gather(table, err);
 
 	(void)request;
@@ -61,15 +72,25 @@ static int show_runtime(const struct perfmon_request *request, struct perfmon_ta
 		perfmon_table_add_field(table, columns[i][0], columns[i][1]);
 	for (size_t i = PERFMON_FIRST_NODE; i < perfmon_node_count(); i++) {
 		/* A graph that was rebuilt starts again from nothing. */
-		if (totals[i].calls < cleared_at[i].calls || totals[i].objects < cleared_at[i].objects || totals[i].cycles < cleared_at[i].cycles)
+		if (totals[i].calls < cleared_at[i].calls ||
+		    totals[i].objects < cleared_at[i].objects ||
+		    totals[i].cycles < cleared_at[i].cycles)
 			cleared_at[i] = (struct totals){ 0 };
-		uint64_t calls = totals[i].calls - cleared_at[i].calls, objects = totals[i].objects - cleared_at[i].objects;
+		uint64_t calls = totals[i].calls - cleared_at[i].calls,
+			 objects = totals[i].objects - cleared_at[i].objects;
 
 		if (calls)
-			PERFMON_ADD_ROW(table, perfmon_text_cell(table, perfmon_node(i)->name), perfmon_literal(totals[i].source ? "polling" : "active"), perfmon_integer(calls), perfmon_integer(objects), perfmon_integer(0),
-					perfmon_real((double)(totals[i].cycles - cleared_at[i].cycles) / (double)(objects ?: calls)), perfmon_real((double)objects / (double)calls));
+			PERFMON_ADD_ROW(
+				table, perfmon_text_cell(table, perfmon_node(i)->name),
+				perfmon_literal(totals[i].source ? "polling" : "active"),
+				perfmon_integer(calls), perfmon_integer(objects),
+				perfmon_integer(0),
+				perfmon_real((double)(totals[i].cycles - cleared_at[i].cycles) /
+					     (double)(objects ?: calls)),
+				perfmon_real((double)objects / (double)calls));
 	}
-	perfmon_table_note(table, "These are rte_graph's own statistics over all graphs, preemptions included; bundle `clocks` is more exact.");
+	perfmon_table_note(table, "These are rte_graph's own statistics over all graphs, "
+				  "preemptions included; bundle `clocks` is more exact.");
 	return 0;
 }
 

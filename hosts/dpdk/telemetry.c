@@ -10,18 +10,30 @@
 
 #include <ctype.h>
 #include <pthread.h>
+#include <stdlib.h>
 
-enum { PAGE_BYTES = 12000, ENTRY_BYTES = 28, MOST_ENTRIES = RTE_TEL_MAX_DICT_ENTRIES - 32, SNAPSHOTS = 4, DECIMALS = 6 };
+enum {
+	PAGE_BYTES = 12000,
+	ENTRY_BYTES = 28,
+	MOST_ENTRIES = RTE_TEL_MAX_DICT_ENTRIES - 32,
+	SNAPSHOTS = 4,
+	DECIMALS = 6
+};
 
 static const struct {
 	const char *path;
 	enum perfmon_command_id command;
 } endpoints[] = {
-	{ "/perfmon/start", PERFMON_START },	       { "/perfmon/stop", PERFMON_STOP },
-	{ "/perfmon/reset", PERFMON_RESET },	       { "/perfmon/status", PERFMON_SHOW_STATUS },
-	{ "/perfmon/stats", PERFMON_SHOW_STATISTICS }, { "/perfmon/history", PERFMON_SHOW_HISTORY },
-	{ "/perfmon/health", PERFMON_SHOW_HEALTH },    { "/perfmon/findings", PERFMON_SHOW_FINDINGS },
-	{ "/perfmon/bundles", PERFMON_SHOW_BUNDLE },   { "/perfmon/events", PERFMON_SHOW_EVENTS },
+	{ "/perfmon/start", PERFMON_START },
+	{ "/perfmon/stop", PERFMON_STOP },
+	{ "/perfmon/reset", PERFMON_RESET },
+	{ "/perfmon/status", PERFMON_SHOW_STATUS },
+	{ "/perfmon/stats", PERFMON_SHOW_STATISTICS },
+	{ "/perfmon/history", PERFMON_SHOW_HISTORY },
+	{ "/perfmon/health", PERFMON_SHOW_HEALTH },
+	{ "/perfmon/findings", PERFMON_SHOW_FINDINGS },
+	{ "/perfmon/bundles", PERFMON_SHOW_BUNDLE },
+	{ "/perfmon/events", PERFMON_SHOW_EVENTS },
 };
 
 /* Tables that have further pages. Each telemetry client has a thread of its own. */
@@ -38,7 +50,8 @@ struct page {
 };
 
 /* Returns the entries that it took. */
-static size_t add_text(struct page *page, struct rte_tel_data *dict, const char *key, const char *text)
+static size_t add_text(struct page *page, struct rte_tel_data *dict, const char *key,
+		       const char *text)
 {
 	struct perfmon_buffer ascii = { 0 };
 	size_t pieces = 0, size = RTE_TEL_MAX_STRING_LEN - 1;
@@ -57,7 +70,8 @@ static size_t add_text(struct page *page, struct rte_tel_data *dict, const char 
 	return pieces;
 }
 
-static size_t add_cell(struct page *page, struct rte_tel_data *dict, const char *prefix, const char *key, struct perfmon_cell cell)
+static size_t add_cell(struct page *page, struct rte_tel_data *dict, const char *prefix,
+		       const char *key, struct perfmon_cell cell)
 {
 	struct perfmon_buffer digits = { 0 };
 	char name[RTE_TEL_MAX_STRING_LEN];
@@ -80,12 +94,14 @@ static size_t add_cell(struct page *page, struct rte_tel_data *dict, const char 
 	return entries;
 }
 
-static struct rte_tel_data *add_dict(struct page *page, struct rte_tel_data *parent, const char *key)
+static struct rte_tel_data *add_dict(struct page *page, struct rte_tel_data *parent,
+				     const char *key)
 {
 	struct rte_tel_data *dict = rte_tel_data_alloc();
 
 	page->bytes += ENTRY_BYTES;
-	if (dict && !rte_tel_data_start_dict(dict) && !rte_tel_data_add_dict_container(parent, key, dict, 0))
+	if (dict && !rte_tel_data_start_dict(dict) &&
+	    !rte_tel_data_add_dict_container(parent, key, dict, 0))
 		return dict;
 	rte_tel_data_free(dict);
 	page->failed = true;
@@ -96,20 +112,26 @@ static struct rte_tel_data *add_dict(struct page *page, struct rte_tel_data *par
 static const char *prefix_of(const struct perfmon_column *column)
 {
 	static const char *const prefixes[PERFMON_ROLE_DISPLAY + 1] = {
-		[PERFMON_ROLE_FIELD] = "",	       [PERFMON_ROLE_COUNT] = "counts/", [PERFMON_ROLE_COUNT_PACKETS] = "measured_packets/",
-		[PERFMON_ROLE_METRIC] = "metrics/", [PERFMON_ROLE_ERROR] = "errors/",
+		[PERFMON_ROLE_FIELD] = "",
+		[PERFMON_ROLE_COUNT] = "counts/",
+		[PERFMON_ROLE_COUNT_PACKETS] = "measured_packets/",
+		[PERFMON_ROLE_METRIC] = "metrics/",
+		[PERFMON_ROLE_ERROR] = "errors/",
 	};
 
 	return column->header && !*column->header ? NULL : prefixes[column->role];
 }
 
 /* Adds cells from `cell` on, and returns the first that did not fit. A wide row may be split. */
-static size_t add_rows(struct page *page, struct rte_tel_data *reply, const struct perfmon_table *table, size_t cell)
+static size_t add_rows(struct page *page, struct rte_tel_data *reply,
+		       const struct perfmon_table *table, size_t cell)
 {
 	struct rte_tel_data *rows = add_dict(page, reply, "rows");
 	size_t end = table->row_count * table->column_count;
 
-	for (size_t count = 0; rows && cell < end && count < MOST_ENTRIES && page->bytes < PAGE_BYTES * 2 / 3; count++) {
+	for (size_t count = 0;
+	     rows && cell < end && count < MOST_ENTRIES && page->bytes < PAGE_BYTES * 2 / 3;
+	     count++) {
 		size_t row = cell / table->column_count, entries = 0;
 		char number[24];
 
@@ -117,35 +139,43 @@ static size_t add_rows(struct page *page, struct rte_tel_data *reply, const stru
 		struct rte_tel_data *dict = add_dict(page, rows, number);
 
 		for (; dict && cell / table->column_count == row; cell++) {
-			const struct perfmon_column *column = &table->columns[cell % table->column_count];
+			const struct perfmon_column *column =
+				&table->columns[cell % table->column_count];
 
 			if (entries >= MOST_ENTRIES || page->bytes >= PAGE_BYTES)
 				return cell;
 			if (prefix_of(column))
-				entries += add_cell(page, dict, prefix_of(column), column->key, table->cells[cell]);
+				entries += add_cell(page, dict, prefix_of(column), column->key,
+						    table->cells[cell]);
 		}
 	}
 	return cell;
 }
 
-static void add_heading(struct page *page, struct rte_tel_data *reply, const struct perfmon_table *table)
+static void add_heading(struct page *page, struct rte_tel_data *reply,
+			const struct perfmon_table *table)
 {
 	struct rte_tel_data *notes = table->note_count ? add_dict(page, reply, "notes") : NULL;
 	size_t shown = 0;
 
-	for (size_t i = 0; i < table->property_count && i < MOST_ENTRIES / 2 && page->bytes < PAGE_BYTES / 3; i++)
+	for (size_t i = 0;
+	     i < table->property_count && i < MOST_ENTRIES / 2 && page->bytes < PAGE_BYTES / 3; i++)
 		add_cell(page, reply, "", table->properties[i].key, table->properties[i].value);
-	for (; notes && shown < table->note_count && page->bytes + 8 * strlen(table->notes[shown]) < PAGE_BYTES; shown++) {
+	for (; notes && shown < table->note_count &&
+	       page->bytes + 8 * strlen(table->notes[shown]) < PAGE_BYTES;
+	     shown++) {
 		char number[24];
 
 		snprintf(number, sizeof(number), "%zu", shown);
 		add_text(page, notes, number, table->notes[shown]);
 	}
 	if (shown < table->note_count)
-		add_cell(page, reply, "", "notes_left_out", perfmon_integer(table->note_count - shown));
+		add_cell(page, reply, "", "notes_left_out",
+			 perfmon_integer(table->note_count - shown));
 }
 
-static void add_page(struct page *page, struct rte_tel_data *reply, struct snapshot *snapshot, size_t first)
+static void add_page(struct page *page, struct rte_tel_data *reply, struct snapshot *snapshot,
+		     size_t first)
 {
 	const struct perfmon_table *table = &snapshot->table;
 	size_t next = table->column_count ? add_rows(page, reply, table, first) : 0;
@@ -170,10 +200,13 @@ static int on_page(const char *path, const char *cursor, struct rte_tel_data *re
 	(void)path;
 	rte_tel_data_start_dict(reply);
 	pthread_mutex_lock(&lock);
-	if (snapshot->number == number && cell < snapshot->table.row_count * snapshot->table.column_count)
+	if (snapshot->number == number &&
+	    cell < snapshot->table.row_count * snapshot->table.column_count)
 		add_page(&page, reply, snapshot, cell);
 	else
-		add_text(&page, reply, "error", "no such page: give the `next` of the latest reply, or ask for the table again");
+		add_text(&page, reply, "error",
+			 "no such page: give the `next` of the latest reply, or ask for the table "
+			 "again");
 	pthread_mutex_unlock(&lock);
 	return page.failed ? -ENOMEM : 0;
 }
@@ -187,7 +220,8 @@ static int on_command(const char *path, const char *options, struct rte_tel_data
 
 	for (size_t i = 0; i < PERFMON_COUNT_OF(endpoints); i++)
 		if (!strcmp(endpoints[i].path, path))
-			snprintf(line, sizeof(line), "%s %s", perfmon_commands[endpoints[i].command].words, options ?: "");
+			snprintf(line, sizeof(line), "%s %s",
+				 perfmon_commands[endpoints[i].command].words, options ?: "");
 	rte_tel_data_start_dict(reply);
 	if (perfmon_cli_run(line, &table, &err)) {
 		add_text(&page, reply, "error", err.text);
@@ -213,8 +247,11 @@ void perfmon_dpdk_telemetry_register(void)
 		const struct perfmon_command *command = &perfmon_commands[endpoints[i].command];
 		char help[RTE_TEL_MAX_STRING_LEN];
 
-		snprintf(help, sizeof(help), "%s. Parameters: %s", command->help, command->options ? "the CLI's options" : "none");
+		snprintf(help, sizeof(help), "%s. Parameters: %s", command->help,
+			 command->options ? "the CLI's options" : "none");
 		rte_telemetry_register_cmd(endpoints[i].path, on_command, help);
 	}
-	rte_telemetry_register_cmd("/perfmon/page", on_page, "The next page of a table. Parameters: the `next` of the last reply");
+	rte_telemetry_register_cmd(
+		"/perfmon/page", on_page,
+		"The next page of a table. Parameters: the `next` of the last reply");
 }

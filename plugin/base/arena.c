@@ -4,7 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { BLOCK_BYTES = 8192, ALIGNMENT = 8 };
+enum {
+	BLOCK_BYTES = 8192,
+	ALIGNMENT = 8
+};
 
 struct perfmon_arena_block {
 	struct perfmon_arena_block *older;
@@ -43,7 +46,8 @@ const char *perfmon_arena_copy(struct perfmon_arena *arena, const char *text)
 	return copy ? memcpy(copy, text, size) : "";
 }
 
-const char *perfmon_arena_vprintf(struct perfmon_arena *arena, const char *format, va_list arguments)
+const char *perfmon_arena_vprintf(struct perfmon_arena *arena, const char *format,
+				  va_list arguments)
 {
 	va_list again;
 

@@ -15,8 +15,10 @@ void *perfmon_arena_alloc(struct perfmon_arena *arena, size_t size);
 
 /* These give "" when memory runs out. A NULL text stays NULL. */
 const char *perfmon_arena_copy(struct perfmon_arena *arena, const char *text);
-PERFMON_PRINTF(2) const char *perfmon_arena_printf(struct perfmon_arena *arena, const char *format, ...);
-const char *perfmon_arena_vprintf(struct perfmon_arena *arena, const char *format, va_list arguments);
+PERFMON_PRINTF(2)
+const char *perfmon_arena_printf(struct perfmon_arena *arena, const char *format, ...);
+const char *perfmon_arena_vprintf(struct perfmon_arena *arena, const char *format,
+				  va_list arguments);
 
 void perfmon_arena_free(struct perfmon_arena *arena);
 

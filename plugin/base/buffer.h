@@ -15,7 +15,8 @@ void *perfmon_buffer_extend(struct perfmon_buffer *buffer, size_t size);
 void perfmon_buffer_add(struct perfmon_buffer *buffer, const void *bytes, size_t size);
 void perfmon_buffer_add_text(struct perfmon_buffer *buffer, const char *text);
 void perfmon_buffer_add_spaces(struct perfmon_buffer *buffer, size_t count);
-PERFMON_PRINTF(2) void perfmon_buffer_printf(struct perfmon_buffer *buffer, const char *format, ...);
+PERFMON_PRINTF(2)
+void perfmon_buffer_printf(struct perfmon_buffer *buffer, const char *format, ...);
 /* Adds an item to a list, after `separator` unless it is the first. */
 void perfmon_buffer_join(struct perfmon_buffer *buffer, const char *separator, const char *item);
 void perfmon_buffer_drop_front(struct perfmon_buffer *buffer, size_t size);

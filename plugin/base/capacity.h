@@ -29,8 +29,8 @@ enum {
 
 	PERFMON_MAX_COMMAND_BYTES = 4096,
 	PERFMON_MAX_MESSAGE_BYTES = 128 << 10,
-	PERFMON_MAX_CLIENTS = 64, /* on each socket */
+	PERFMON_MAX_CLIENTS = 64,	      /* on each socket */
 	PERFMON_MAX_QUEUED_BYTES = 256 << 20, /* for all clients together */
-	PERFMON_MAX_DEFERRED = 16, /* waits in progress on one connection */
+	PERFMON_MAX_DEFERRED = 16,	      /* waits in progress on one connection */
 	PERFMON_MAX_RUN_FILE_BYTES = 256 << 20,
 };

@@ -23,3 +23,9 @@ PERFMON_INLINE uint64_t perfmon_ticks(void)
 uint64_t perfmon_nanoseconds(clockid_t clock);
 double perfmon_seconds(void);
 double perfmon_ticks_per_second(void);
+
+/* From 0 to 1, unrelated for nearby times: for keeping out of step with a periodic load. */
+static inline double perfmon_scatter(double seconds)
+{
+	return (double)(perfmon_hash(&seconds, sizeof(seconds)) >> 16) / 65536;
+}

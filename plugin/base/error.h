@@ -5,7 +5,8 @@
 #include <errno.h>
 #include <perfmon/error.h>
 
-PERFMON_PRINTF(3) void perfmon_error_set(struct perfmon_error *err, int code, const char *format, ...);
+PERFMON_PRINTF(3)
+void perfmon_error_set(struct perfmon_error *err, int code, const char *format, ...);
 
 /* Puts context before the text of an error that is already set. */
 PERFMON_PRINTF(2) void perfmon_error_prefix(struct perfmon_error *err, const char *format, ...);
@@ -18,4 +19,5 @@ PERFMON_PRINTF(2) void perfmon_error_prefix(struct perfmon_error *err, const cha
 		failure_ < 0 ? failure_ : -EIO;                                                    \
 	})
 
-#define perfmon_fail_memory(err) perfmon_fail(err, -ENOMEM, "out of memory; free some and try again")
+#define perfmon_fail_memory(err)                                                                   \
+	perfmon_fail(err, -ENOMEM, "out of memory; free some and try again")

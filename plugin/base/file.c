@@ -8,7 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
-int perfmon_read_file(const char *path, size_t limit, struct perfmon_buffer *out, struct perfmon_error *err)
+int perfmon_read_file(const char *path, size_t limit, struct perfmon_buffer *out,
+		      struct perfmon_error *err)
 {
 	int fd = open(path, O_RDONLY | O_CLOEXEC);
 	char chunk[16384];
@@ -24,7 +25,8 @@ int perfmon_read_file(const char *path, size_t limit, struct perfmon_buffer *out
 	if (out->failed)
 		return perfmon_fail_memory(err);
 	if (out->length > limit)
-		return perfmon_fail(err, -EFBIG, "%s is larger than the limit of %zu bytes", path, limit);
+		return perfmon_fail(err, -EFBIG, "%s is larger than the limit of %zu bytes", path,
+				    limit);
 	return rc;
 }
 

@@ -9,7 +9,8 @@ struct perfmon_embedded_file {
 };
 
 /* Adds a file of at most `limit` bytes to `out`. */
-int perfmon_read_file(const char *path, size_t limit, struct perfmon_buffer *out, struct perfmon_error *err);
+int perfmon_read_file(const char *path, size_t limit, struct perfmon_buffer *out,
+		      struct perfmon_error *err);
 
 /* The first line of a small kernel file, without its line end. False if it cannot be read. */
 PERFMON_PRINTF(3) bool perfmon_read_line(char *line, size_t size, const char *path_format, ...);

@@ -32,12 +32,14 @@ int perfmon_spawn(pthread_t *thread, const cpu_set_t *cpus, void *(*body)(void *
 	return -rc;
 }
 
-int perfmon_service_start(const char *name, void *(*body)(void *), void *argument, struct perfmon_error *err)
+int perfmon_service_start(const char *name, void *(*body)(void *), void *argument,
+			  struct perfmon_error *err)
 {
 	pthread_t thread;
 
 	pthread_mutex_lock(&lock);
-	int rc = perfmon_spawn(&thread, CPU_COUNT(&service_cpus) ? &service_cpus : NULL, body, argument);
+	int rc = perfmon_spawn(&thread, CPU_COUNT(&service_cpus) ? &service_cpus : NULL, body,
+			       argument);
 
 	if (!rc) {
 		pthread_setname_np(thread, name);
@@ -47,7 +49,10 @@ int perfmon_service_start(const char *name, void *(*body)(void *), void *argumen
 	}
 	pthread_mutex_unlock(&lock);
 	if (rc)
-		return perfmon_fail(err, rc, "cannot start the thread %s: %s; check the limits on threads and memory", name, strerror(-rc));
+		return perfmon_fail(
+			err, rc,
+			"cannot start the thread %s: %s; check the limits on threads and memory",
+			name, strerror(-rc));
 	return 0;
 }
 

@@ -10,7 +10,8 @@
 int perfmon_spawn(pthread_t *thread, const cpu_set_t *cpus, void *(*body)(void *), void *argument);
 
 /* Starts a thread that lives as long as the process and follows perfmon_service_move(). */
-int perfmon_service_start(const char *name, void *(*body)(void *), void *argument, struct perfmon_error *err);
+int perfmon_service_start(const char *name, void *(*body)(void *), void *argument,
+			  struct perfmon_error *err);
 
 /* Moves all service threads, present and future, to `cpus`. */
 void perfmon_service_move(const cpu_set_t *cpus);

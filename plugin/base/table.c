@@ -54,7 +54,8 @@ void perfmon_table_add_column(struct perfmon_table *table, struct perfmon_column
 
 void perfmon_table_add_field(struct perfmon_table *table, const char *key, const char *header)
 {
-	perfmon_table_add_column(table, (struct perfmon_column){ .key = key, .header = header, .decimals = 2 });
+	perfmon_table_add_column(
+		table, (struct perfmon_column){ .key = key, .header = header, .decimals = 2 });
 }
 
 struct perfmon_cell *perfmon_table_add_row(struct perfmon_table *table)
@@ -62,7 +63,8 @@ struct perfmon_cell *perfmon_table_add_row(struct perfmon_table *table)
 	/* After a failure the columns may be fewer than the caller will fill. */
 	if (perfmon_table_failed(table) || !table->column_count)
 		return NULL;
-	struct perfmon_cell *row = perfmon_append_sized(&table->cells, &table->row_count, table->column_count * sizeof(*row));
+	struct perfmon_cell *row = perfmon_append_sized(&table->cells, &table->row_count,
+							table->column_count * sizeof(*row));
 
 	return made(table, row) ? row : NULL;
 }
@@ -141,7 +143,8 @@ int perfmon_table_find(const struct perfmon_table *table, enum perfmon_role role
 	return -1;
 }
 
-struct perfmon_cell perfmon_table_field(const struct perfmon_table *table, size_t row, const char *key)
+struct perfmon_cell perfmon_table_field(const struct perfmon_table *table, size_t row,
+					const char *key)
 {
 	int column = perfmon_table_find(table, PERFMON_ROLE_FIELD, key);
 
@@ -151,7 +154,8 @@ struct perfmon_cell perfmon_table_field(const struct perfmon_table *table, size_
 enum perfmon_row_kind perfmon_row_kind(const struct perfmon_cell *row)
 {
 	for (enum perfmon_row_kind kind = 0; kind < PERFMON_ROW_KINDS; kind++)
-		if (!strcmp(perfmon_cell_text(row[PERFMON_COLUMN_KIND]), perfmon_row_kind_names[kind]))
+		if (!strcmp(perfmon_cell_text(row[PERFMON_COLUMN_KIND]),
+			    perfmon_row_kind_names[kind]))
 			return kind;
 	return PERFMON_ROW_NODE;
 }
@@ -179,5 +183,6 @@ static int compare_rows(const void *left, const void *right, void *column)
 void perfmon_table_sort(struct perfmon_table *table, size_t first, size_t count, size_t column)
 {
 	if (count > 1)
-		qsort_r(perfmon_table_row(table, first), count, table->column_count * sizeof(struct perfmon_cell), compare_rows, &column);
+		qsort_r(perfmon_table_row(table, first), count,
+			table->column_count * sizeof(struct perfmon_cell), compare_rows, &column);
 }

@@ -70,7 +70,9 @@ enum perfmon_thread_column {
 };
 
 /* Fewer measured batches than this make a row thin. */
-enum { PERFMON_THIN_BATCHES = 30 };
+enum {
+	PERFMON_THIN_BATCHES = 30
+};
 
 /* The values of the kind column, in the order of the API's enum. */
 enum perfmon_row_kind {
@@ -109,7 +111,8 @@ void perfmon_table_add_field(struct perfmon_table *table, const char *key, const
 struct perfmon_cell *perfmon_table_add_row(struct perfmon_table *table);
 /* Adds a row from one cell for each column. */
 void perfmon_table_add_cells(struct perfmon_table *table, const struct perfmon_cell *cells);
-#define PERFMON_ADD_ROW(table, ...) perfmon_table_add_cells(table, (struct perfmon_cell[]){ __VA_ARGS__ })
+#define PERFMON_ADD_ROW(table, ...)                                                                \
+	perfmon_table_add_cells(table, (struct perfmon_cell[]){ __VA_ARGS__ })
 void perfmon_table_set(struct perfmon_table *table, const char *key, struct perfmon_cell value);
 PERFMON_PRINTF(2) void perfmon_table_note(struct perfmon_table *table, const char *format, ...);
 void perfmon_table_free(struct perfmon_table *table);
@@ -123,7 +126,8 @@ struct perfmon_cell perfmon_table_get(const struct perfmon_table *table, const c
 /* The index of a column, or -1. */
 int perfmon_table_find(const struct perfmon_table *table, enum perfmon_role role, const char *key);
 /* The cell of a field column; absent if there is no such column. */
-struct perfmon_cell perfmon_table_field(const struct perfmon_table *table, size_t row, const char *key);
+struct perfmon_cell perfmon_table_field(const struct perfmon_table *table, size_t row,
+					const char *key);
 enum perfmon_row_kind perfmon_row_kind(const struct perfmon_cell *row);
 /* Whether a row is empty polls or the time outside nodes. */
 bool perfmon_row_is_remainder(const struct perfmon_cell *row);
@@ -138,7 +142,8 @@ void perfmon_format_error(struct perfmon_buffer *out, const struct perfmon_error
 
 /* table_wire.c: how a table travels to perfmonctl. */
 void perfmon_table_encode(struct perfmon_buffer *out, const struct perfmon_table *table);
-int perfmon_table_decode(struct perfmon_table *table, const void *bytes, size_t size, struct perfmon_error *err);
+int perfmon_table_decode(struct perfmon_table *table, const void *bytes, size_t size,
+			 struct perfmon_error *err);
 
 static inline bool perfmon_table_failed(const struct perfmon_table *table)
 {
@@ -190,7 +195,8 @@ static inline double perfmon_cell_number(struct perfmon_cell cell)
 /* 0 unless the cell is an integer or a flag. */
 static inline uint64_t perfmon_cell_integer(struct perfmon_cell cell)
 {
-	return cell.kind == PERFMON_CELL_INTEGER || cell.kind == PERFMON_CELL_FLAG ? cell.integer : 0;
+	return cell.kind == PERFMON_CELL_INTEGER || cell.kind == PERFMON_CELL_FLAG ? cell.integer
+										   : 0;
 }
 
 /* "" unless the cell is text. */

@@ -13,7 +13,10 @@ struct grid {
 	size_t columns, next_column, cell_start;
 };
 
-enum { LEFT = '<', RIGHT = '>' };
+enum {
+	LEFT = '<',
+	RIGHT = '>'
+};
 
 void perfmon_cell_format(struct perfmon_buffer *out, struct perfmon_cell cell, unsigned decimals)
 {
@@ -69,7 +72,8 @@ static void add_cell(struct grid *grid, char alignment, struct perfmon_cell cell
 }
 
 /* A space in a name would make a parser take the row for another. */
-static void add_name(struct grid *grid, char alignment, struct perfmon_cell name, struct perfmon_cell index)
+static void add_name(struct grid *grid, char alignment, struct perfmon_cell name,
+		     struct perfmon_cell index)
 {
 	begin_cell(grid, alignment);
 	perfmon_cell_format(&grid->cells, name, 0);
@@ -94,7 +98,8 @@ static void add_line(struct perfmon_buffer *out, const char *text)
 	end_line(out);
 }
 
-static void write_grid(struct perfmon_buffer *out, const struct grid *grid, const char *title, size_t gap)
+static void write_grid(struct perfmon_buffer *out, const struct grid *grid, const char *title,
+		       size_t gap)
 {
 	size_t column = 0, total = 0;
 
@@ -123,7 +128,8 @@ static bool shown(const struct perfmon_table *table, size_t column, size_t part)
 {
 	const struct perfmon_column *candidate = &table->columns[column];
 
-	return candidate->header && (candidate->part == part || candidate->role == PERFMON_ROLE_FIELD);
+	return candidate->header &&
+	       (candidate->part == part || candidate->role == PERFMON_ROLE_FIELD);
 }
 
 static char alignment_of(const struct perfmon_table *table, size_t column)
@@ -132,7 +138,8 @@ static char alignment_of(const struct perfmon_table *table, size_t column)
 		enum perfmon_cell_kind kind = perfmon_table_row(table, row)[column].kind;
 
 		if (kind != PERFMON_CELL_ABSENT)
-			return kind == PERFMON_CELL_INTEGER || kind == PERFMON_CELL_REAL ? RIGHT : LEFT;
+			return kind == PERFMON_CELL_INTEGER || kind == PERFMON_CELL_REAL ? RIGHT
+											 : LEFT;
 	}
 	return LEFT;
 }
@@ -144,12 +151,15 @@ static void fill_list(struct grid *grid, const struct perfmon_table *table, size
 	for (size_t column = 0; column < table->column_count; column++) {
 		alignments[column] = alignment_of(table, column);
 		if (shown(table, column, part))
-			add_cell(grid, alignments[column], perfmon_literal(table->columns[column].header), 0);
+			add_cell(grid, alignments[column],
+				 perfmon_literal(table->columns[column].header), 0);
 	}
 	for (size_t row = 0; row < table->row_count; row++)
 		for (size_t column = 0; column < table->column_count; column++)
 			if (shown(table, column, part))
-				add_cell(grid, alignments[column], perfmon_table_row(table, row)[column], table->columns[column].decimals);
+				add_cell(grid, alignments[column],
+					 perfmon_table_row(table, row)[column],
+					 table->columns[column].decimals);
 }
 
 static void add_thread_line(struct grid *grid, const struct perfmon_cell *row)
@@ -173,7 +183,8 @@ static void fill_threads(struct grid *grid, const struct perfmon_table *table, s
 		if (row[PERFMON_COLUMN_NODE].kind == PERFMON_CELL_ABSENT) {
 			add_thread_line(grid, row);
 		} else {
-			if (!thread || strcmp(thread, perfmon_cell_text(row[PERFMON_COLUMN_THREAD])) != 0) {
+			if (!thread ||
+			    strcmp(thread, perfmon_cell_text(row[PERFMON_COLUMN_THREAD])) != 0) {
 				add_thread_line(grid, row);
 				while (grid->next_column)
 					add_cell(grid, LEFT, perfmon_literal(""), 0);
@@ -190,7 +201,8 @@ static void fill_threads(struct grid *grid, const struct perfmon_table *table, s
 static void write_part(struct perfmon_buffer *out, const struct perfmon_table *table, size_t part)
 {
 	bool threads = table->layout == PERFMON_LAYOUT_THREADS;
-	struct perfmon_part about = part < table->part_count ? table->parts[part] : (struct perfmon_part){ 0 };
+	struct perfmon_part about =
+		part < table->part_count ? table->parts[part] : (struct perfmon_part){ 0 };
 	struct grid grid = { .columns = threads };
 
 	for (size_t column = 0; column < table->column_count; column++)

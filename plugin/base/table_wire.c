@@ -7,7 +7,11 @@
 #include <endian.h>
 #include <string.h>
 
-enum { WIRE_VERSION = 1, MOST_DECIMALS = 17, MOST_COLUMNS = 16384 };
+enum {
+	WIRE_VERSION = 1,
+	MOST_DECIMALS = 17,
+	MOST_COLUMNS = 16384
+};
 
 struct reader {
 	const unsigned char *at, *end;
@@ -164,7 +168,8 @@ static void get_heading(struct reader *in, struct perfmon_table *table)
 		column.unit = get_text(in);
 		column.help = get_text(in);
 		column.role = get_number(in, PERFMON_ROLE_DISPLAY);
-		column.part = (uint8_t)get_number(in, table->part_count ? table->part_count - 1 : 0);
+		column.part =
+			(uint8_t)get_number(in, table->part_count ? table->part_count - 1 : 0);
 		column.decimals = (uint8_t)get_number(in, MOST_DECIMALS);
 		column.cost = get_number(in, 1);
 		column.stacked = get_number(in, 1);
@@ -178,20 +183,27 @@ static bool well_formed(const struct perfmon_table *table)
 	const struct perfmon_column *columns = table->columns;
 
 	for (size_t i = 0; i < table->column_count; i++) {
-		size_t followers = columns[i].role == PERFMON_ROLE_COUNT ? 2 : columns[i].role == PERFMON_ROLE_METRIC;
+		size_t followers = columns[i].role == PERFMON_ROLE_COUNT
+					   ? 2
+					   : columns[i].role == PERFMON_ROLE_METRIC;
 
-		if (i + followers >= table->column_count || (columns[i].role != PERFMON_ROLE_FIELD && !table->part_count))
+		if (i + followers >= table->column_count ||
+		    (columns[i].role != PERFMON_ROLE_FIELD && !table->part_count))
 			return false;
 	}
-	return table->layout != PERFMON_LAYOUT_THREADS || table->column_count > PERFMON_COLUMN_PROBLEM;
+	return table->layout != PERFMON_LAYOUT_THREADS ||
+	       table->column_count > PERFMON_COLUMN_PROBLEM;
 }
 
-int perfmon_table_decode(struct perfmon_table *table, const void *bytes, size_t size, struct perfmon_error *err)
+int perfmon_table_decode(struct perfmon_table *table, const void *bytes, size_t size,
+			 struct perfmon_error *err)
 {
 	struct reader in = { bytes, (const unsigned char *)bytes + size, false };
 
 	if (get_number(&in, UINT64_MAX) != WIRE_VERSION)
-		return perfmon_fail(err, -EPROTO, "the plugin is of another release; use the perfmonctl that came with it");
+		return perfmon_fail(
+			err, -EPROTO,
+			"the plugin is of another release; use the perfmonctl that came with it");
 	get_heading(&in, table);
 	for (size_t left = get_count(&in); left && !in.broken; left--) {
 		const char *key = get_required_text(&in);

@@ -65,7 +65,8 @@ static size_t harmless_length(const char *text, enum perfmon_escape level)
 	return level == PERFMON_ESCAPE_CONTROLS && is_control(character) ? 0 : length;
 }
 
-static void escape(struct perfmon_buffer *out, const char *text, enum perfmon_escape level, bool lines)
+static void escape(struct perfmon_buffer *out, const char *text, enum perfmon_escape level,
+		   bool lines)
 {
 	while (*text) {
 		size_t length = plain_prefix(text);
@@ -156,7 +157,9 @@ void perfmon_format_real(struct perfmon_buffer *out, double value, unsigned deci
 
 static size_t edit_distance(const char *a, const char *b)
 {
-	enum { LONGEST = 80 };
+	enum {
+		LONGEST = 80
+	};
 	size_t a_length = strnlen(a, LONGEST), b_length = strnlen(b, LONGEST), row[LONGEST + 1];
 
 	for (size_t j = 0; j <= b_length; j++)
@@ -203,7 +206,8 @@ const char *perfmon_suggestion_text(struct perfmon_suggestion *suggestion)
 		if (suggestion->best[i].distance <= suggestion->best[0].distance + 1)
 			perfmon_buffer_join(&names, " or ", suggestion->best[i].text);
 	if (names.length)
-		snprintf(suggestion->text, sizeof(suggestion->text), "; did you mean %s?", names.bytes);
+		snprintf(suggestion->text, sizeof(suggestion->text), "; did you mean %s?",
+			 names.bytes);
 	perfmon_buffer_free(&names);
 	return suggestion->text;
 }

@@ -6,7 +6,9 @@
 #include <string.h>
 
 /* Room is left for the "_per_packet" that the key's metric gets. */
-enum { KEY_LENGTH = PERFMON_MAX_KEY - sizeof("_per_packet") + 1 };
+enum {
+	KEY_LENGTH = PERFMON_MAX_KEY - sizeof("_per_packet") + 1
+};
 
 /* Commas between the slashes of "pmu/a=1,b=2/" belong to the event. */
 static size_t event_length(const char *events)
@@ -41,10 +43,12 @@ struct perfmon_bundle *perfmon_bundle_of_events(const char *events, struct perfm
 	struct perfmon_buffer text = { 0 };
 
 	if (!perfmon_is_plain_ascii(events)) {
-		perfmon_fail(err, -EINVAL, "event names are plain ASCII; `show perfmon events` lists them");
+		perfmon_fail(err, -EINVAL,
+			     "event names are plain ASCII; `show perfmon events` lists them");
 		return NULL;
 	}
-	perfmon_buffer_printf(&text, "[bundle]\nname = events\nsummary = events %s\n[events]\n", events);
+	perfmon_buffer_printf(&text, "[bundle]\nname = events\nsummary = events %s\n[events]\n",
+			      events);
 	for (const char *rest = events; *rest; rest += *rest == ',') {
 		size_t length = event_length(rest);
 		char copy[256], key[KEY_LENGTH + 1];

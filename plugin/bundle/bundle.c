@@ -9,7 +9,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FORMAT_VERSION = 1, DEFAULT_DECIMALS = 2, MOST_DECIMALS = 9, MOST_DEFINITIONS = 1024 };
+enum {
+	FORMAT_VERSION = 1,
+	DEFAULT_DECIMALS = 2,
+	MOST_DECIMALS = 9,
+	MOST_DEFINITIONS = 1024
+};
 
 const char *const perfmon_type_names[PERFMON_TYPES + 1] = { "node", "thread", "system" };
 
@@ -36,7 +41,8 @@ enum perfmon_type perfmon_type_named(const char *name)
 	return type;
 }
 
-void perfmon_bundle_list_types(const struct perfmon_bundle *bundle, const char *separator, struct perfmon_buffer *out)
+void perfmon_bundle_list_types(const struct perfmon_bundle *bundle, const char *separator,
+			       struct perfmon_buffer *out)
 {
 	for (enum perfmon_type type = 0; type < PERFMON_TYPES; type++)
 		if (bundle->types & 1U << type)
@@ -60,7 +66,10 @@ static const char *keep_lowercase(struct parser *parser, const char *text)
 static int check_key(struct parser *parser, const char *key)
 {
 	if (!*key || key[perfmon_name_length(key)] || strlen(key) > PERFMON_MAX_KEY)
-		return perfmon_fail(parser->err, -EINVAL, "'%.60s' cannot be a name; use up to %d letters, digits and '_', not starting with a digit", key, PERFMON_MAX_KEY);
+		return perfmon_fail(parser->err, -EINVAL,
+				    "'%.60s' cannot be a name; use up to %d letters, digits and "
+				    "'_', not starting with a digit",
+				    key, PERFMON_MAX_KEY);
 	return 0;
 }
 
@@ -78,7 +87,8 @@ static int check_cpus(struct parser *parser, const char *cpus)
 	return 0;
 }
 
-static int define(struct parser *parser, enum perfmon_definition_kind kind, const char *key, const char *cpus, const char *text)
+static int define(struct parser *parser, enum perfmon_definition_kind kind, const char *key,
+		  const char *cpus, const char *text)
 {
 	struct perfmon_bundle *bundle = parser->bundle;
 	int rc = check_key(parser, key) ?: check_cpus(parser, cpus);
@@ -86,18 +96,25 @@ static int define(struct parser *parser, enum perfmon_definition_kind kind, cons
 	if (rc)
 		return rc;
 	if (bundle->definition_count == MOST_DEFINITIONS)
-		return perfmon_fail(parser->err, -E2BIG, "more than %d events and formulas; split the bundle", MOST_DEFINITIONS);
+		return perfmon_fail(parser->err, -E2BIG,
+				    "more than %d events and formulas; split the bundle",
+				    MOST_DEFINITIONS);
 	for (size_t i = 0; i < bundle->definition_count; i++) {
 		const struct perfmon_definition *earlier = &bundle->definitions[i];
 
-		if (earlier->kind == kind && !strcasecmp(earlier->key, key) && !strcasecmp(earlier->cpus, cpus))
-			return perfmon_fail(parser->err, -EINVAL, "'%s' is already defined on line %d; remove one", key, earlier->line);
+		if (earlier->kind == kind && !strcasecmp(earlier->key, key) &&
+		    !strcasecmp(earlier->cpus, cpus))
+			return perfmon_fail(parser->err, -EINVAL,
+					    "'%s' is already defined on line %d; remove one", key,
+					    earlier->line);
 	}
-	struct perfmon_definition *added = PERFMON_APPEND(bundle->definitions, bundle->definition_count);
+	struct perfmon_definition *added =
+		PERFMON_APPEND(bundle->definitions, bundle->definition_count);
 
 	if (!added)
 		return perfmon_fail_memory(parser->err);
-	*added = (struct perfmon_definition){ kind, keep_lowercase(parser, key), keep(parser, text), keep(parser, cpus), parser->line->number };
+	*added = (struct perfmon_definition){ kind, keep_lowercase(parser, key), keep(parser, text),
+					      keep(parser, cpus), parser->line->number };
 	return 0;
 }
 
@@ -106,7 +123,8 @@ static int set_text(struct parser *parser, void *field)
 	const char **text = field;
 
 	if (*text)
-		return perfmon_fail(parser->err, -EINVAL, "'%s' is given twice; remove one", parser->line->key);
+		return perfmon_fail(parser->err, -EINVAL, "'%s' is given twice; remove one",
+				    parser->line->key);
 	*text = keep(parser, parser->line->value);
 	return 0;
 }
@@ -115,10 +133,15 @@ static int set_name(struct parser *parser, void *field)
 {
 	const char *name = keep_lowercase(parser, parser->line->value);
 
-	if (strlen(name) > PERFMON_MAX_BUNDLE_NAME || name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-_")] || *name == '-')
-		return perfmon_fail(parser->err, -EINVAL, "'%.60s' cannot name a bundle; use up to %d letters, digits, '-' and '_'", name, PERFMON_MAX_BUNDLE_NAME);
+	if (strlen(name) > PERFMON_MAX_BUNDLE_NAME ||
+	    name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-_")] || *name == '-')
+		return perfmon_fail(
+			parser->err, -EINVAL,
+			"'%.60s' cannot name a bundle; use up to %d letters, digits, '-' and '_'",
+			name, PERFMON_MAX_BUNDLE_NAME);
 	if (*(const char **)field)
-		return perfmon_fail(parser->err, -EINVAL, "a second name; put each bundle in a file of its own");
+		return perfmon_fail(parser->err, -EINVAL,
+				    "a second name; put each bundle in a file of its own");
 	*(const char **)field = name;
 	return 0;
 }
@@ -129,7 +152,8 @@ static int set_flag(struct parser *parser, void *field)
 
 	*(bool *)field = perfmon_list_has("yes true on 1", value);
 	if (!*(bool *)field && !perfmon_list_has("no false off 0", value))
-		return perfmon_fail(parser->err, -EINVAL, "'%s' must be yes or no, not '%.40s'", parser->line->key, value);
+		return perfmon_fail(parser->err, -EINVAL, "'%s' must be yes or no, not '%.40s'",
+				    parser->line->key, value);
 	return 0;
 }
 
@@ -138,7 +162,8 @@ static int set_decimals(struct parser *parser, void *field)
 	const char *value = parser->line->value;
 
 	if (!isdigit((unsigned char)value[0]) || value[1])
-		return perfmon_fail(parser->err, -EINVAL, "decimals must be 0 to %d, not '%.40s'", MOST_DECIMALS, value);
+		return perfmon_fail(parser->err, -EINVAL, "decimals must be 0 to %d, not '%.40s'",
+				    MOST_DECIMALS, value);
 	*(unsigned *)field = (unsigned)(value[0] - '0');
 	return 0;
 }
@@ -152,7 +177,10 @@ static int set_types(struct parser *parser, void *field)
 		enum perfmon_type type = perfmon_type_named(word);
 
 		if (*word && type == PERFMON_TYPES)
-			return perfmon_fail(parser->err, -EINVAL, "unknown type '%.40s'; the types are node, thread and system", word);
+			return perfmon_fail(
+				parser->err, -EINVAL,
+				"unknown type '%.40s'; the types are node, thread and system",
+				word);
 		if (*word && !bundle->types)
 			bundle->default_type = type;
 		bundle->types |= *word ? 1U << type : 0;
@@ -164,19 +192,23 @@ static int check_format(struct parser *parser, void *field)
 {
 	(void)field;
 	if (strtol(parser->line->value, NULL, 10) != FORMAT_VERSION)
-		return perfmon_fail(parser->err, -EINVAL, "this release reads format %d, not '%.20s'; upgrade perfmon", FORMAT_VERSION, parser->line->value);
+		return perfmon_fail(parser->err, -EINVAL,
+				    "this release reads format %d, not '%.20s'; upgrade perfmon",
+				    FORMAT_VERSION, parser->line->value);
 	return 0;
 }
 
 static int set_text_by_cpu(struct parser *parser, void *field)
 {
 	(void)field;
-	return define(parser, PERFMON_DEFINES_TEXT, parser->line->key, parser->argument, parser->line->value);
+	return define(parser, PERFMON_DEFINES_TEXT, parser->line->key, parser->argument,
+		      parser->line->value);
 }
 
 static int set_formula(struct parser *parser, void *field)
 {
-	return define(parser, PERFMON_DEFINES_FORMULA, ((struct perfmon_metric *)field)->key, "", parser->line->value);
+	return define(parser, PERFMON_DEFINES_FORMULA, ((struct perfmon_metric *)field)->key, "",
+		      parser->line->value);
 }
 
 static const struct setting bundle_settings[] = {
@@ -224,7 +256,9 @@ static int apply_setting(struct parser *parser, const struct setting *settings, 
 			return settings->set(parser, (char *)object + settings->offset);
 		perfmon_suggest(&suggestion, settings->key);
 	}
-	return perfmon_fail(parser->err, -EINVAL, "unknown key '%.60s' in [%s]%s", parser->line->key, parser->line->section, perfmon_suggestion_text(&suggestion));
+	return perfmon_fail(parser->err, -EINVAL, "unknown key '%.60s' in [%s]%s",
+			    parser->line->key, parser->line->section,
+			    perfmon_suggestion_text(&suggestion));
 }
 
 static int add_metric(struct parser *parser, const char *key)
@@ -234,16 +268,21 @@ static int add_metric(struct parser *parser, const char *key)
 
 	for (size_t i = 0; i < bundle->metric_count && !rc; i++)
 		if (!strcasecmp(bundle->metrics[i].key, key))
-			rc = perfmon_fail(parser->err, -EINVAL, "the metric '%s' is already on line %d; remove one", key, bundle->metrics[i].line);
+			rc = perfmon_fail(parser->err, -EINVAL,
+					  "the metric '%s' is already on line %d; remove one", key,
+					  bundle->metrics[i].line);
 	if (rc)
 		return rc;
 	if (bundle->metric_count == PERFMON_MAX_BUNDLE_METRICS)
-		return perfmon_fail(parser->err, -E2BIG, "more than %d metrics; split the bundle", PERFMON_MAX_BUNDLE_METRICS);
+		return perfmon_fail(parser->err, -E2BIG, "more than %d metrics; split the bundle",
+				    PERFMON_MAX_BUNDLE_METRICS);
 	struct perfmon_metric *added = PERFMON_APPEND(bundle->metrics, bundle->metric_count);
 
 	if (!added)
 		return perfmon_fail_memory(parser->err);
-	*added = (struct perfmon_metric){ .key = keep_lowercase(parser, key), .decimals = DEFAULT_DECIMALS, .line = parser->line->number };
+	*added = (struct perfmon_metric){ .key = keep_lowercase(parser, key),
+					  .decimals = DEFAULT_DECIMALS,
+					  .line = parser->line->number };
 	return 0;
 }
 
@@ -252,12 +291,14 @@ static int add_finding(struct parser *parser, const char *key)
 	struct perfmon_bundle *bundle = parser->bundle;
 
 	if (bundle->finding_count == PERFMON_MAX_BUNDLE_FINDINGS)
-		return perfmon_fail(parser->err, -E2BIG, "more than %d findings; remove some", PERFMON_MAX_BUNDLE_FINDINGS);
+		return perfmon_fail(parser->err, -E2BIG, "more than %d findings; remove some",
+				    PERFMON_MAX_BUNDLE_FINDINGS);
 	struct perfmon_finding *added = PERFMON_APPEND(bundle->findings, bundle->finding_count);
 
 	if (!added)
 		return perfmon_fail_memory(parser->err);
-	*added = (struct perfmon_finding){ .key = keep_lowercase(parser, key), .line = parser->line->number };
+	*added = (struct perfmon_finding){ .key = keep_lowercase(parser, key),
+					   .line = parser->line->number };
 	return check_key(parser, key);
 }
 
@@ -265,23 +306,38 @@ static int on_line(void *context, const struct perfmon_line *line, struct perfmo
 {
 	struct perfmon_bundle *bundle = context;
 	size_t length = strcspn(line->section, " \t");
-	struct parser parser = { bundle, line, line->section + length + strspn(line->section + length, " \t"), err };
+	struct parser parser = { bundle, line,
+				 line->section + length + strspn(line->section + length, " \t"),
+				 err };
 	char kind[16];
 
 	perfmon_copy_text(kind, PERFMON_MIN(sizeof(kind), length + 1), line->section);
 	if (!perfmon_list_has("bundle events formulas metric finding", kind))
-		return perfmon_fail(err, -EINVAL, "%s; the sections are [bundle], [events], [formulas], [metric NAME] and [finding NAME]",
-				    line->key ? "this line is outside any section" : "unknown section");
+		return perfmon_fail(err, -EINVAL,
+				    "%s; the sections are [bundle], [events], [formulas], [metric "
+				    "NAME] and [finding NAME]",
+				    line->key ? "this line is outside any section"
+					      : "unknown section");
 	if (!strcasecmp(kind, "metric"))
-		return line->key ? apply_setting(&parser, metric_settings, &bundle->metrics[bundle->metric_count - 1]) : add_metric(&parser, parser.argument);
+		return line->key ? apply_setting(&parser, metric_settings,
+						 &bundle->metrics[bundle->metric_count - 1])
+				 : add_metric(&parser, parser.argument);
 	if (!strcasecmp(kind, "finding"))
-		return line->key ? apply_setting(&parser, finding_settings, &bundle->findings[bundle->finding_count - 1]) : add_finding(&parser, parser.argument);
+		return line->key ? apply_setting(&parser, finding_settings,
+						 &bundle->findings[bundle->finding_count - 1])
+				 : add_finding(&parser, parser.argument);
 	if (!line->key)
 		return check_cpus(&parser, parser.argument);
 	if (strcasecmp(kind, "bundle") != 0)
-		return define(&parser, strcasecmp(kind, "events") ? PERFMON_DEFINES_FORMULA : PERFMON_DEFINES_EVENT, line->key, parser.argument, line->value);
+		return define(&parser,
+			      strcasecmp(kind, "events") ? PERFMON_DEFINES_FORMULA
+							 : PERFMON_DEFINES_EVENT,
+			      line->key, parser.argument, line->value);
 	if (*parser.argument && !perfmon_list_has("legend unavailable", line->key))
-		return perfmon_fail(err, -EINVAL, "only legend and unavailable may depend on the CPU; move '%.40s' to [bundle]", line->key);
+		return perfmon_fail(err, -EINVAL,
+				    "only legend and unavailable may depend on the CPU; move "
+				    "'%.40s' to [bundle]",
+				    line->key);
 	return apply_setting(&parser, bundle_settings, bundle);
 }
 
@@ -300,7 +356,8 @@ static bool mentions(const char *text, const char *key)
 static bool is_used(const struct perfmon_bundle *bundle, const char *key)
 {
 	for (size_t i = 0; i < bundle->definition_count; i++)
-		if (bundle->definitions[i].kind == PERFMON_DEFINES_FORMULA && mentions(bundle->definitions[i].text, key))
+		if (bundle->definitions[i].kind == PERFMON_DEFINES_FORMULA &&
+		    mentions(bundle->definitions[i].text, key))
 			return true;
 	return false;
 }
@@ -309,9 +366,12 @@ static int add_plain_metric(struct parser *parser, const char *event, bool per_p
 {
 	struct perfmon_bundle *bundle = parser->bundle;
 	struct perfmon_arena *arena = &bundle->arena;
-	const char *key = perfmon_arena_printf(arena, per_packet ? "%.36s_per_packet" : "%.36s_total", event);
-	const char *formula = perfmon_arena_printf(arena, per_packet ? "%s / packets" : "%s * extrapolation", event);
-	int rc = add_metric(parser, key) ?: define(parser, PERFMON_DEFINES_FORMULA, key, "", formula);
+	const char *key =
+		perfmon_arena_printf(arena, per_packet ? "%.36s_per_packet" : "%.36s_total", event);
+	const char *formula = perfmon_arena_printf(
+		arena, per_packet ? "%s / packets" : "%s * extrapolation", event);
+	int rc = add_metric(parser, key)
+			 ?: define(parser, PERFMON_DEFINES_FORMULA, key, "", formula);
 
 	if (rc)
 		return rc;
@@ -328,7 +388,8 @@ static int show_unused_events(struct perfmon_bundle *bundle, struct perfmon_erro
 {
 	for (size_t i = 0; i < bundle->definition_count; i++) {
 		struct perfmon_definition event = bundle->definitions[i];
-		struct parser parser = { bundle, &(struct perfmon_line){ .number = event.line }, "", err };
+		struct parser parser = { bundle, &(struct perfmon_line){ .number = event.line }, "",
+					 err };
 
 		if (event.kind != PERFMON_DEFINES_EVENT || is_used(bundle, event.key))
 			continue;
@@ -349,9 +410,12 @@ static int complete(struct perfmon_bundle *bundle, struct perfmon_error *err)
 	bool uncore = false;
 
 	if (!bundle->name)
-		return perfmon_fail(err, -EINVAL, "%s:1: no name; start with [bundle] and name = NAME", bundle->file);
+		return perfmon_fail(err, -EINVAL,
+				    "%s:1: no name; start with [bundle] and name = NAME",
+				    bundle->file);
 	for (size_t i = 0; i < bundle->definition_count; i++)
-		uncore |= bundle->definitions[i].kind == PERFMON_DEFINES_EVENT && strchr(bundle->definitions[i].text, '/');
+		uncore |= bundle->definitions[i].kind == PERFMON_DEFINES_EVENT &&
+			  strchr(bundle->definitions[i].text, '/');
 	if (!bundle->types) {
 		bundle->types = uncore ? 1U << PERFMON_TYPE_SYSTEM : (1U << PERFMON_TYPES) - 1;
 		bundle->default_type = uncore ? PERFMON_TYPE_SYSTEM : PERFMON_TYPE_NODE;
@@ -361,11 +425,13 @@ static int complete(struct perfmon_bundle *bundle, struct perfmon_error *err)
 	int rc = show_unused_events(bundle, err);
 
 	if (!rc && !bundle->metric_count)
-		rc = perfmon_fail(err, -EINVAL, "%s:1: nothing to measure; add [events]", bundle->file);
+		rc = perfmon_fail(err, -EINVAL, "%s:1: nothing to measure; add [events]",
+				  bundle->file);
 	return rc ?: bundle->arena.failed ? perfmon_fail_memory(err) : 0;
 }
 
-struct perfmon_bundle *perfmon_bundle_parse(const char *file, const char *text, size_t length, struct perfmon_error *err)
+struct perfmon_bundle *perfmon_bundle_parse(const char *file, const char *text, size_t length,
+					    struct perfmon_error *err)
 {
 	struct perfmon_bundle *bundle = calloc(1, sizeof(*bundle));
 
@@ -382,19 +448,25 @@ struct perfmon_bundle *perfmon_bundle_parse(const char *file, const char *text, 
 	return bundle;
 }
 
-int perfmon_bundle_inherit(struct perfmon_bundle *bundle, const struct perfmon_bundle *parent, struct perfmon_error *err)
+int perfmon_bundle_inherit(struct perfmon_bundle *bundle, const struct perfmon_bundle *parent,
+			   struct perfmon_error *err)
 {
 	struct perfmon_arena *arena = &bundle->arena;
 
 	if (bundle->definition_count + parent->definition_count > MOST_DEFINITIONS)
-		return perfmon_fail(err, -E2BIG, "%s:1: more than %d events and formulas with those of %s", bundle->file, MOST_DEFINITIONS, parent->name);
+		return perfmon_fail(err, -E2BIG,
+				    "%s:1: more than %d events and formulas with those of %s",
+				    bundle->file, MOST_DEFINITIONS, parent->name);
 	for (size_t i = 0; i < parent->definition_count; i++) {
 		const struct perfmon_definition *from = &parent->definitions[i];
-		struct perfmon_definition *to = PERFMON_APPEND(bundle->definitions, bundle->definition_count);
+		struct perfmon_definition *to =
+			PERFMON_APPEND(bundle->definitions, bundle->definition_count);
 
 		if (!to)
 			return perfmon_fail_memory(err);
-		*to = (struct perfmon_definition){ from->kind, perfmon_arena_copy(arena, from->key), perfmon_arena_copy(arena, from->text), perfmon_arena_copy(arena, from->cpus), 1 };
+		*to = (struct perfmon_definition){ from->kind, perfmon_arena_copy(arena, from->key),
+						   perfmon_arena_copy(arena, from->text),
+						   perfmon_arena_copy(arena, from->cpus), 1 };
 	}
 	return arena->failed ? perfmon_fail_memory(err) : 0;
 }

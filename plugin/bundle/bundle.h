@@ -6,7 +6,12 @@
 #include "base/capacity.h"
 #include "base/error.h"
 
-enum perfmon_type { PERFMON_TYPE_NODE, PERFMON_TYPE_THREAD, PERFMON_TYPE_SYSTEM, PERFMON_TYPES };
+enum perfmon_type {
+	PERFMON_TYPE_NODE,
+	PERFMON_TYPE_THREAD,
+	PERFMON_TYPE_SYSTEM,
+	PERFMON_TYPES
+};
 
 extern const char *const perfmon_type_names[PERFMON_TYPES + 1];
 
@@ -40,7 +45,7 @@ struct perfmon_finding {
 struct perfmon_bundle {
 	const char *file, *name, *aliases, *summary, *title, *include, *unit_label;
 	const char *parent; /* the bundle whose events and formulas this one also has */
-	unsigned types; /* a bit for each enum perfmon_type */
+	unsigned types;	    /* a bit for each enum perfmon_type */
 	enum perfmon_type default_type;
 	bool shows_remainder, built_in, strict;
 	struct perfmon_definition *definitions;
@@ -52,15 +57,18 @@ struct perfmon_bundle {
 };
 
 /* Checks the file's form. perfmon_recipe_check() checks its meaning. */
-struct perfmon_bundle *perfmon_bundle_parse(const char *file, const char *text, size_t length, struct perfmon_error *err);
+struct perfmon_bundle *perfmon_bundle_parse(const char *file, const char *text, size_t length,
+					    struct perfmon_error *err);
 
 /* A bundle of nothing but the comma-separated events, every one of which must count. */
 struct perfmon_bundle *perfmon_bundle_of_events(const char *events, struct perfmon_error *err);
 
 /* PERFMON_TYPES for a name that is none of them. */
 enum perfmon_type perfmon_type_named(const char *name);
-void perfmon_bundle_list_types(const struct perfmon_bundle *bundle, const char *separator, struct perfmon_buffer *out);
+void perfmon_bundle_list_types(const struct perfmon_bundle *bundle, const char *separator,
+			       struct perfmon_buffer *out);
 
-int perfmon_bundle_inherit(struct perfmon_bundle *bundle, const struct perfmon_bundle *parent, struct perfmon_error *err);
+int perfmon_bundle_inherit(struct perfmon_bundle *bundle, const struct perfmon_bundle *parent,
+			   struct perfmon_error *err);
 
 void perfmon_bundle_release(struct perfmon_bundle *bundle);

@@ -5,7 +5,15 @@
 #include <math.h>
 #include <string.h>
 
-enum { NUMBER = 'n', VARIABLE = 'v', NEGATE = '~', SMALLER = 'm', LARGER = 'M', AT_MOST = '[', AT_LEAST = ']' };
+enum {
+	NUMBER = 'n',
+	VARIABLE = 'v',
+	NEGATE = '~',
+	SMALLER = 'm',
+	LARGER = 'M',
+	AT_MOST = '[',
+	AT_LEAST = ']'
+};
 
 /* Binary operators, the loosest first. */
 static const struct {
@@ -13,8 +21,9 @@ static const struct {
 	char operation;
 	int precedence;
 } operators[] = {
-	{ "or", '|', 1 }, { "and", '&', 2 }, { "<=", AT_MOST, 3 }, { ">=", AT_LEAST, 3 }, { "<", '<', 3 },
-	{ ">", '>', 3 }, { "+", '+', 4 }, { "-", '-', 4 }, { "*", '*', 5 }, { "/", '/', 5 },
+	{ "or", '|', 1 }, { "and", '&', 2 }, { "<=", AT_MOST, 3 }, { ">=", AT_LEAST, 3 },
+	{ "<", '<', 3 },  { ">", '>', 3 },   { "+", '+', 4 },	   { "-", '-', 4 },
+	{ "*", '*', 5 },  { "/", '/', 5 },
 };
 
 static int compile_expression(struct perfmon_compiler *compiler, const char **at, int precedence);
@@ -29,7 +38,10 @@ size_t perfmon_name_length(const char *text)
 static int emit(struct perfmon_compiler *compiler, struct perfmon_step step)
 {
 	if (compiler->count == PERFMON_MAX_FORMULA_STEPS)
-		return perfmon_fail(compiler->err, -E2BIG, "the formula has more than %d terms with its parts written out; simplify it", PERFMON_MAX_FORMULA_STEPS);
+		return perfmon_fail(compiler->err, -E2BIG,
+				    "the formula has more than %d terms with its parts written "
+				    "out; simplify it",
+				    PERFMON_MAX_FORMULA_STEPS);
 	compiler->steps[compiler->count++] = step;
 	return 0;
 }
@@ -41,7 +53,8 @@ static int emit_operation(struct perfmon_compiler *compiler, char operation)
 
 int perfmon_compile_variable(struct perfmon_compiler *compiler, size_t variable)
 {
-	return emit(compiler, (struct perfmon_step){ .operation = VARIABLE, .variable = (uint8_t)variable });
+	return emit(compiler,
+		    (struct perfmon_step){ .operation = VARIABLE, .variable = (uint8_t)variable });
 }
 
 int perfmon_compile_number(struct perfmon_compiler *compiler, double number)
@@ -59,7 +72,8 @@ static bool take(const char **at, const char *text)
 {
 	size_t length = strlen(text);
 
-	if (strncasecmp(skip_spaces(at), text, length) != 0 || (perfmon_name_length(text) && perfmon_name_length(*at) != length))
+	if (strncasecmp(skip_spaces(at), text, length) != 0 ||
+	    (perfmon_name_length(text) && perfmon_name_length(*at) != length))
 		return false;
 	*at += length;
 	return true;
@@ -68,7 +82,8 @@ static bool take(const char **at, const char *text)
 static int expected(struct perfmon_compiler *compiler, const char *what, const char *at)
 {
 	if (!*at)
-		return perfmon_fail(compiler->err, -EINVAL, "the formula ends where %s should follow", what);
+		return perfmon_fail(compiler->err, -EINVAL,
+				    "the formula ends where %s should follow", what);
 	return perfmon_fail(compiler->err, -EINVAL, "expected %s at '%.30s'", what, at);
 }
 
@@ -82,11 +97,13 @@ static int compile_call(struct perfmon_compiler *compiler, const char **at, cons
 	bool smaller = !strcasecmp(function, "min");
 
 	if (!smaller && strcasecmp(function, "max") != 0)
-		return perfmon_fail(compiler->err, -EINVAL, "unknown function '%s'; there are min and max", function);
+		return perfmon_fail(compiler->err, -EINVAL,
+				    "unknown function '%s'; there are min and max", function);
 	int rc = compile_expression(compiler, at, 0);
 
 	while (!rc && take(at, ","))
-		rc = compile_expression(compiler, at, 0) ?: emit_operation(compiler, smaller ? SMALLER : LARGER);
+		rc = compile_expression(compiler, at, 0)
+			     ?: emit_operation(compiler, smaller ? SMALLER : LARGER);
 	return rc ?: close_bracket(compiler, at);
 }
 
@@ -96,13 +113,15 @@ static int compile_operand(struct perfmon_compiler *compiler, const char **at)
 	char name[PERFMON_MAX_KEY + 2], *end;
 
 	if (take(at, "-"))
-		return compile_expression(compiler, at, INT8_MAX) ?: emit_operation(compiler, NEGATE);
+		return compile_expression(compiler, at, INT8_MAX)
+			       ?: emit_operation(compiler, NEGATE);
 	if (take(at, "("))
 		return compile_expression(compiler, at, 0) ?: close_bracket(compiler, at);
 	if (length) {
 		perfmon_copy_text(name, PERFMON_MIN(sizeof(name), length + 1), *at);
 		*at += length;
-		return take(at, "(") ? compile_call(compiler, at, name) : compiler->resolve(compiler, name);
+		return take(at, "(") ? compile_call(compiler, at, name)
+				     : compiler->resolve(compiler, name);
 	}
 	double number = perfmon_parse_real(*at, &end);
 
@@ -123,12 +142,15 @@ static int take_operator(const char **at, int above_precedence)
 static int compile_expression(struct perfmon_compiler *compiler, const char **at, int precedence)
 {
 	if (compiler->depth == PERFMON_MAX_FORMULA_DEPTH)
-		return perfmon_fail(compiler->err, -E2BIG, "the formula nests more than %d deep; simplify it", PERFMON_MAX_FORMULA_DEPTH);
+		return perfmon_fail(compiler->err, -E2BIG,
+				    "the formula nests more than %d deep; simplify it",
+				    PERFMON_MAX_FORMULA_DEPTH);
 	compiler->depth++;
 	int rc = compile_operand(compiler, at);
 
 	for (int found; !rc && (found = take_operator(at, precedence)) >= 0;)
-		rc = compile_expression(compiler, at, operators[found].precedence) ?: emit_operation(compiler, operators[found].operation);
+		rc = compile_expression(compiler, at, operators[found].precedence)
+			     ?: emit_operation(compiler, operators[found].operation);
 	compiler->depth--;
 	return rc;
 }
@@ -140,7 +162,8 @@ int perfmon_compile_text(struct perfmon_compiler *compiler, const char *text)
 	return !rc && *skip_spaces(&text) ? expected(compiler, "an operator", text) : rc;
 }
 
-struct perfmon_formula perfmon_compile_finish(struct perfmon_compiler *compiler, struct perfmon_arena *arena)
+struct perfmon_formula perfmon_compile_finish(struct perfmon_compiler *compiler,
+					      struct perfmon_arena *arena)
 {
 	struct perfmon_step *steps = perfmon_arena_alloc(arena, compiler->count * sizeof(*steps));
 	struct perfmon_formula formula = { .steps = steps, .count = steps ? compiler->count : 0 };
@@ -192,7 +215,8 @@ double perfmon_formula_evaluate(const struct perfmon_formula *formula, const dou
 	double below[2 * PERFMON_MAX_FORMULA_DEPTH + 2], top = NAN;
 	size_t height = 0;
 
-	for (const struct perfmon_step *step = formula->steps; step < formula->steps + formula->count; step++) {
+	for (const struct perfmon_step *step = formula->steps;
+	     step < formula->steps + formula->count; step++) {
 		if (step->operation == NUMBER || step->operation == VARIABLE) {
 			below[height++] = top;
 			top = step->operation == NUMBER ? step->number : variables[step->variable];

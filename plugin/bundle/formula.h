@@ -32,7 +32,8 @@ int perfmon_compile_variable(struct perfmon_compiler *compiler, size_t variable)
 int perfmon_compile_number(struct perfmon_compiler *compiler, double number);
 
 /* Moves what was compiled into `arena`, and leaves the compiler ready for another formula. */
-struct perfmon_formula perfmon_compile_finish(struct perfmon_compiler *compiler, struct perfmon_arena *arena);
+struct perfmon_formula perfmon_compile_finish(struct perfmon_compiler *compiler,
+					      struct perfmon_arena *arena);
 
 double perfmon_formula_evaluate(const struct perfmon_formula *formula, const double *variables);
 

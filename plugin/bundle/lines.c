@@ -12,7 +12,9 @@
 #include <string.h>
 
 /* inih cuts lines at a fixed length, so it sees only this much; the value is taken from ours. */
-enum { SHOWN_TO_INIH = 120 };
+enum {
+	SHOWN_TO_INIH = 120
+};
 
 struct reading {
 	struct perfmon_line line;
@@ -61,21 +63,28 @@ static int split(struct reading *reading, char *text, struct perfmon_error *err)
 	reading->has_key = false;
 	perfmon_copy_text(shown, sizeof(shown), text);
 	if (ini_parse_string(shown, on_key, reading) || !reading->has_key)
-		return perfmon_fail(err, -EINVAL, "expected [section] or key = value, not '%.40s'", shown);
+		return perfmon_fail(err, -EINVAL, "expected [section] or key = value, not '%.40s'",
+				    shown);
 	if (!*reading->line.value)
-		return perfmon_fail(err, -EINVAL, "'%.60s' has no value; give it one or remove the line", reading->line.key);
+		return perfmon_fail(err, -EINVAL,
+				    "'%.60s' has no value; give it one or remove the line",
+				    reading->line.key);
 	return 0;
 }
 
-int perfmon_read_lines(const char *file, const char *text, size_t length, perfmon_line_fn *on_line, void *context, struct perfmon_error *err)
+int perfmon_read_lines(const char *file, const char *text, size_t length, perfmon_line_fn *on_line,
+		       void *context, struct perfmon_error *err)
 {
 	struct reading reading = { .line.section = "" };
 	int rc = 0;
 
 	if (length > PERFMON_MAX_BUNDLE_BYTES)
-		return perfmon_fail(err, -EFBIG, "%s is larger than the limit of %d bytes; split the bundle", file, PERFMON_MAX_BUNDLE_BYTES);
+		return perfmon_fail(err, -EFBIG,
+				    "%s is larger than the limit of %d bytes; split the bundle",
+				    file, PERFMON_MAX_BUNDLE_BYTES);
 	if (memchr(text, '\0', length))
-		return perfmon_fail(err, -EINVAL, "%s:1: this is UTF-16 or not text; save it as UTF-8", file);
+		return perfmon_fail(err, -EINVAL,
+				    "%s:1: this is UTF-16 or not text; save it as UTF-8", file);
 	char *copy = strndup(text, length), *rest = copy;
 
 	if (!copy)
@@ -90,7 +99,8 @@ int perfmon_read_lines(const char *file, const char *text, size_t length, perfmo
 		reading.line.number++;
 		cut_comment(line);
 		if (*line)
-			rc = split(&reading, perfmon_trim(line), err) ?: on_line(context, &reading.line, err);
+			rc = split(&reading, perfmon_trim(line), err)
+				     ?: on_line(context, &reading.line, err);
 	}
 	if (rc)
 		perfmon_error_prefix(err, "%s:%d: ", file, reading.line.number);

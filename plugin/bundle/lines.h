@@ -9,7 +9,9 @@ struct perfmon_line {
 	const char *key, *value; /* NULL on the section's heading */
 };
 
-typedef int perfmon_line_fn(void *context, const struct perfmon_line *line, struct perfmon_error *err);
+typedef int perfmon_line_fn(void *context, const struct perfmon_line *line,
+			    struct perfmon_error *err);
 
 /* Stops at the first error, and puts "file:line: " before its text. */
-int perfmon_read_lines(const char *file, const char *text, size_t length, perfmon_line_fn *on_line, void *context, struct perfmon_error *err);
+int perfmon_read_lines(const char *file, const char *text, size_t length, perfmon_line_fn *on_line,
+		       void *context, struct perfmon_error *err);

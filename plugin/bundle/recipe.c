@@ -8,8 +8,9 @@
 #include <string.h>
 
 static const char *const variable_names[PERFMON_VARIABLES - PERFMON_VAR_CALLS] = {
-	"calls", "packets", "seconds", "worker_ticks", "extrapolation", "all_calls", "all_packets", "preempted",
-	"ticks_p50", "ticks_p99", "ticks_max", "workers", "load_share",
+	"calls",     "packets",	    "seconds",	  "worker_ticks", "extrapolation",
+	"all_calls", "all_packets", "preempted",  "ticks_p50",	  "ticks_p99",
+	"ticks_max", "workers",	    "load_share",
 };
 
 struct cook {
@@ -55,7 +56,8 @@ static bool being_expanded(const struct cook *cook, const struct perfmon_definit
 }
 
 /* The closest fit among `kinds` (a bit for each). An event wins a tie with a formula. */
-static const struct perfmon_definition *choose(const struct cook *cook, const char *key, unsigned kinds)
+static const struct perfmon_definition *choose(const struct cook *cook, const char *key,
+					       unsigned kinds)
 {
 	const struct perfmon_bundle *bundle = cook->recipe->bundle;
 	const struct perfmon_definition *chosen = NULL;
@@ -66,7 +68,8 @@ static const struct perfmon_definition *choose(const struct cook *cook, const ch
 
 		if (!(kinds & 1U << candidate->kind) || strcasecmp(candidate->key, key) != 0)
 			continue;
-		int score = 2 * fit(cook, candidate->cpus) + (candidate->kind == PERFMON_DEFINES_EVENT);
+		int score =
+			2 * fit(cook, candidate->cpus) + (candidate->kind == PERFMON_DEFINES_EVENT);
 
 		if (score > best) {
 			best = score;
@@ -85,7 +88,9 @@ static int use_event(struct cook *cook, const struct perfmon_definition *definit
 		if (recipe->events[i].key == definition->key)
 			return perfmon_compile_variable(&cook->compiler, i);
 	if (recipe->event_count == PERFMON_MAX_BUNDLE_EVENTS)
-		return perfmon_fail(cook->compiler.err, -E2BIG, "more than %d events on one CPU; split the bundle", PERFMON_MAX_BUNDLE_EVENTS);
+		return perfmon_fail(cook->compiler.err, -E2BIG,
+				    "more than %d events on one CPU; split the bundle",
+				    PERFMON_MAX_BUNDLE_EVENTS);
 	struct perfmon_recipe_event *added = &recipe->events[recipe->event_count];
 
 	added->key = definition->key;
@@ -102,7 +107,8 @@ static int use_event(struct cook *cook, const struct perfmon_definition *definit
 static int expand(struct cook *cook, const struct perfmon_definition *definition)
 {
 	if (being_expanded(cook, definition))
-		return perfmon_fail(cook->compiler.err, -EINVAL, "'%s' is defined in terms of itself", definition->key);
+		return perfmon_fail(cook->compiler.err, -EINVAL,
+				    "'%s' is defined in terms of itself", definition->key);
 	cook->expanding[cook->depth++] = definition;
 	int rc = perfmon_compile_text(&cook->compiler, definition->text);
 
@@ -130,7 +136,8 @@ static int resolve_elsewhere(struct perfmon_compiler *compiler, const char *name
 	if (variable_named(name) >= 0)
 		return perfmon_compile_variable(compiler, (size_t)variable_named(name));
 	for (size_t i = 0; i < bundle->definition_count; i++) {
-		if (bundle->definitions[i].kind == PERFMON_DEFINES_TEXT || strcasecmp(bundle->definitions[i].key, name) != 0)
+		if (bundle->definitions[i].kind == PERFMON_DEFINES_TEXT ||
+		    strcasecmp(bundle->definitions[i].key, name) != 0)
 			continue;
 		cook->undefined = bundle->definitions[i].key;
 		return perfmon_compile_number(compiler, NAN);
@@ -139,47 +146,61 @@ static int resolve_elsewhere(struct perfmon_compiler *compiler, const char *name
 		perfmon_suggest(&suggestion, bundle->definitions[i].key);
 	for (size_t i = 0; i < PERFMON_COUNT_OF(variable_names); i++)
 		perfmon_suggest(&suggestion, variable_names[i]);
-	return perfmon_fail(compiler->err, -EINVAL, "unknown name '%s'%s", name, perfmon_suggestion_text(&suggestion));
+	return perfmon_fail(compiler->err, -EINVAL, "unknown name '%s'%s", name,
+			    perfmon_suggestion_text(&suggestion));
 }
 
 static int resolve(struct perfmon_compiler *compiler, const char *name)
 {
 	struct cook *cook = compiler->context;
-	const struct perfmon_definition *definition = choose(cook, name, 1U << PERFMON_DEFINES_EVENT | 1U << PERFMON_DEFINES_FORMULA);
+	const struct perfmon_definition *definition =
+		choose(cook, name, 1U << PERFMON_DEFINES_EVENT | 1U << PERFMON_DEFINES_FORMULA);
 
 	if (!definition || variable_named(name) >= 0)
 		return resolve_elsewhere(compiler, name);
-	return definition->kind == PERFMON_DEFINES_EVENT ? use_event(cook, definition) : expand(cook, definition);
+	return definition->kind == PERFMON_DEFINES_EVENT ? use_event(cook, definition)
+							 : expand(cook, definition);
 }
 
-static int compile(struct cook *cook, const struct perfmon_definition *definition, struct perfmon_recipe_formula *result)
+static int compile(struct cook *cook, const struct perfmon_definition *definition,
+		   struct perfmon_recipe_formula *result)
 {
 	if (!definition)
 		return 0;
 	cook->undefined = NULL;
 	int rc = expand(cook, definition);
 
-	*result = (struct perfmon_recipe_formula){ perfmon_compile_finish(&cook->compiler, &cook->recipe->arena), cook->undefined };
+	*result = (struct perfmon_recipe_formula){
+		perfmon_compile_finish(&cook->compiler, &cook->recipe->arena), cook->undefined
+	};
 	return rc;
 }
 
-static int compile_finding(struct cook *cook, const struct perfmon_finding *finding, struct perfmon_recipe_finding *result)
+static int compile_finding(struct cook *cook, const struct perfmon_finding *finding,
+			   struct perfmon_recipe_finding *result)
 {
-	struct perfmon_definition part = { .key = finding->key, .text = finding->when, .line = finding->line };
+	struct perfmon_definition part = { .key = finding->key,
+					   .text = finding->when,
+					   .line = finding->line };
 	size_t values = 0;
 	int rc = 0;
 
 	if (!finding->when || !finding->text)
-		rc = perfmon_fail(cook->compiler.err, -EINVAL, "a finding needs both when and text");
+		rc = perfmon_fail(cook->compiler.err, -EINVAL,
+				  "a finding needs both when and text");
 	rc = rc ?: compile(cook, &part, &result->when);
 	for (const char *at = finding->text; !rc && (at = strchr(at, '{')); at++) {
 		const char *end = strchr(at, '}');
 
 		if (!end || values == PERFMON_MAX_FINDING_VALUES) {
-			rc = perfmon_fail(cook->compiler.err, -EINVAL, "a finding's text may hold up to %d formulas, each in { }", PERFMON_MAX_FINDING_VALUES);
+			rc = perfmon_fail(
+				cook->compiler.err, -EINVAL,
+				"a finding's text may hold up to %d formulas, each in { }",
+				PERFMON_MAX_FINDING_VALUES);
 			break;
 		}
-		part.text = perfmon_arena_printf(&cook->recipe->arena, "%.*s", (int)(end - at - 1), at + 1);
+		part.text = perfmon_arena_printf(&cook->recipe->arena, "%.*s", (int)(end - at - 1),
+						 at + 1);
 		rc = compile(cook, &part, &result->values[values++]);
 	}
 	if (rc && !cook->line)
@@ -203,10 +224,14 @@ static int cook_recipe(struct cook *cook)
 	recipe->legend = text_of(cook, "legend");
 	recipe->unavailable = text_of(cook, "unavailable");
 	for (size_t i = 0; i < bundle->metric_count && !rc; i++)
-		rc = compile(cook, choose(cook, bundle->metrics[i].key, 1U << PERFMON_DEFINES_FORMULA), &recipe->metrics[i]);
+		rc = compile(cook,
+			     choose(cook, bundle->metrics[i].key, 1U << PERFMON_DEFINES_FORMULA),
+			     &recipe->metrics[i]);
 	for (size_t i = 0; i < bundle->finding_count && !rc; i++)
 		rc = compile_finding(cook, &bundle->findings[i], &recipe->findings[i]);
-	return rc ?: compile(cook, choose(cook, "valid", 1U << PERFMON_DEFINES_FORMULA), &recipe->valid);
+	return rc
+		       ?: compile(cook, choose(cook, "valid", 1U << PERFMON_DEFINES_FORMULA),
+				  &recipe->valid);
 }
 
 /* The lines that this CPU does not use must make sense too. */
@@ -224,24 +249,33 @@ static int check_all_lines(struct cook *cook)
 		if (definition->kind == PERFMON_DEFINES_FORMULA)
 			rc = expand(cook, definition);
 		else if (variable_named(definition->key) >= 0)
-			rc = perfmon_fail(cook->compiler.err, -EINVAL, "'%s' is a built-in name; call the event something else", definition->key);
+			rc = perfmon_fail(cook->compiler.err, -EINVAL,
+					  "'%s' is a built-in name; call the event something else",
+					  definition->key);
 	}
 	for (size_t i = 0; i < bundle->metric_count && !rc; i++) {
 		bool defined = false;
 
 		for (size_t j = 0; j < bundle->definition_count; j++)
-			defined |= bundle->definitions[j].kind == PERFMON_DEFINES_FORMULA && !strcmp(bundle->definitions[j].key, bundle->metrics[i].key);
+			defined |= bundle->definitions[j].kind == PERFMON_DEFINES_FORMULA &&
+				   !strcmp(bundle->definitions[j].key, bundle->metrics[i].key);
 		cook->line = bundle->metrics[i].line;
 		if (!defined)
-			rc = perfmon_fail(cook->compiler.err, -EINVAL, "the metric '%s' has no formula; add formula = ...", bundle->metrics[i].key);
+			rc = perfmon_fail(cook->compiler.err, -EINVAL,
+					  "the metric '%s' has no formula; add formula = ...",
+					  bundle->metrics[i].key);
 	}
 	return rc;
 }
 
-static struct perfmon_recipe *make(struct perfmon_bundle *bundle, const struct perfmon_core *core, const char *extra_tag, int (*work)(struct cook *), struct perfmon_error *err)
+static struct perfmon_recipe *make(struct perfmon_bundle *bundle, const struct perfmon_core *core,
+				   const char *extra_tag, int (*work)(struct cook *),
+				   struct perfmon_error *err)
 {
 	struct perfmon_recipe *recipe = calloc(1, sizeof(*recipe));
-	struct cook cook = { .recipe = recipe, .core = core, .compiler = { .resolve = resolve, .context = &cook, .err = err } };
+	struct cook cook = { .recipe = recipe,
+			     .core = core,
+			     .compiler = { .resolve = resolve, .context = &cook, .err = err } };
 
 	if (!recipe) {
 		perfmon_fail_memory(err);
@@ -262,7 +296,9 @@ static struct perfmon_recipe *make(struct perfmon_bundle *bundle, const struct p
 	return NULL;
 }
 
-struct perfmon_recipe *perfmon_recipe_make(struct perfmon_bundle *bundle, const struct perfmon_core *core, bool metrics_register, struct perfmon_error *err)
+struct perfmon_recipe *perfmon_recipe_make(struct perfmon_bundle *bundle,
+					   const struct perfmon_core *core, bool metrics_register,
+					   struct perfmon_error *err)
 {
 	return make(bundle, core, metrics_register ? "metrics" : "", cook_recipe, err);
 }
@@ -281,7 +317,9 @@ int perfmon_recipe_check(struct perfmon_bundle *bundle, struct perfmon_error *er
 	const struct perfmon_cpu *cpu = perfmon_cpu();
 
 	for (size_t i = 0; i <= cpu->core_count; i++) {
-		struct perfmon_recipe *recipe = i ? make(bundle, &cpu->cores[i - 1], "", cook_recipe, err) : make(bundle, cpu->cores, "", check_all_lines, err);
+		struct perfmon_recipe *recipe =
+			i ? make(bundle, &cpu->cores[i - 1], "", cook_recipe, err)
+			  : make(bundle, cpu->cores, "", check_all_lines, err);
 
 		if (!recipe)
 			return err ? err->code : -EINVAL;

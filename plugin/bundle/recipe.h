@@ -23,7 +23,9 @@ enum perfmon_variable {
 	PERFMON_VARIABLES,
 };
 
-enum { PERFMON_MAX_FINDING_VALUES = 6 };
+enum {
+	PERFMON_MAX_FINDING_VALUES = 6
+};
 
 struct perfmon_recipe_event {
 	const char *key;
@@ -46,13 +48,17 @@ struct perfmon_recipe {
 	struct perfmon_recipe_formula valid;
 	struct perfmon_recipe_finding {
 		struct perfmon_recipe_formula when;
-		struct perfmon_recipe_formula values[PERFMON_MAX_FINDING_VALUES]; /* its text's {...} */
+		struct perfmon_recipe_formula
+			values[PERFMON_MAX_FINDING_VALUES]; /* its text's {...} */
 	} findings[PERFMON_MAX_BUNDLE_FINDINGS];
 	struct perfmon_arena arena;
 };
 
-/* With `metrics_register`, sections marked "+metrics" apply too. Holds a reference to the bundle. */
-struct perfmon_recipe *perfmon_recipe_make(struct perfmon_bundle *bundle, const struct perfmon_core *core, bool metrics_register, struct perfmon_error *err);
+/* With `metrics_register`, sections marked "+metrics" apply too. Holds a reference to the bundle.
+ */
+struct perfmon_recipe *perfmon_recipe_make(struct perfmon_bundle *bundle,
+					   const struct perfmon_core *core, bool metrics_register,
+					   struct perfmon_error *err);
 void perfmon_recipe_free(struct perfmon_recipe *recipe);
 
 /* Whether every formula makes sense, and every event for this machine has a known name. */

@@ -28,7 +28,9 @@ static struct perfmon_bundle *add(struct perfmon_bundle *bundle, struct perfmon_
 		return bundles[at] = bundle;
 	}
 	if (bundle_count == PERFMON_MAX_BUNDLES) {
-		perfmon_fail(err, -E2BIG, "there are already %d bundles, the limit; reuse a name to replace one", PERFMON_MAX_BUNDLES);
+		perfmon_fail(err, -E2BIG,
+			     "there are already %d bundles, the limit; reuse a name to replace one",
+			     PERFMON_MAX_BUNDLES);
 		perfmon_bundle_release(bundle);
 		return NULL;
 	}
@@ -37,7 +39,8 @@ static struct perfmon_bundle *add(struct perfmon_bundle *bundle, struct perfmon_
 	return bundles[at] = bundle;
 }
 
-static struct perfmon_bundle *parse(const char *file, const char *text, size_t length, struct perfmon_error *err)
+static struct perfmon_bundle *parse(const char *file, const char *text, size_t length,
+				    struct perfmon_error *err)
 {
 	struct perfmon_bundle *bundle = perfmon_bundle_parse(file, text, length, err);
 
@@ -53,7 +56,8 @@ static struct perfmon_bundle *parse(const char *file, const char *text, size_t l
 	return NULL;
 }
 
-struct perfmon_bundle *perfmon_registry_load(const char *file, const char *text, size_t length, struct perfmon_error *err)
+struct perfmon_bundle *perfmon_registry_load(const char *file, const char *text, size_t length,
+					     struct perfmon_error *err)
 {
 	struct perfmon_bundle *bundle = parse(file, text, length, err);
 
@@ -74,7 +78,8 @@ static void load_file(const char *folder, const char *name)
 	/* Opening a pipe would wait for ever. */
 	if (!stat(path, &about) && !S_ISREG(about.st_mode))
 		return;
-	if (perfmon_read_file(path, PERFMON_MAX_BUNDLE_BYTES, &text, &problem) || !perfmon_registry_load(path, perfmon_buffer_text(&text), text.length, &problem))
+	if (perfmon_read_file(path, PERFMON_MAX_BUNDLE_BYTES, &text, &problem) ||
+	    !perfmon_registry_load(path, perfmon_buffer_text(&text), text.length, &problem))
 		perfmon_buffer_join(&problems, "\n", problem.text);
 	perfmon_buffer_free(&text);
 }
@@ -107,7 +112,8 @@ int perfmon_registry_init(struct perfmon_error *err)
 	if (!next->name)
 		return 0;
 	for (; next->name; next++) {
-		struct perfmon_bundle *bundle = parse(next->name, next->text, strlen(next->text), err);
+		struct perfmon_bundle *bundle =
+			parse(next->name, next->text, strlen(next->text), err);
 
 		if (!bundle)
 			return err ? err->code : -ENOMEM;
@@ -141,7 +147,8 @@ struct perfmon_bundle *perfmon_registry_find(const char *name, struct perfmon_er
 		perfmon_suggest(&suggestion, bundles[i]->name);
 	}
 	if (!aliased)
-		perfmon_fail(err, -ENOENT, "unknown input '%.60s': no such bundle%s", name, perfmon_suggestion_text(&suggestion));
+		perfmon_fail(err, -ENOENT, "unknown input '%.60s': no such bundle%s", name,
+			     perfmon_suggestion_text(&suggestion));
 	return aliased;
 }
 

@@ -18,7 +18,8 @@ struct perfmon_bundle *perfmon_registry_at(size_t index);
 struct perfmon_bundle *perfmon_registry_find(const char *name, struct perfmon_error *err);
 
 /* Adds a bundle, or replaces the one of its name. A bad file changes nothing. */
-struct perfmon_bundle *perfmon_registry_load(const char *file, const char *text, size_t length, struct perfmon_error *err);
+struct perfmon_bundle *perfmon_registry_load(const char *file, const char *text, size_t length,
+					     struct perfmon_error *err);
 
 /* Why files of the bundle folder were refused, a line each; "" if none was. */
 const char *perfmon_registry_problems(void);

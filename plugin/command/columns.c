@@ -11,15 +11,20 @@ static uint16_t add(struct perfmon_table *table, struct perfmon_column column)
 }
 
 /* Two bundles of one run may use the same key. The first keeps it. */
-static const char *unique_key(struct perfmon_table *table, enum perfmon_role role, const char *bundle, const char *key)
+static const char *unique_key(struct perfmon_table *table, enum perfmon_role role,
+			      const char *bundle, const char *key)
 {
-	return perfmon_table_find(table, role, key) < 0 ? key : perfmon_arena_printf(&table->arena, "%s.%s", bundle, key);
+	return perfmon_table_find(table, role, key) < 0
+		       ? key
+		       : perfmon_arena_printf(&table->arena, "%s.%s", bundle, key);
 }
 
-static void add_counts(struct perfmon_bundle_columns *columns, struct perfmon_table *table, const struct perfmon_run *run, uint8_t part, bool shown)
+static void add_counts(struct perfmon_bundle_columns *columns, struct perfmon_table *table,
+		       const struct perfmon_run *run, uint8_t part, bool shown)
 {
 	for (size_t core = 0; core < run->plan_count; core++) {
-		const struct perfmon_recipe *recipe = run->plans[core].bundles[part].recipe, *first = run->plans[0].bundles[part].recipe;
+		const struct perfmon_recipe *recipe = run->plans[core].bundles[part].recipe,
+					    *first = run->plans[0].bundles[part].recipe;
 
 		for (size_t i = 0; i < recipe->event_count; i++) {
 			const struct perfmon_recipe_event *event = &recipe->events[i];
@@ -29,16 +34,24 @@ static void add_counts(struct perfmon_bundle_columns *columns, struct perfmon_ta
 					columns->counts[core][i] = columns->counts[0][same];
 			if (columns->counts[core][i])
 				continue;
-			const char *key = unique_key(table, PERFMON_ROLE_COUNT, recipe->bundle->name, event->key);
+			const char *key = unique_key(table, PERFMON_ROLE_COUNT,
+						     recipe->bundle->name, event->key);
 
-			columns->counts[core][i] = add(table, (struct perfmon_column){ key, shown ? event->key : NULL, NULL, event->event.name, PERFMON_ROLE_COUNT, .part = part });
-			add(table, (struct perfmon_column){ key, .role = PERFMON_ROLE_COUNT_PACKETS, .part = part });
-			add(table, (struct perfmon_column){ key, .role = PERFMON_ROLE_COUNT_CALLS, .part = part });
+			columns->counts[core][i] = add(
+				table, (struct perfmon_column){ key, shown ? event->key : NULL,
+								NULL, event->event.name,
+								PERFMON_ROLE_COUNT, .part = part });
+			add(table, (struct perfmon_column){ key, .role = PERFMON_ROLE_COUNT_PACKETS,
+							    .part = part });
+			add(table, (struct perfmon_column){ key, .role = PERFMON_ROLE_COUNT_CALLS,
+							    .part = part });
 		}
 	}
 }
 
-static void add_metric(struct perfmon_bundle_columns *columns, struct perfmon_table *table, const struct perfmon_run *run, uint8_t part, size_t index, const struct perfmon_request *request)
+static void add_metric(struct perfmon_bundle_columns *columns, struct perfmon_table *table,
+		       const struct perfmon_run *run, uint8_t part, size_t index,
+		       const struct perfmon_request *request)
 {
 	const struct perfmon_bundle *bundle = run->plans[0].bundles[part].recipe->bundle;
 	const struct perfmon_metric *metric = &bundle->metrics[index];
@@ -50,10 +63,19 @@ static void add_metric(struct perfmon_bundle_columns *columns, struct perfmon_ta
 	if (!formula)
 		return;
 	bool shown = !request->raw && (!metric->hidden || request->verbose);
-	struct perfmon_column column = { metric->key, shown ? metric->header ?: metric->key : NULL, metric->unit, metric->help, PERFMON_ROLE_METRIC, part, (uint8_t)metric->decimals, metric->cost, metric->stacked };
+	struct perfmon_column column = { metric->key,
+					 shown ? metric->header ?: metric->key : NULL,
+					 metric->unit,
+					 metric->help,
+					 PERFMON_ROLE_METRIC,
+					 part,
+					 (uint8_t)metric->decimals,
+					 metric->cost,
+					 metric->stacked };
 
 	/* Every row has its calls and packets already; a bundle only says where text shows them. */
-	if (formula->count == 1 && formula->variables & (1ULL << PERFMON_VAR_ALL_CALLS | 1ULL << PERFMON_VAR_ALL_PACKETS)) {
+	if (formula->count == 1 && formula->variables & (1ULL << PERFMON_VAR_ALL_CALLS |
+							 1ULL << PERFMON_VAR_ALL_PACKETS)) {
 		column.role = PERFMON_ROLE_DISPLAY;
 		column.decimals = 0;
 		columns->metrics[index] = add(table, column);
@@ -61,59 +83,95 @@ static void add_metric(struct perfmon_bundle_columns *columns, struct perfmon_ta
 	}
 	column.key = unique_key(table, PERFMON_ROLE_METRIC, bundle->name, metric->key);
 	columns->metrics[index] = add(table, column);
-	bool error_shown = shown && request->verbose && run->layout.replicates > 1 && (uint32_t)formula->variables;
+	bool error_shown = shown && request->verbose && run->layout.replicates > 1 &&
+			   (uint32_t)formula->variables;
 
-	add(table, (struct perfmon_column){ column.key, error_shown ? "+/-" : NULL, .role = PERFMON_ROLE_ERROR, .part = part, .decimals = column.decimals });
+	add(table, (struct perfmon_column){ column.key, error_shown ? "+/-" : NULL,
+					    .role = PERFMON_ROLE_ERROR, .part = part,
+					    .decimals = column.decimals });
 }
 
-static void add_bundle(struct perfmon_bundle_columns *columns, struct perfmon_table *table, const struct perfmon_run *run, uint8_t part, const struct perfmon_request *request)
+static void add_bundle(struct perfmon_bundle_columns *columns, struct perfmon_table *table,
+		       const struct perfmon_run *run, uint8_t part,
+		       const struct perfmon_request *request)
 {
 	const struct perfmon_recipe *recipe = run->plans[0].bundles[part].recipe;
 	const struct perfmon_bundle *bundle = recipe->bundle;
-	const char *title = perfmon_simulating() ? perfmon_arena_printf(&table->arena, "%s (simulated)", bundle->title) : bundle->title;
+	const char *title =
+		perfmon_simulating()
+			? perfmon_arena_printf(&table->arena, "%s (simulated)", bundle->title)
+			: bundle->title;
 
-	perfmon_table_add_part(table, (struct perfmon_part){ bundle->name, title, request->raw ? NULL : recipe->legend, bundle->shows_remainder || request->raw || request->verbose });
+	perfmon_table_add_part(
+		table, (struct perfmon_part){
+			       bundle->name, title, request->raw ? NULL : recipe->legend,
+			       bundle->shows_remainder || request->raw || request->verbose });
 	for (size_t i = 0; i < bundle->metric_count; i++)
 		add_metric(columns, table, run, part, i, request);
 	add_counts(columns, table, run, part, request->raw);
-	columns->coverage = add(table, (struct perfmon_column){ bundle->name, request->raw || request->verbose ? "Coverage" : NULL, .role = PERFMON_ROLE_COVERAGE, .part = part, .decimals = 4 });
+	columns->coverage = add(
+		table, (struct perfmon_column){
+			       bundle->name, request->raw || request->verbose ? "Coverage" : NULL,
+			       .role = PERFMON_ROLE_COVERAGE, .part = part, .decimals = 4 });
 }
 
-void perfmon_columns_add(struct perfmon_columns *columns, struct perfmon_table *table, const struct perfmon_run *run, const struct perfmon_request *request, bool history)
+void perfmon_columns_add(struct perfmon_columns *columns, struct perfmon_table *table,
+			 const struct perfmon_run *run, const struct perfmon_request *request,
+			 bool history)
 {
 	static const char *const fields[] = {
-		[PERFMON_COLUMN_THREAD] = "thread", [PERFMON_COLUMN_THREAD_INDEX] = "thread_index", [PERFMON_COLUMN_NODE] = "node",
-		[PERFMON_COLUMN_KIND] = "kind", [PERFMON_COLUMN_CALLS] = "calls", [PERFMON_COLUMN_PACKETS] = "packets",
-		[PERFMON_COLUMN_COVERAGE] = "coverage", [PERFMON_COLUMN_THIN] = "thin", [PERFMON_COLUMN_PROBLEM] = "problem",
+		[PERFMON_COLUMN_THREAD] = "thread",
+		[PERFMON_COLUMN_THREAD_INDEX] = "thread_index",
+		[PERFMON_COLUMN_NODE] = "node",
+		[PERFMON_COLUMN_KIND] = "kind",
+		[PERFMON_COLUMN_CALLS] = "calls",
+		[PERFMON_COLUMN_PACKETS] = "packets",
+		[PERFMON_COLUMN_COVERAGE] = "coverage",
+		[PERFMON_COLUMN_THIN] = "thin",
+		[PERFMON_COLUMN_PROBLEM] = "problem",
 	};
 
 	*columns = (struct perfmon_columns){ 0 };
 	table->layout = PERFMON_LAYOUT_THREADS;
 	for (size_t i = 0; i < PERFMON_COUNT_OF(fields); i++) {
-		const char *header = i == PERFMON_COLUMN_CALLS ? "Calls" : i == PERFMON_COLUMN_PACKETS ? "Packets" : NULL;
+		const char *header = i == PERFMON_COLUMN_CALLS	   ? "Calls"
+				     : i == PERFMON_COLUMN_PACKETS ? "Packets"
+								   : NULL;
 
 		perfmon_table_add_field(table, fields[i], request->raw ? header : NULL);
 	}
 	if (history) {
 		columns->interval = add(table, (struct perfmon_column){ .key = "interval" });
-		columns->time = add(table, (struct perfmon_column){ "time", "Time", "seconds", "From the start of the run to the end of the interval", .decimals = 2 });
+		columns->time =
+			add(table, (struct perfmon_column){
+					   "time", "Time", "seconds",
+					   "From the start of the run to the end of the interval",
+					   .decimals = 2 });
 	}
 	if (perfmon_regions_exist())
-		columns->elapsed = add(table, (struct perfmon_column){ "elapsed", request->raw || request->verbose ? "Elapsed" : NULL, "seconds", "Time inside a region, over all its calls", .decimals = 6 });
+		columns->elapsed =
+			add(table,
+			    (struct perfmon_column){
+				    "elapsed", request->raw || request->verbose ? "Elapsed" : NULL,
+				    "seconds", "Time inside a region, over all its calls",
+				    .decimals = 6 });
 	for (size_t i = 0; i < run->plans[0].bundle_count; i++)
 		add_bundle(&columns->bundles[i], table, run, (uint8_t)i, request);
 }
 
-int perfmon_columns_find(const struct perfmon_table *table, const char *name, struct perfmon_error *err)
+int perfmon_columns_find(const struct perfmon_table *table, const char *name,
+			 struct perfmon_error *err)
 {
 	struct perfmon_suggestion suggestion = { .word = name };
 
 	for (size_t i = 0; i < table->column_count; i++) {
 		const struct perfmon_column *column = &table->columns[i];
 
-		if (!strcasecmp(column->key, name) || (column->header && !strcasecmp(column->header, name)))
+		if (!strcasecmp(column->key, name) ||
+		    (column->header && !strcasecmp(column->header, name)))
 			return (int)i;
 		perfmon_suggest(&suggestion, column->key);
 	}
-	return perfmon_fail(err, -EINVAL, "unknown input '%.60s': no such column%s", name, perfmon_suggestion_text(&suggestion));
+	return perfmon_fail(err, -EINVAL, "unknown input '%.60s': no such column%s", name,
+			    perfmon_suggestion_text(&suggestion));
 }

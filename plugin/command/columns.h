@@ -3,7 +3,9 @@
 
 #include "command/command.h"
 
-enum { PERFMON_NO_COLUMN = 0 };
+enum {
+	PERFMON_NO_COLUMN = 0
+};
 
 struct perfmon_bundle_columns {
 	uint16_t coverage;
@@ -17,7 +19,10 @@ struct perfmon_columns {
 	struct perfmon_bundle_columns bundles[PERFMON_MAX_RUN_BUNDLES];
 };
 
-void perfmon_columns_add(struct perfmon_columns *columns, struct perfmon_table *table, const struct perfmon_run *run, const struct perfmon_request *request, bool history);
+void perfmon_columns_add(struct perfmon_columns *columns, struct perfmon_table *table,
+			 const struct perfmon_run *run, const struct perfmon_request *request,
+			 bool history);
 
 /* The column that a user means by a key or a header, or an error that names the nearest. */
-int perfmon_columns_find(const struct perfmon_table *table, const char *name, struct perfmon_error *err);
+int perfmon_columns_find(const struct perfmon_table *table, const char *name,
+			 struct perfmon_error *err);

@@ -7,13 +7,15 @@
 struct perfmon_run *perfmon_folded_run(struct perfmon_error *err)
 {
 	if (!perfmon_engine.run) {
-		perfmon_fail(err, -ENODATA, "no bundle selected; `perfmon start bundle NAME` starts a run");
+		perfmon_fail(err, -ENODATA,
+			     "no bundle selected; `perfmon start bundle NAME` starts a run");
 		return NULL;
 	}
 	return perfmon_run_fold(perfmon_engine.run, err) ? NULL : perfmon_engine.run;
 }
 
-static int start(const struct perfmon_request *request, struct perfmon_table *table, struct perfmon_error *err)
+static int start(const struct perfmon_request *request, struct perfmon_table *table,
+		 struct perfmon_error *err)
 {
 	int rc = perfmon_run_start(&request->run, err);
 
@@ -24,13 +26,15 @@ static int start(const struct perfmon_request *request, struct perfmon_table *ta
 	return rc;
 }
 
-static int stop(const struct perfmon_request *request, struct perfmon_table *table, struct perfmon_error *err)
+static int stop(const struct perfmon_request *request, struct perfmon_table *table,
+		struct perfmon_error *err)
 {
 	(void)request, (void)table;
 	return perfmon_run_stop(err);
 }
 
-static int reset(const struct perfmon_request *request, struct perfmon_table *table, struct perfmon_error *err)
+static int reset(const struct perfmon_request *request, struct perfmon_table *table,
+		 struct perfmon_error *err)
 {
 	(void)request, (void)table, (void)err;
 	perfmon_run_reset();
@@ -38,21 +42,26 @@ static int reset(const struct perfmon_request *request, struct perfmon_table *ta
 	return 0;
 }
 
-static int start_profile(const struct perfmon_request *request, struct perfmon_table *table, struct perfmon_error *err)
+static int start_profile(const struct perfmon_request *request, struct perfmon_table *table,
+			 struct perfmon_error *err)
 {
 	(void)table;
 	return perfmon_profile_start(&request->profile, err);
 }
 
-static int stop_profile(const struct perfmon_request *request, struct perfmon_table *table, struct perfmon_error *err)
+static int stop_profile(const struct perfmon_request *request, struct perfmon_table *table,
+			struct perfmon_error *err)
 {
 	(void)request, (void)table;
 	return perfmon_profile_stop(err);
 }
 
-static int load_bundle(const struct perfmon_request *request, struct perfmon_table *table, struct perfmon_error *err)
+static int load_bundle(const struct perfmon_request *request, struct perfmon_table *table,
+		       struct perfmon_error *err)
 {
-	struct perfmon_bundle *bundle = perfmon_registry_load(request->file && *request->file ? request->file : "bundle", request->text, request->text_length, err);
+	struct perfmon_bundle *bundle =
+		perfmon_registry_load(request->file && *request->file ? request->file : "bundle",
+				      request->text, request->text_length, err);
 
 	if (!bundle)
 		return err->code;
@@ -60,12 +69,14 @@ static int load_bundle(const struct perfmon_request *request, struct perfmon_tab
 	return 0;
 }
 
-static int show_status(const struct perfmon_request *request, struct perfmon_table *table, struct perfmon_error *err)
+static int show_status(const struct perfmon_request *request, struct perfmon_table *table,
+		       struct perfmon_error *err)
 {
 	(void)request, (void)err;
 	table->layout = PERFMON_LAYOUT_DETAIL;
 	perfmon_describe_run(table, perfmon_engine.run);
-	perfmon_table_set(table, "profiling", perfmon_flag(perfmon_profile_running(perfmon_engine.profile)));
+	perfmon_table_set(table, "profiling",
+			  perfmon_flag(perfmon_profile_running(perfmon_engine.profile)));
 	for (size_t i = 0; i < table->property_count; i++)
 		perfmon_table_add_field(table, table->properties[i].key, table->properties[i].key);
 	struct perfmon_cell *row = perfmon_table_add_row(table);
@@ -73,11 +84,13 @@ static int show_status(const struct perfmon_request *request, struct perfmon_tab
 	for (size_t i = 0; row && i < table->column_count; i++)
 		row[i] = table->properties[i].value;
 	if (perfmon_engine.refusal.code)
-		perfmon_table_note(table, "Nothing can be measured: %s.", perfmon_engine.refusal.text);
+		perfmon_table_note(table, "Nothing can be measured: %s.",
+				   perfmon_engine.refusal.text);
 	return 0;
 }
 
-static int show_graph(const struct perfmon_request *request, struct perfmon_table *table, struct perfmon_error *err)
+static int show_graph(const struct perfmon_request *request, struct perfmon_table *table,
+		      struct perfmon_error *err)
 {
 	(void)request, (void)err;
 	perfmon_table_add_field(table, "source", "From");
@@ -86,10 +99,13 @@ static int show_graph(const struct perfmon_request *request, struct perfmon_tabl
 		const struct perfmon_node *node = perfmon_node(i);
 
 		for (size_t edge = 0; edge < node->edge_count; edge++)
-			PERFMON_ADD_ROW(table, perfmon_text_cell(table, node->name), perfmon_text_cell(table, perfmon_node(node->edges[edge])->name));
+			PERFMON_ADD_ROW(
+				table, perfmon_text_cell(table, node->name),
+				perfmon_text_cell(table, perfmon_node(node->edges[edge])->name));
 	}
 	if (!table->row_count)
-		perfmon_table_note(table, "No edge is known yet; graphs are read when a run starts.");
+		perfmon_table_note(table,
+				   "No edge is known yet; graphs are read when a run starts.");
 	return 0;
 }
 
@@ -125,25 +141,36 @@ static void list_metrics(perfmon_word_fn *found, void *context)
 	const struct perfmon_plan *plan = perfmon_engine.run ? perfmon_engine.run->plans : NULL;
 
 	for (size_t i = 0; plan && i < plan->bundle_count; i++)
-		for (size_t metric = 0; metric < plan->bundles[i].recipe->bundle->metric_count; metric++)
+		for (size_t metric = 0; metric < plan->bundles[i].recipe->bundle->metric_count;
+		     metric++)
 			found(context, plan->bundles[i].recipe->bundle->metrics[metric].key);
 }
 
 static const struct perfmon_option start_options[] = {
-	{ "bundle", PERFMON_VALUE_TEXT, FIELD(run.bundles), "NAME[,NAME...]", "what to measure; several take turns", list_bundles },
-	{ "events", PERFMON_VALUE_TEXT, FIELD(run.events), "EVENT[,EVENT...]", "count these, with no bundle file", NULL },
-	{ "type", PERFMON_VALUE_TEXT, FIELD(run.type), "node|thread|system", "a row for each node, thread, or CPU or uncore unit", list_types },
-	{ "every", PERFMON_VALUE_COUNT, FIELD(run.every), "N", "measure one walk in N, at random gaps", NULL },
-	{ "budget", PERFMON_VALUE_REAL, FIELD(run.budget), "PERCENT", "spend at most this much of a worker's time", NULL },
-	{ "interval", PERFMON_VALUE_REAL, FIELD(run.interval), "SECONDS", "keep a history of intervals this long", NULL },
-	{ "duration", PERFMON_VALUE_REAL, FIELD(run.duration), "SECONDS", "stop after this long", NULL },
+	{ "bundle", PERFMON_VALUE_TEXT, FIELD(run.bundles), "NAME[,NAME...]",
+	  "what to measure; several take turns", list_bundles },
+	{ "events", PERFMON_VALUE_TEXT, FIELD(run.events), "EVENT[,EVENT...]",
+	  "count these, with no bundle file", NULL },
+	{ "type", PERFMON_VALUE_TEXT, FIELD(run.type), "node|thread|system",
+	  "a row for each node, thread, or CPU or uncore unit", list_types },
+	{ "every", PERFMON_VALUE_COUNT, FIELD(run.every), "N",
+	  "measure one walk in N, at random gaps", NULL },
+	{ "budget", PERFMON_VALUE_REAL, FIELD(run.budget), "PERCENT",
+	  "spend at most this much of a worker's time", NULL },
+	{ "interval", PERFMON_VALUE_REAL, FIELD(run.interval), "SECONDS",
+	  "keep a history of intervals this long", NULL },
+	{ "duration", PERFMON_VALUE_REAL, FIELD(run.duration), "SECONDS", "stop after this long",
+	  NULL },
 	{ 0 },
 };
 
 static const struct perfmon_option profile_start_options[] = {
-	{ "event", PERFMON_VALUE_TEXT, FIELD(profile.event), "NAME", "sample on this; by default cycles, or with no PMU cpu-clock", NULL },
-	{ "frequency", PERFMON_VALUE_COUNT, FIELD(profile.frequency), "HZ", "samples a second on each thread; by default 997", NULL },
-	{ "pages", PERFMON_VALUE_COUNT, FIELD(profile.ring_pages), "N", "the size of each thread's ring; by default 32", NULL },
+	{ "event", PERFMON_VALUE_TEXT, FIELD(profile.event), "NAME",
+	  "sample on this; by default cycles, or with no PMU cpu-clock", NULL },
+	{ "frequency", PERFMON_VALUE_COUNT, FIELD(profile.frequency), "HZ",
+	  "samples a second on each thread; by default 997", NULL },
+	{ "pages", PERFMON_VALUE_COUNT, FIELD(profile.ring_pages), "N",
+	  "the size of each thread's ring; by default 32", NULL },
 	{ 0 },
 };
 
@@ -151,22 +178,28 @@ static const struct perfmon_option profile_start_options[] = {
 static const struct perfmon_option history_options[] = {
 	{ "last", PERFMON_VALUE_COUNT, FIELD(last), "N", "only the latest N intervals", NULL },
 	{ "raw", PERFMON_VALUE_NONE, FIELD(raw), NULL, "event counts in place of metrics", NULL },
-	{ "verbose", PERFMON_VALUE_NONE, FIELD(verbose), NULL, "add coverage, errors, hidden metrics, empty polls and the time outside nodes", NULL },
+	{ "verbose", PERFMON_VALUE_NONE, FIELD(verbose), NULL,
+	  "add coverage, errors, hidden metrics, empty polls and the time outside nodes", NULL },
 	{ "sum", PERFMON_VALUE_NONE, FIELD(sum), NULL, "add up across workers", NULL },
-	{ "sort", PERFMON_VALUE_TEXT, FIELD(sort), "COLUMN", "the largest first, by a column's key or header", list_metrics },
-	{ "node", PERFMON_VALUE_TEXT, FIELD(node), "PATTERN", "only these nodes and regions", list_nodes },
-	{ "thread", PERFMON_VALUE_TEXT, FIELD(thread), "PATTERN", "only these threads, by name or index", list_threads },
+	{ "sort", PERFMON_VALUE_TEXT, FIELD(sort), "COLUMN",
+	  "the largest first, by a column's key or header", list_metrics },
+	{ "node", PERFMON_VALUE_TEXT, FIELD(node), "PATTERN", "only these nodes and regions",
+	  list_nodes },
+	{ "thread", PERFMON_VALUE_TEXT, FIELD(thread), "PATTERN",
+	  "only these threads, by name or index", list_threads },
 	{ 0 },
 };
 
 static const struct perfmon_option profile_options[] = {
-	{ "node", PERFMON_VALUE_TEXT, FIELD(node), "NAME", "the functions and lines of this node or region", list_nodes },
+	{ "node", PERFMON_VALUE_TEXT, FIELD(node), "NAME",
+	  "the functions and lines of this node or region", list_nodes },
 	{ "stacks", PERFMON_VALUE_NONE, FIELD(stacks), NULL, "every call chain, unresolved", NULL },
 	{ 0 },
 };
 
 static const struct perfmon_option bundle_options[] = {
-	{ NULL, PERFMON_VALUE_TEXT, FIELD(names), "NAME...", "only these, in detail", list_bundles },
+	{ NULL, PERFMON_VALUE_TEXT, FIELD(names), "NAME...", "only these, in detail",
+	  list_bundles },
 	{ "verbose", PERFMON_VALUE_NONE, FIELD(verbose), NULL, "all in detail", NULL },
 	{ 0 },
 };
@@ -178,31 +211,52 @@ static const struct perfmon_option source_options[] = {
 };
 
 static const struct perfmon_option event_options[] = {
-	{ NULL, PERFMON_VALUE_TEXT, FIELD(names), "PATTERN", "only names that contain or match this", NULL },
+	{ NULL, PERFMON_VALUE_TEXT, FIELD(names), "PATTERN",
+	  "only names that contain or match this", NULL },
 	{ 0 },
 };
 
 const struct perfmon_command perfmon_commands[PERFMON_COMMANDS] = {
-	[PERFMON_START] = { "perfmon start", "Discard the last run and start measuring", start_options, start },
+	[PERFMON_START] = { "perfmon start", "Discard the last run and start measuring",
+			    start_options, start },
 	[PERFMON_STOP] = { "perfmon stop", "Stop measuring and keep the data", NULL, stop },
-	[PERFMON_RESET] = { "perfmon reset", "Stop the run and the profile, and discard their data", NULL, reset },
-	[PERFMON_PROFILE_START] = { "perfmon profile start", "Start sampling addresses and call chains", profile_start_options, start_profile },
-	[PERFMON_PROFILE_STOP] = { "perfmon profile stop", "Stop sampling and keep the profile", NULL, stop_profile },
-	[PERFMON_SHOW_STATISTICS] = { "show perfmon statistics", "The figures of the run so far", history_options + 1, perfmon_show_statistics },
-	[PERFMON_SHOW_HISTORY] = { "show perfmon history", "The figures of each interval", history_options, perfmon_show_history },
-	[PERFMON_SHOW_FINDINGS] = { "show perfmon findings", "What matters most in the run, in words", NULL, perfmon_show_findings },
-	[PERFMON_SHOW_PROFILE] = { "show perfmon profile", "Where the samples fell", profile_options, perfmon_show_profile },
-	[PERFMON_SHOW_HEALTH] = { "show perfmon health", "What was measured, what was not, and what it cost", NULL, perfmon_show_health },
-	[PERFMON_SHOW_STATUS] = { "show perfmon status", "The run's settings and state", NULL, show_status },
-	[PERFMON_SHOW_BUNDLE] = { "show perfmon bundle", "The bundles, and why any cannot run here", bundle_options, perfmon_show_bundle },
-	[PERFMON_SHOW_ACTIVE_BUNDLE] = { "show perfmon active-bundle", "The bundles of the run, with their events", NULL, perfmon_show_active_bundle },
-	[PERFMON_SHOW_SOURCE] = { "show perfmon source", "Where events come from", source_options, perfmon_show_source },
-	[PERFMON_SHOW_EVENTS] = { "show perfmon events", "The events that this CPU has", event_options, perfmon_show_events },
-	[PERFMON_SHOW_GRAPH] = { "show perfmon graph", "The edges between nodes", NULL, show_graph },
+	[PERFMON_RESET] = { "perfmon reset", "Stop the run and the profile, and discard their data",
+			    NULL, reset },
+	[PERFMON_PROFILE_START] = { "perfmon profile start",
+				    "Start sampling addresses and call chains",
+				    profile_start_options, start_profile },
+	[PERFMON_PROFILE_STOP] = { "perfmon profile stop", "Stop sampling and keep the profile",
+				   NULL, stop_profile },
+	[PERFMON_SHOW_STATISTICS] = { "show perfmon statistics", "The figures of the run so far",
+				      history_options + 1, perfmon_show_statistics },
+	[PERFMON_SHOW_HISTORY] = { "show perfmon history", "The figures of each interval",
+				   history_options, perfmon_show_history },
+	[PERFMON_SHOW_FINDINGS] = { "show perfmon findings",
+				    "What matters most in the run, in words", NULL,
+				    perfmon_show_findings },
+	[PERFMON_SHOW_PROFILE] = { "show perfmon profile", "Where the samples fell",
+				   profile_options, perfmon_show_profile },
+	[PERFMON_SHOW_HEALTH] = { "show perfmon health",
+				  "What was measured, what was not, and what it cost", NULL,
+				  perfmon_show_health },
+	[PERFMON_SHOW_STATUS] = { "show perfmon status", "The run's settings and state", NULL,
+				  show_status },
+	[PERFMON_SHOW_BUNDLE] = { "show perfmon bundle", "The bundles, and why any cannot run here",
+				  bundle_options, perfmon_show_bundle },
+	[PERFMON_SHOW_ACTIVE_BUNDLE] = { "show perfmon active-bundle",
+					 "The bundles of the run, with their events", NULL,
+					 perfmon_show_active_bundle },
+	[PERFMON_SHOW_SOURCE] = { "show perfmon source", "Where events come from", source_options,
+				  perfmon_show_source },
+	[PERFMON_SHOW_EVENTS] = { "show perfmon events", "The events that this CPU has",
+				  event_options, perfmon_show_events },
+	[PERFMON_SHOW_GRAPH] = { "show perfmon graph", "The edges between nodes", NULL,
+				 show_graph },
 	[PERFMON_LOAD_BUNDLE] = { NULL, "Add or replace a bundle", NULL, load_bundle },
 };
 
-int perfmon_execute(const struct perfmon_command *command, const struct perfmon_request *request, struct perfmon_table *table, struct perfmon_error *err)
+int perfmon_execute(const struct perfmon_command *command, const struct perfmon_request *request,
+		    struct perfmon_table *table, struct perfmon_error *err)
 {
 	*table = (struct perfmon_table){ 0 };
 	perfmon_engine_lock();
@@ -219,10 +273,12 @@ void perfmon_commands_init(void)
 	perfmon_engine_unlock();
 }
 
-const struct perfmon_option *perfmon_option_named(const struct perfmon_option *options, const char *word)
+const struct perfmon_option *perfmon_option_named(const struct perfmon_option *options,
+						  const char *word)
 {
 	for (; options && options->help; options++)
-		if (word && options->word ? !strcasecmp(options->word, word) : word == options->word)
+		if (word && options->word ? !strcasecmp(options->word, word)
+					  : word == options->word)
 			return options;
 	return NULL;
 }

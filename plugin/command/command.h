@@ -18,7 +18,12 @@ struct perfmon_request {
 	size_t text_length;
 };
 
-enum perfmon_value_kind { PERFMON_VALUE_NONE, PERFMON_VALUE_TEXT, PERFMON_VALUE_COUNT, PERFMON_VALUE_REAL };
+enum perfmon_value_kind {
+	PERFMON_VALUE_NONE,
+	PERFMON_VALUE_TEXT,
+	PERFMON_VALUE_COUNT,
+	PERFMON_VALUE_REAL
+};
 
 typedef void perfmon_word_fn(void *context, const char *word);
 
@@ -27,7 +32,8 @@ struct perfmon_option {
 	enum perfmon_value_kind kind;
 	size_t offset; /* in struct perfmon_request */
 	const char *value_name, *help;
-	void (*list_values)(perfmon_word_fn *found, void *context); /* for completion; under the lock */
+	void (*list_values)(perfmon_word_fn *found,
+			    void *context); /* for completion; under the lock */
 };
 
 enum perfmon_command_id {
@@ -51,7 +57,8 @@ enum perfmon_command_id {
 	PERFMON_COMMANDS,
 };
 
-typedef int perfmon_handler(const struct perfmon_request *request, struct perfmon_table *table, struct perfmon_error *err);
+typedef int perfmon_handler(const struct perfmon_request *request, struct perfmon_table *table,
+			    struct perfmon_error *err);
 
 struct perfmon_command {
 	const char *words; /* NULL if it cannot be typed */
@@ -63,10 +70,12 @@ struct perfmon_command {
 extern const struct perfmon_command perfmon_commands[PERFMON_COMMANDS];
 
 /* Any thread; takes the engine's lock. Free `table` whatever the result. `err` is not NULL. */
-int perfmon_execute(const struct perfmon_command *command, const struct perfmon_request *request, struct perfmon_table *table, struct perfmon_error *err);
+int perfmon_execute(const struct perfmon_command *command, const struct perfmon_request *request,
+		    struct perfmon_table *table, struct perfmon_error *err);
 
 /* Reads the bundles. Takes the lock. */
 void perfmon_commands_init(void);
 
 /* The option that has `word`, in any letter case; with NULL, the one for words by themselves. */
-const struct perfmon_option *perfmon_option_named(const struct perfmon_option *options, const char *word);
+const struct perfmon_option *perfmon_option_named(const struct perfmon_option *options,
+						  const char *word);

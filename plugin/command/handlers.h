@@ -4,8 +4,9 @@
 #include "command/command.h"
 #include "measure/engine.h"
 
-perfmon_handler perfmon_show_statistics, perfmon_show_history, perfmon_show_findings, perfmon_show_profile, perfmon_show_health,
-	perfmon_show_bundle, perfmon_show_active_bundle, perfmon_show_source, perfmon_show_events;
+perfmon_handler perfmon_show_statistics, perfmon_show_history, perfmon_show_findings,
+	perfmon_show_profile, perfmon_show_health, perfmon_show_bundle, perfmon_show_active_bundle,
+	perfmon_show_source, perfmon_show_events;
 
 /* The latest run with its tallies up to date, or NULL. */
 struct perfmon_run *perfmon_folded_run(struct perfmon_error *err);

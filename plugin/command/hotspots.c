@@ -13,7 +13,8 @@ struct spot {
 	uint64_t samples, hottest_samples;
 };
 
-struct perfmon_location perfmon_resolve_to_offset(void *context, const char *module, uint64_t address)
+struct perfmon_location perfmon_resolve_to_offset(void *context, const char *module,
+						  uint64_t address)
 {
 	static __thread char name[NAME_MAX + 32];
 
@@ -22,7 +23,8 @@ struct perfmon_location perfmon_resolve_to_offset(void *context, const char *mod
 	return (struct perfmon_location){ name, NULL };
 }
 
-bool perfmon_next_frame(const struct perfmon_table *stacks, const char **frames, const char **module, uint64_t *address)
+bool perfmon_next_frame(const struct perfmon_table *stacks, const char **frames,
+			const char **module, uint64_t *address)
 {
 	char key[32], *end;
 	unsigned long index = strtoul(*frames, &end, 10);
@@ -52,7 +54,8 @@ static size_t merge(struct spot *spots, size_t count, bool whole_nodes)
 		struct spot part = spots[i], *last = &spots[kept - (kept > 0)];
 
 		part.hottest_samples = part.samples;
-		if (!kept || (whole_nodes ? strcmp(last->node, part.node) : compare_places(last, &part))) {
+		if (!kept ||
+		    (whole_nodes ? strcmp(last->node, part.node) : compare_places(last, &part))) {
 			spots[kept++] = part;
 			continue;
 		}
@@ -65,7 +68,8 @@ static size_t merge(struct spot *spots, size_t count, bool whole_nodes)
 	return kept;
 }
 
-static struct spot spot_of(const struct perfmon_table *stacks, size_t row, perfmon_resolver *resolve, void *context, struct perfmon_arena *arena)
+static struct spot spot_of(const struct perfmon_table *stacks, size_t row,
+			   perfmon_resolver *resolve, void *context, struct perfmon_arena *arena)
 {
 	const char *frames = perfmon_cell_text(perfmon_table_field(stacks, row, "frames")), *module;
 	struct perfmon_location location = { "[unknown]", NULL };
@@ -73,13 +77,18 @@ static struct spot spot_of(const struct perfmon_table *stacks, size_t row, perfm
 
 	if (perfmon_next_frame(stacks, &frames, &module, &address))
 		location = resolve(context, module, address);
-	return (struct spot){ perfmon_cell_text(perfmon_table_field(stacks, row, "node")), perfmon_arena_copy(arena, location.function), perfmon_arena_copy(arena, location.source),
-			      perfmon_cell_integer(perfmon_table_field(stacks, row, "samples")), 0 };
+	return (struct spot){ perfmon_cell_text(perfmon_table_field(stacks, row, "node")),
+			      perfmon_arena_copy(arena, location.function),
+			      perfmon_arena_copy(arena, location.source),
+			      perfmon_cell_integer(perfmon_table_field(stacks, row, "samples")),
+			      0 };
 }
 
-void perfmon_hotspots(const struct perfmon_table *stacks, bool by_line, perfmon_resolver *resolve, void *context, struct perfmon_table *summary)
+void perfmon_hotspots(const struct perfmon_table *stacks, bool by_line, perfmon_resolver *resolve,
+		      void *context, struct perfmon_table *summary)
 {
-	struct spot *spots = perfmon_arena_alloc(&summary->arena, stacks->row_count * sizeof(*spots));
+	struct spot *spots =
+		perfmon_arena_alloc(&summary->arena, stacks->row_count * sizeof(*spots));
 	uint64_t total = 0;
 
 	if (!spots)
@@ -98,14 +107,20 @@ void perfmon_hotspots(const struct perfmon_table *stacks, bool by_line, perfmon_
 	perfmon_table_add_field(summary, "function", by_line ? "Function" : "Hottest function");
 	perfmon_table_add_field(summary, "source", "Line");
 	for (const struct spot *spot = spots; spot < spots + count; spot++)
-		PERFMON_ADD_ROW(summary, perfmon_text_cell(summary, spot->node), perfmon_integer(spot->samples), perfmon_real(100.0 * (double)spot->samples / (double)total),
-				perfmon_text_cell(summary, spot->function), perfmon_text_cell(summary, spot->source));
+		PERFMON_ADD_ROW(summary, perfmon_text_cell(summary, spot->node),
+				perfmon_integer(spot->samples),
+				perfmon_real(100.0 * (double)spot->samples / (double)total),
+				perfmon_text_cell(summary, spot->function),
+				perfmon_text_cell(summary, spot->source));
 	perfmon_table_sort(summary, 0, summary->row_count, 1);
 	for (size_t i = 0; i < stacks->property_count; i++) {
 		struct perfmon_cell value = stacks->properties[i].value;
 
 		if (strncmp(stacks->properties[i].key, "module_", 7) != 0)
-			perfmon_table_set(summary, stacks->properties[i].key, value.kind == PERFMON_CELL_TEXT ? perfmon_text_cell(summary, value.text) : value);
+			perfmon_table_set(summary, stacks->properties[i].key,
+					  value.kind == PERFMON_CELL_TEXT
+						  ? perfmon_text_cell(summary, value.text)
+						  : value);
 	}
 	for (size_t i = 0; i < stacks->note_count; i++)
 		perfmon_table_note(summary, "%s", stacks->notes[i]);

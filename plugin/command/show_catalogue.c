@@ -5,15 +5,19 @@
 
 #include <stdio.h>
 
-enum { MOST_SOURCES = 8 };
+enum {
+	MOST_SOURCES = 8
+};
 
 static void list_events(struct perfmon_buffer *out, const struct perfmon_recipe *recipe)
 {
 	for (size_t i = 0; i < recipe->event_count; i++) {
 		const struct perfmon_event *event = &recipe->events[i].event;
 
-		perfmon_buffer_printf(out, "%sevent %zu: %s = %s", out->length ? "\n" : "", i, recipe->events[i].key, event->name);
-		if (event->class == PERFMON_EVENT_HARDWARE && event->type >= PERF_TYPE_RAW && recipe->events[i].code != -ENOENT && event->config)
+		perfmon_buffer_printf(out, "%sevent %zu: %s = %s", out->length ? "\n" : "", i,
+				      recipe->events[i].key, event->name);
+		if (event->class == PERFMON_EVENT_HARDWARE && event->type >= PERF_TYPE_RAW &&
+		    recipe->events[i].code != -ENOENT && event->config)
 			perfmon_buffer_printf(out, " (r%llx)", (unsigned long long)event->config);
 	}
 }
@@ -22,7 +26,8 @@ static void list_metrics(struct perfmon_buffer *out, const struct perfmon_bundle
 {
 	for (size_t i = 0; i < bundle->metric_count; i++)
 		if (bundle->metrics[i].help)
-			perfmon_buffer_printf(out, "%smetric %s: %s", out->length ? "\n" : "", bundle->metrics[i].key, bundle->metrics[i].help);
+			perfmon_buffer_printf(out, "%smetric %s: %s", out->length ? "\n" : "",
+					      bundle->metrics[i].key, bundle->metrics[i].help);
 }
 
 static void add_bundle_columns(struct perfmon_table *table, bool detail)
@@ -39,28 +44,39 @@ static void add_bundle_columns(struct perfmon_table *table, bool detail)
 	perfmon_table_add_field(table, "metrics", detail ? "" : NULL);
 }
 
-static void add_bundle_row(struct perfmon_table *table, const struct perfmon_core *core, const struct perfmon_recipe *recipe, const char *reason)
+static void add_bundle_row(struct perfmon_table *table, const struct perfmon_core *core,
+			   const struct perfmon_recipe *recipe, const char *reason)
 {
 	const struct perfmon_bundle *bundle = recipe->bundle;
 	struct perfmon_buffer types = { 0 }, events = { 0 }, metrics = { 0 };
-	struct perfmon_cell source = recipe->event_count ? perfmon_literal(perfmon_event_source(core, recipe->events[0].event.class)) : perfmon_absent();
+	struct perfmon_cell source =
+		recipe->event_count
+			? perfmon_literal(perfmon_event_source(core, recipe->events[0].event.class))
+			: perfmon_absent();
 
 	perfmon_bundle_list_types(bundle, ",", &types);
 	list_events(&events, recipe);
 	list_metrics(&metrics, bundle);
-	PERFMON_ADD_ROW(table, perfmon_text_cell(table, bundle->name), perfmon_buffer_cell(table, &types), source, perfmon_text_cell(table, bundle->summary), perfmon_flag(!reason),
-			perfmon_text_cell(table, reason), perfmon_text_cell(table, bundle->aliases), perfmon_buffer_cell(table, &events), perfmon_buffer_cell(table, &metrics));
+	PERFMON_ADD_ROW(table, perfmon_text_cell(table, bundle->name),
+			perfmon_buffer_cell(table, &types), source,
+			perfmon_text_cell(table, bundle->summary), perfmon_flag(!reason),
+			perfmon_text_cell(table, reason), perfmon_text_cell(table, bundle->aliases),
+			perfmon_buffer_cell(table, &events), perfmon_buffer_cell(table, &metrics));
 }
 
-static int add_bundle(struct perfmon_table *table, struct perfmon_bundle *bundle, struct perfmon_error *err)
+static int add_bundle(struct perfmon_table *table, struct perfmon_bundle *bundle,
+		      struct perfmon_error *err)
 {
 	const struct perfmon_core *core = perfmon_cpu()->cores;
-	struct perfmon_recipe *recipe = bundle ? perfmon_recipe_make(bundle, core, false, err) : NULL;
+	struct perfmon_recipe *recipe =
+		bundle ? perfmon_recipe_make(bundle, core, false, err) : NULL;
 	struct perfmon_error problem;
 
 	if (!recipe)
 		return err->code;
-	add_bundle_row(table, core, recipe, perfmon_plan_check(bundle, bundle->default_type, &problem) ? problem.text : NULL);
+	add_bundle_row(table, core, recipe,
+		       perfmon_plan_check(bundle, bundle->default_type, &problem) ? problem.text
+										  : NULL);
 	perfmon_recipe_free(recipe);
 	return 0;
 }
@@ -73,15 +89,18 @@ static void note_reasons(struct perfmon_table *table)
 		struct perfmon_buffer names = { 0 };
 
 		for (size_t other = 0; *reason && other < table->row_count; other++)
-			if (!strcmp(reason, perfmon_cell_text(perfmon_table_field(table, other, "reason"))))
-				perfmon_buffer_join(&names, ", ", perfmon_table_row(table, other)->text);
+			if (!strcmp(reason,
+				    perfmon_cell_text(perfmon_table_field(table, other, "reason"))))
+				perfmon_buffer_join(&names, ", ",
+						    perfmon_table_row(table, other)->text);
 		if (names.length)
 			perfmon_table_note(table, "%s: %s.", names.bytes, reason);
 		perfmon_buffer_free(&names);
 	}
 }
 
-int perfmon_show_bundle(const struct perfmon_request *request, struct perfmon_table *table, struct perfmon_error *err)
+int perfmon_show_bundle(const struct perfmon_request *request, struct perfmon_table *table,
+			struct perfmon_error *err)
 {
 	char *names = (char *)perfmon_arena_copy(&table->arena, request->names);
 	bool detail = names || request->verbose;
@@ -100,7 +119,8 @@ int perfmon_show_bundle(const struct perfmon_request *request, struct perfmon_ta
 	return rc;
 }
 
-int perfmon_show_active_bundle(const struct perfmon_request *request, struct perfmon_table *table, struct perfmon_error *err)
+int perfmon_show_active_bundle(const struct perfmon_request *request, struct perfmon_table *table,
+			       struct perfmon_error *err)
 {
 	const struct perfmon_run *run = perfmon_engine.run;
 
@@ -112,7 +132,8 @@ int perfmon_show_active_bundle(const struct perfmon_request *request, struct per
 		for (size_t i = 0; i < run->plans[core].bundle_count; i++) {
 			const struct perfmon_planned_bundle *planned = &run->plans[core].bundles[i];
 
-			add_bundle_row(table, run->plans[core].core, planned->recipe, planned->problem.code ? planned->problem.text : NULL);
+			add_bundle_row(table, run->plans[core].core, planned->recipe,
+				       planned->problem.code ? planned->problem.text : NULL);
 		}
 	}
 	perfmon_note_simulation(table);
@@ -139,14 +160,17 @@ static struct source *source_named(struct sources *sources, const char *name)
 	return &sources->all[at];
 }
 
-static void count_event(void *context, const char *name, const char *source_name, const char *description)
+static void count_event(void *context, const char *name, const char *source_name,
+			const char *description)
 {
 	struct source *source = source_named(context, source_name);
 
-	perfmon_buffer_printf(&source->lines, "%s  %s: %s", source->events++ ? "\n" : "", name, description);
+	perfmon_buffer_printf(&source->lines, "%s  %s: %s", source->events++ ? "\n" : "", name,
+			      description);
 }
 
-static int check_source_names(struct perfmon_table *table, const struct sources *sources, const char *given, struct perfmon_error *err)
+static int check_source_names(struct perfmon_table *table, const struct sources *sources,
+			      const char *given, struct perfmon_error *err)
 {
 	for (char *names = (char *)perfmon_arena_copy(&table->arena, given); names;) {
 		struct perfmon_suggestion suggestion = { .word = strsep(&names, ",") };
@@ -157,12 +181,15 @@ static int check_source_names(struct perfmon_table *table, const struct sources 
 			perfmon_suggest(&suggestion, sources->all[i].name);
 		}
 		if (!known)
-			return perfmon_fail(err, -ENOENT, "unknown input '%.60s': no such source here%s", suggestion.word, perfmon_suggestion_text(&suggestion));
+			return perfmon_fail(err, -ENOENT,
+					    "unknown input '%.60s': no such source here%s",
+					    suggestion.word, perfmon_suggestion_text(&suggestion));
 	}
 	return 0;
 }
 
-int perfmon_show_source(const struct perfmon_request *request, struct perfmon_table *table, struct perfmon_error *err)
+int perfmon_show_source(const struct perfmon_request *request, struct perfmon_table *table,
+			struct perfmon_error *err)
 {
 	const struct perfmon_core *core = perfmon_cpu()->cores;
 	bool detail = request->names || request->verbose;
@@ -178,7 +205,11 @@ int perfmon_show_source(const struct perfmon_request *request, struct perfmon_ta
 		if (!request->verbose)
 			perfmon_buffer_free(&source->lines);
 		if (!request->names || perfmon_list_has(request->names, source->name))
-			PERFMON_ADD_ROW(table, perfmon_literal(source->name), perfmon_integer(source->events), perfmon_text_cell(table, perfmon_source_description(source->name)), perfmon_buffer_cell(table, &source->lines));
+			PERFMON_ADD_ROW(
+				table, perfmon_literal(source->name),
+				perfmon_integer(source->events),
+				perfmon_text_cell(table, perfmon_source_description(source->name)),
+				perfmon_buffer_cell(table, &source->lines));
 		perfmon_buffer_free(&source->lines);
 	}
 	perfmon_table_sort(table, 0, table->row_count, 0);
@@ -197,10 +228,13 @@ static void add_event(void *context, const char *name, const char *source, const
 	struct perfmon_table *table = search->table;
 
 	if (perfmon_matches(search->pattern, name) || strcasestr(name, search->pattern))
-		PERFMON_ADD_ROW(table, perfmon_text_cell(table, name), perfmon_literal(source), perfmon_literal(search->core->uarch->name), perfmon_text_cell(table, description));
+		PERFMON_ADD_ROW(table, perfmon_text_cell(table, name), perfmon_literal(source),
+				perfmon_literal(search->core->uarch->name),
+				perfmon_text_cell(table, description));
 }
 
-int perfmon_show_events(const struct perfmon_request *request, struct perfmon_table *table, struct perfmon_error *err)
+int perfmon_show_events(const struct perfmon_request *request, struct perfmon_table *table,
+			struct perfmon_error *err)
 {
 	const struct perfmon_cpu *cpu = perfmon_cpu();
 
@@ -210,7 +244,9 @@ int perfmon_show_events(const struct perfmon_request *request, struct perfmon_ta
 	perfmon_table_add_field(table, "core", cpu->core_count > 1 ? "Core" : NULL);
 	perfmon_table_add_field(table, "description", "Description");
 	for (size_t i = 0; i < cpu->core_count; i++)
-		perfmon_events_list(&cpu->cores[i], add_event, &(struct event_search){ table, request->names, &cpu->cores[i] });
+		perfmon_events_list(
+			&cpu->cores[i], add_event,
+			&(struct event_search){ table, request->names, &cpu->cores[i] });
 	if (!table->row_count)
 		perfmon_table_note(table, "No event of %s matches.", cpu->name);
 	perfmon_note_simulation(table);

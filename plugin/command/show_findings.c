@@ -6,13 +6,16 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { MOST_FINDINGS = 8, IMPORTANCE_COLUMN = 0 };
+enum {
+	MOST_FINDINGS = 8,
+	IMPORTANCE_COLUMN = 0
+};
 
 struct finder {
 	struct perfmon_table *table;
 	const struct perfmon_run *run;
-	double all_cost;		  /* of the nodes, by the run's first event */
-	uint64_t thread_words[];	  /* a thread's nodes added up */
+	double all_cost;	 /* of the nodes, by the run's first event */
+	uint64_t thread_words[]; /* a thread's nodes added up */
 };
 
 static void write_number(struct perfmon_buffer *out, double value)
@@ -20,10 +23,15 @@ static void write_number(struct perfmon_buffer *out, double value)
 	if (isnan(value))
 		perfmon_buffer_add_text(out, "-");
 	else
-		perfmon_format_real(out, value, fabs(value) >= 100 || value == floor(value) ? 0 : fabs(value) >= 1 ? 1 : 2);
+		perfmon_format_real(out, value,
+				    fabs(value) >= 100 || value == floor(value) ? 0
+				    : fabs(value) >= 1				? 1
+										: 2);
 }
 
-static struct perfmon_cell sentence(struct perfmon_table *table, const char *subject, const char *text, struct perfmon_figures *figures, const struct perfmon_recipe_formula *values)
+static struct perfmon_cell sentence(struct perfmon_table *table, const char *subject,
+				    const char *text, struct perfmon_figures *figures,
+				    const struct perfmon_recipe_formula *values)
 {
 	struct perfmon_buffer out = { 0 };
 
@@ -36,7 +44,8 @@ static struct perfmon_cell sentence(struct perfmon_table *table, const char *sub
 	return perfmon_buffer_cell(table, &out);
 }
 
-static void apply_rules(struct finder *finder, const struct perfmon_row *row, const char *subject, bool of_thread, double importance)
+static void apply_rules(struct finder *finder, const struct perfmon_row *row, const char *subject,
+			bool of_thread, double importance)
 {
 	struct perfmon_table *table = finder->table;
 	struct perfmon_figures figures;
@@ -46,14 +55,20 @@ static void apply_rules(struct finder *finder, const struct perfmon_row *row, co
 		const struct perfmon_recipe *recipe = figures.bundle->recipe;
 		double batches = perfmon_figures_coverage(&figures) * (double)row->tally->calls;
 
-		if (perfmon_figures_inconsistent(&figures) || (row->view->kind == PERFMON_ROW_NODE && !(batches >= PERFMON_THIN_BATCHES)))
+		if (perfmon_figures_inconsistent(&figures) ||
+		    (row->view->kind == PERFMON_ROW_NODE && !(batches >= PERFMON_THIN_BATCHES)))
 			continue;
 		for (size_t i = 0; i < recipe->bundle->finding_count; i++) {
 			const struct perfmon_finding *rule = &recipe->bundle->findings[i];
 
-			if ((rule->of_thread == of_thread || row->view->kind != PERFMON_ROW_NODE) && fabs(perfmon_figures_evaluate(&figures, &recipe->findings[i].when)) > 0)
-				PERFMON_ADD_ROW(table, perfmon_real(importance), perfmon_text_cell(table, subject), perfmon_text_cell(table, recipe->bundle->name), perfmon_text_cell(table, rule->key),
-						sentence(table, subject, rule->text, &figures, recipe->findings[i].values));
+			if ((rule->of_thread == of_thread || row->view->kind != PERFMON_ROW_NODE) &&
+			    fabs(perfmon_figures_evaluate(&figures, &recipe->findings[i].when)) > 0)
+				PERFMON_ADD_ROW(table, perfmon_real(importance),
+						perfmon_text_cell(table, subject),
+						perfmon_text_cell(table, recipe->bundle->name),
+						perfmon_text_cell(table, rule->key),
+						sentence(table, subject, rule->text, &figures,
+							 recipe->findings[i].values));
 		}
 	}
 }
@@ -66,7 +81,8 @@ static double cost_of(const struct perfmon_row *row)
 	size_t bundle = 0, place = 0;
 
 	for (size_t i = plan->bundle_count; i--;)
-		if (plan->bundles[i].group_count && plan->groups[plan->bundles[i].first_group].spec.reader == PERFMON_READ_CLOCK)
+		if (plan->bundles[i].group_count &&
+		    plan->groups[plan->bundles[i].first_group].spec.reader == PERFMON_READ_CLOCK)
 			bundle = i;
 	perfmon_figures_load(&figures, row, bundle, PERFMON_ALL_REPLICATES);
 	const struct perfmon_group_figures *sums = perfmon_figures_count(&figures, 0, &place);
@@ -80,16 +96,19 @@ static void add_cost(void *context, const struct perfmon_row *row, const struct 
 		((struct finder *)context)->all_cost += cost_of(row);
 }
 
-static void judge_node(void *context, const struct perfmon_row *row, const struct perfmon_node *node)
+static void judge_node(void *context, const struct perfmon_row *row,
+		       const struct perfmon_node *node)
 {
 	struct finder *finder = context;
 
 	if (node && node->index >= PERFMON_FIRST_NODE)
-		apply_rules(finder, row, node->name, false, finder->all_cost > 0 ? fmin(1, cost_of(row) / finder->all_cost) : 0);
+		apply_rules(finder, row, node->name, false,
+			    finder->all_cost > 0 ? fmin(1, cost_of(row) / finder->all_cost) : 0);
 }
 
 /* The time outside nodes is each thread's last row. What ails a thread ails all its nodes. */
-static void judge_thread(void *context, const struct perfmon_row *row, const struct perfmon_node *node)
+static void judge_thread(void *context, const struct perfmon_row *row,
+			 const struct perfmon_node *node)
 {
 	struct finder *finder = context;
 	struct perfmon_tallies sum = { finder->thread_words, 1, row->view->tallies.row_words };
@@ -102,11 +121,14 @@ static void judge_thread(void *context, const struct perfmon_row *row, const str
 		apply_rules(finder, &whole, row->view->name, true, 1);
 		memset(sum.words, 0, sum.row_words * sizeof(uint64_t));
 	} else if (node->kind != PERFMON_ROW_REGION) {
-		perfmon_tallies_add(&sum, &(struct perfmon_tallies){ (uint64_t *)row->tally, 1, sum.row_words }, 1);
+		perfmon_tallies_add(
+			&sum, &(struct perfmon_tallies){ (uint64_t *)row->tally, 1, sum.row_words },
+			1);
 	}
 }
 
-int perfmon_show_findings(const struct perfmon_request *request, struct perfmon_table *table, struct perfmon_error *err)
+int perfmon_show_findings(const struct perfmon_request *request, struct perfmon_table *table,
+			  struct perfmon_error *err)
 {
 	const struct perfmon_run *run = perfmon_folded_run(err);
 	struct perfmon_snapshot snapshot;
@@ -114,8 +136,12 @@ int perfmon_show_findings(const struct perfmon_request *request, struct perfmon_
 	(void)request;
 	if (!run)
 		return err->code;
-	struct finder *finder = perfmon_arena_alloc(&table->arena, sizeof(*finder) + (PERFMON_SLOT_WORDS + run->layout.words) * sizeof(uint64_t));
-	struct perfmon_row_walk walk = { .run = run, .snapshot = &snapshot, .on_row = judge_thread, .context = finder };
+	struct finder *finder = perfmon_arena_alloc(
+		&table->arena,
+		sizeof(*finder) + (PERFMON_SLOT_WORDS + run->layout.words) * sizeof(uint64_t));
+	struct perfmon_row_walk walk = {
+		.run = run, .snapshot = &snapshot, .on_row = judge_thread, .context = finder
+	};
 
 	if (!finder || perfmon_snapshot_take(run, &snapshot, err))
 		return perfmon_fail_memory(err);
@@ -139,7 +165,8 @@ int perfmon_show_findings(const struct perfmon_request *request, struct perfmon_
 	perfmon_snapshot_free(&snapshot);
 	perfmon_table_sort(table, 0, table->row_count, IMPORTANCE_COLUMN);
 	if (table->row_count > MOST_FINDINGS)
-		perfmon_table_note(table, "%zu lesser findings are left out.", table->row_count - MOST_FINDINGS);
+		perfmon_table_note(table, "%zu lesser findings are left out.",
+				   table->row_count - MOST_FINDINGS);
 	table->row_count = PERFMON_MIN(table->row_count, (size_t)MOST_FINDINGS);
 	if (!table->row_count)
 		perfmon_table_note(table, "Nothing passes the thresholds of %s.", run->name);

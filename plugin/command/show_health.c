@@ -9,18 +9,22 @@ struct batches {
 };
 
 /* Figures are properties too, so that JSON has them by name. */
-static void add(struct perfmon_table *table, const char *key, const char *label, struct perfmon_cell value)
+static void add(struct perfmon_table *table, const char *key, const char *label,
+		struct perfmon_cell value)
 {
-	PERFMON_ADD_ROW(table, perfmon_text_cell(table, key), perfmon_text_cell(table, label), value);
+	PERFMON_ADD_ROW(table, perfmon_text_cell(table, key), perfmon_text_cell(table, label),
+			value);
 	perfmon_table_set(table, key, value);
 }
 
-static void add_count(struct perfmon_table *table, const char *key, const char *label, uint64_t count)
+static void add_count(struct perfmon_table *table, const char *key, const char *label,
+		      uint64_t count)
 {
 	add(table, key, label, perfmon_integer(count));
 }
 
-static void count_member(const struct perfmon_run *run, const struct perfmon_member *member, struct batches *batches)
+static void count_member(const struct perfmon_run *run, const struct perfmon_member *member,
+			 struct batches *batches)
 {
 	for (size_t i = 0; i < PERFMON_REGION_FAULTS; i++)
 		batches->region_faults[i] += member->region_faults[i];
@@ -34,8 +38,12 @@ static void count_member(const struct perfmon_run *run, const struct perfmon_mem
 			batches->dropped[i] += tally->dropped[i];
 		for (size_t group = 0; group < member->plan->group_count; group++)
 			for (size_t replicate = 0; replicate < run->layout.replicates; replicate++)
-				*(member->dead_groups >> group & 1 ? &batches->not_counting : &batches->measured) +=
-					perfmon_sums_at(tally, perfmon_planned_sums(&member->plan->groups[group], replicate))->calls;
+				*(member->dead_groups >> group & 1 ? &batches->not_counting
+								   : &batches->measured) +=
+					perfmon_sums_at(tally, perfmon_planned_sums(
+								       &member->plan->groups[group],
+								       replicate))
+						->calls;
 	}
 }
 
@@ -45,48 +53,71 @@ static void add_batches(struct perfmon_table *table, const struct perfmon_run *r
 
 	for (size_t i = 0; run && run->type == PERFMON_TYPE_NODE && i < run->member_count; i++)
 		count_member(run, run->members[i], &batches);
-	uint64_t dropped = batches.not_counting + batches.dropped[PERFMON_PREEMPTED] + batches.dropped[PERFMON_LOST] + batches.dropped[PERFMON_MOVED];
+	uint64_t dropped = batches.not_counting + batches.dropped[PERFMON_PREEMPTED] +
+			   batches.dropped[PERFMON_LOST] + batches.dropped[PERFMON_MOVED];
 	uint64_t rest = batches.seen - PERFMON_MIN(batches.seen, batches.measured + dropped);
 	/* A run that borrows thins nothing out, but learns a call's time only at the next. */
-	uint64_t unsettled = run && run->borrows ? rest : 0, gone = run ? PERFMON_MIN(unsettled, run->calls_lost_with_graphs) : 0;
+	uint64_t unsettled = run && run->borrows ? rest : 0,
+		 gone = run ? PERFMON_MIN(unsettled, run->calls_lost_with_graphs) : 0;
 
 	add_count(table, "batches_seen", "batches seen", batches.seen);
 	add_count(table, "thinned", "  thinned out", rest - unsettled);
 	add_count(table, "attempted", "  attempted", batches.seen - (rest - unsettled));
 	add_count(table, "measured", "    measured", batches.measured);
-	add_count(table, "dropped_preempted", "    dropped: preempted", batches.dropped[PERFMON_PREEMPTED]);
-	add_count(table, "dropped_counter_lost", "    dropped: counter lost", batches.dropped[PERFMON_LOST]);
-	add_count(table, "dropped_counter_moved", "    dropped: counter moved", batches.dropped[PERFMON_MOVED]);
+	add_count(table, "dropped_preempted", "    dropped: preempted",
+		  batches.dropped[PERFMON_PREEMPTED]);
+	add_count(table, "dropped_counter_lost", "    dropped: counter lost",
+		  batches.dropped[PERFMON_LOST]);
+	add_count(table, "dropped_counter_moved", "    dropped: counter moved",
+		  batches.dropped[PERFMON_MOVED]);
 	add_count(table, "dropped_not_counting", "    dropped: not counting", batches.not_counting);
 	add_count(table, "dropped_graph_gone", "    dropped: graph gone", gone);
 	add_count(table, "pending", "    pending: a node's latest call", unsettled - gone);
 	add_count(table, "empty_polls", "empty polls", batches.empty_polls);
 	if (!perfmon_regions_exist())
 		return;
-	add_count(table, "regions_never_left", "regions entered again without leaving", batches.region_faults[PERFMON_NEVER_LEFT]);
-	add_count(table, "regions_never_entered", "regions left without entering (or open at the start)", batches.region_faults[PERFMON_NEVER_ENTERED]);
-	add_count(table, "regions_too_deep", "regions nested too deeply", batches.region_faults[PERFMON_TOO_DEEP]);
+	add_count(table, "regions_never_left", "regions entered again without leaving",
+		  batches.region_faults[PERFMON_NEVER_LEFT]);
+	add_count(table, "regions_never_entered",
+		  "regions left without entering (or open at the start)",
+		  batches.region_faults[PERFMON_NEVER_ENTERED]);
+	add_count(table, "regions_too_deep", "regions nested too deeply",
+		  batches.region_faults[PERFMON_TOO_DEEP]);
 }
 
-static void add_costs(struct perfmon_table *table, const struct perfmon_run *run, const struct perfmon_plan *plan)
+static void add_costs(struct perfmon_table *table, const struct perfmon_run *run,
+		      const struct perfmon_plan *plan)
 {
 	struct perfmon_arena *arena = &table->arena;
 
 	for (size_t bundle = 0; bundle < plan->bundle_count; bundle++) {
 		const struct perfmon_planned_bundle *planned = &plan->bundles[bundle];
 
-		for (size_t i = planned->first_group; i < planned->first_group + planned->group_count; i++) {
+		for (size_t i = planned->first_group;
+		     i < planned->first_group + planned->group_count; i++) {
 			const struct perfmon_planned_group *group = &plan->groups[i];
-			size_t number = i + 1 + (plan == run->plans ? 0 : run->plans[0].group_count);
-			const char *suffix = number == 1 ? "" : perfmon_arena_printf(arena, "_%zu", number);
+			size_t number =
+				i + 1 + (plan == run->plans ? 0 : run->plans[0].group_count);
+			const char *suffix =
+				number == 1 ? "" : perfmon_arena_printf(arena, "_%zu", number);
 
 			add(table, perfmon_arena_printf(arena, "reading_ticks%s", suffix),
-			    perfmon_arena_printf(arena, "ticks for a reading of %s, by %s", planned->recipe->bundle->name, perfmon_reader_name(group->spec.reader)), perfmon_real(group->calibration.reading_ticks));
+			    perfmon_arena_printf(arena, "ticks for a reading of %s, by %s",
+						 planned->recipe->bundle->name,
+						 perfmon_reader_name(group->spec.reader)),
+			    perfmon_real(group->calibration.reading_ticks));
 			for (size_t event = 0; event < group->spec.count; event++) {
-				const char *key = planned->recipe->events[group->variables[event]].key;
+				const char *key =
+					planned->recipe->events[group->variables[event]].key;
 
-				add(table, perfmon_arena_printf(arena, "subtracted_%s%s", key, suffix), perfmon_arena_printf(arena, "  %s subtracted from each batch", key),
-				    perfmon_real(group->calibration.overhead[event] / (double)perfmon_group_units(group->spec.reader, group->spec.events[event])));
+				add(table,
+				    perfmon_arena_printf(arena, "subtracted_%s%s", key, suffix),
+				    perfmon_arena_printf(arena, "  %s subtracted from each batch",
+							 key),
+				    perfmon_real(group->calibration.overhead[event] /
+						 (double)perfmon_group_units(
+							 group->spec.reader,
+							 group->spec.events[event])));
 			}
 		}
 	}
@@ -108,14 +139,17 @@ static void add_samples(struct perfmon_table *table, const struct perfmon_profil
 	add_count(table, "samples_attempted", "  attempted", counts->attempted);
 	add_count(table, "samples_filtered", "    filtered", counts->filtered);
 	add_count(table, "samples_recorded", "    recorded", counts->recorded);
-	add_count(table, "samples_outside_nodes", "      of them outside any node", counts->outside);
-	add_count(table, "samples_partial_stack", "      of them with a partial stack", counts->partial);
+	add_count(table, "samples_outside_nodes", "      of them outside any node",
+		  counts->outside);
+	add_count(table, "samples_partial_stack", "      of them with a partial stack",
+		  counts->partial);
 	add_count(table, "samples_unresolved", "      of them unresolved", counts->unresolved);
 	add_count(table, "times_throttled", "times throttled by the kernel", counts->throttled);
 	add_count(table, "frames_total", "frames in total", counts->frames);
 }
 
-int perfmon_show_health(const struct perfmon_request *request, struct perfmon_table *table, struct perfmon_error *err)
+int perfmon_show_health(const struct perfmon_request *request, struct perfmon_table *table,
+			struct perfmon_error *err)
 {
 	struct perfmon_run *run = perfmon_engine.run;
 

@@ -6,7 +6,10 @@
 
 #include <math.h>
 
-enum { NAMED_IN_A_NOTE = 5, MOST_HISTORY_CELLS = 4 << 20 };
+enum {
+	NAMED_IN_A_NOTE = 5,
+	MOST_HISTORY_CELLS = 4 << 20
+};
 
 /* Rows that a note should point at. */
 struct mention {
@@ -31,24 +34,30 @@ struct builder {
 static void mention(struct mention *mention, const struct perfmon_cell *cells)
 {
 	if (!perfmon_row_is_remainder(cells) && mention->count++ < NAMED_IN_A_NOTE)
-		perfmon_buffer_printf(&mention->names, "%s%s%s%s", mention->names.length ? ", " : "", perfmon_cell_text(cells[PERFMON_COLUMN_NODE]),
-				      cells[PERFMON_COLUMN_NODE].kind ? " on " : "", perfmon_cell_text(cells[PERFMON_COLUMN_THREAD]));
+		perfmon_buffer_printf(&mention->names, "%s%s%s%s",
+				      mention->names.length ? ", " : "",
+				      perfmon_cell_text(cells[PERFMON_COLUMN_NODE]),
+				      cells[PERFMON_COLUMN_NODE].kind ? " on " : "",
+				      perfmon_cell_text(cells[PERFMON_COLUMN_THREAD]));
 }
 
 static void note_mention(struct perfmon_table *table, struct mention *mention, const char *what)
 {
 	if (mention->count > NAMED_IN_A_NOTE)
-		perfmon_buffer_printf(&mention->names, " and %zu more", mention->count - NAMED_IN_A_NOTE);
+		perfmon_buffer_printf(&mention->names, " and %zu more",
+				      mention->count - NAMED_IN_A_NOTE);
 	if (mention->count)
 		perfmon_table_note(table, "%s: %s.", what, perfmon_buffer_text(&mention->names));
 	perfmon_buffer_free(&mention->names);
 }
 
-static void fill_counts(const uint16_t *columns, const struct perfmon_figures *figures, struct perfmon_cell *cells)
+static void fill_counts(const uint16_t *columns, const struct perfmon_figures *figures,
+			struct perfmon_cell *cells)
 {
 	for (size_t event = 0; event < figures->bundle->recipe->event_count; event++) {
 		size_t place = 0;
-		const struct perfmon_group_figures *sums = perfmon_figures_count(figures, event, &place);
+		const struct perfmon_group_figures *sums =
+			perfmon_figures_count(figures, event, &place);
 
 		if (!sums)
 			continue;
@@ -59,7 +68,8 @@ static void fill_counts(const uint16_t *columns, const struct perfmon_figures *f
 }
 
 /* Returns the bundle's coverage. */
-static double fill_bundle(struct builder *builder, const struct perfmon_row *row, size_t bundle, struct perfmon_cell *cells)
+static double fill_bundle(struct builder *builder, const struct perfmon_row *row, size_t bundle,
+			  struct perfmon_cell *cells)
 {
 	const struct perfmon_bundle_columns *columns = &builder->columns.bundles[bundle];
 	double errors[PERFMON_MAX_BUNDLE_METRICS];
@@ -74,10 +84,12 @@ static double fill_bundle(struct builder *builder, const struct perfmon_row *row
 	for (size_t i = 0; i < recipe->bundle->metric_count; i++) {
 		struct perfmon_cell *cell = &cells[columns->metrics[i]];
 
-		if (columns->metrics[i] == PERFMON_NO_COLUMN || (inconsistent && perfmon_formula_events(&recipe->metrics[i])))
+		if (columns->metrics[i] == PERFMON_NO_COLUMN ||
+		    (inconsistent && perfmon_formula_events(&recipe->metrics[i])))
 			continue;
 		*cell = perfmon_real(perfmon_figures_evaluate(&figures, &recipe->metrics[i]));
-		if (cell->kind && builder->table->columns[columns->metrics[i]].role == PERFMON_ROLE_METRIC)
+		if (cell->kind &&
+		    builder->table->columns[columns->metrics[i]].role == PERFMON_ROLE_METRIC)
 			cell[1] = perfmon_real(errors[i]);
 	}
 	fill_counts(columns->counts[row->view->plan - builder->run->plans], &figures, cells);
@@ -89,10 +101,12 @@ static double fill_bundle(struct builder *builder, const struct perfmon_row *row
 	return coverage;
 }
 
-static void judge_coverage(struct builder *builder, const struct perfmon_row *row, double coverage, struct perfmon_cell *cells)
+static void judge_coverage(struct builder *builder, const struct perfmon_row *row, double coverage,
+			   struct perfmon_cell *cells)
 {
 	bool by_node = row->view->kind == PERFMON_ROW_NODE;
-	bool thin = by_node && coverage < 1 && coverage * (double)row->tally->calls < PERFMON_THIN_BATCHES;
+	bool thin = by_node && coverage < 1 &&
+		    coverage * (double)row->tally->calls < PERFMON_THIN_BATCHES;
 
 	cells[PERFMON_COLUMN_COVERAGE] = perfmon_real(coverage);
 	cells[PERFMON_COLUMN_THIN] = perfmon_flag(thin);
@@ -110,7 +124,8 @@ static void judge_coverage(struct builder *builder, const struct perfmon_row *ro
 	}
 }
 
-static void name_row(struct builder *builder, const struct perfmon_row *row, const struct perfmon_node *node, struct perfmon_cell *cells)
+static void name_row(struct builder *builder, const struct perfmon_row *row,
+		     const struct perfmon_node *node, struct perfmon_cell *cells)
 {
 	const struct perfmon_view *view = row->view;
 
@@ -118,12 +133,15 @@ static void name_row(struct builder *builder, const struct perfmon_row *row, con
 		builder->view_name = perfmon_text_cell(builder->table, view->name);
 	builder->view = view;
 	cells[PERFMON_COLUMN_THREAD] = builder->view_name;
-	cells[PERFMON_COLUMN_THREAD_INDEX] = view->has_index ? perfmon_integer(view->index) : perfmon_absent();
-	cells[PERFMON_COLUMN_KIND] = perfmon_literal(perfmon_row_kind_names[node ? node->kind : view->kind]);
+	cells[PERFMON_COLUMN_THREAD_INDEX] =
+		view->has_index ? perfmon_integer(view->index) : perfmon_absent();
+	cells[PERFMON_COLUMN_KIND] =
+		perfmon_literal(perfmon_row_kind_names[node ? node->kind : view->kind]);
 	if (node) {
 		struct perfmon_cell *name = &builder->node_names[node->index];
 
-		cells[PERFMON_COLUMN_NODE] = *name = name->kind ? *name : perfmon_text_cell(builder->table, node->name);
+		cells[PERFMON_COLUMN_NODE] = *name =
+			name->kind ? *name : perfmon_text_cell(builder->table, node->name);
 	} else if (view->kind == PERFMON_ROW_REGION) {
 		cells[PERFMON_COLUMN_NODE] = builder->view_name;
 		cells[PERFMON_COLUMN_THREAD] = perfmon_literal("team");
@@ -147,7 +165,9 @@ static void add_row(void *context, const struct perfmon_row *row, const struct p
 		cells[columns->time] = perfmon_real(builder->time);
 	}
 	if (columns->elapsed && (node ? node->kind : row->view->kind) == PERFMON_ROW_REGION)
-		cells[columns->elapsed] = perfmon_real(node ? (double)row->tally->region_ticks / perfmon_ticks_per_second() : row->view->seconds);
+		cells[columns->elapsed] = perfmon_real(node ? (double)row->tally->region_ticks /
+								       perfmon_ticks_per_second()
+							    : row->view->seconds);
 	for (size_t i = 0; i < row->view->plan->bundle_count; i++)
 		coverage = fmin(coverage, fill_bundle(builder, row, i, cells));
 	judge_coverage(builder, row, coverage, cells);
@@ -162,7 +182,9 @@ static void sort_within_threads(struct perfmon_table *table, size_t first, size_
 		for (end = first; end < table->row_count; end++) {
 			const struct perfmon_cell *row = perfmon_table_row(table, end);
 
-			if (perfmon_row_is_remainder(row) || (head[PERFMON_COLUMN_NODE].kind && row[PERFMON_COLUMN_THREAD].text != thread))
+			if (perfmon_row_is_remainder(row) ||
+			    (head[PERFMON_COLUMN_NODE].kind &&
+			     row[PERFMON_COLUMN_THREAD].text != thread))
 				break;
 		}
 		perfmon_table_sort(table, first, end - first, column);
@@ -170,12 +192,16 @@ static void sort_within_threads(struct perfmon_table *table, size_t first, size_
 }
 
 /* Frees the snapshot. */
-static int add_snapshot(struct builder *builder, struct perfmon_snapshot *snapshot, struct perfmon_error *err)
+static int add_snapshot(struct builder *builder, struct perfmon_snapshot *snapshot,
+			struct perfmon_error *err)
 {
 	const struct perfmon_request *request = builder->request;
-	struct perfmon_row_walk walk = { builder->run, snapshot, request->node, request->thread, !builder->interval, add_row, builder };
+	struct perfmon_row_walk walk = { builder->run,	  snapshot,	      request->node,
+					 request->thread, !builder->interval, add_row,
+					 builder };
 	size_t first = builder->table->row_count;
-	int sort = request->sort ? perfmon_columns_find(builder->table, request->sort, err) : 0, rc = PERFMON_MIN(sort, 0);
+	int sort = request->sort ? perfmon_columns_find(builder->table, request->sort, err) : 0,
+	    rc = PERFMON_MIN(sort, 0);
 
 	perfmon_snapshot_filter(snapshot, request->thread);
 	if (!rc && (request->sum || builder->run->type == PERFMON_TYPE_SYSTEM))
@@ -198,24 +224,32 @@ static int add_history(struct builder *builder, struct perfmon_error *err)
 	int rc = 0;
 
 	if (builder->run->interval == 0)
-		return perfmon_fail(err, -ENODATA, "this run keeps no history; start one with `interval SECONDS`");
+		return perfmon_fail(err, -ENODATA,
+				    "this run keeps no history; start one with `interval SECONDS`");
 	if (request->last && request->last <= last - first)
 		first = last - request->last + 1;
 	if (request->interval_number >= first && request->interval_number <= last)
 		first = last = request->interval_number;
-	for (builder->interval = first; first && builder->interval <= last && !rc; builder->interval++) {
+	for (builder->interval = first; first && builder->interval <= last && !rc;
+	     builder->interval++) {
 		struct perfmon_snapshot interval;
 
 		if (builder->table->row_count * builder->table->column_count > MOST_HISTORY_CELLS)
-			return perfmon_fail(err, -E2BIG, "this history has more than %d values; narrow it with last, node, thread or sum", MOST_HISTORY_CELLS);
-		rc = perfmon_history_interval(history, builder->interval, &interval, err) ?: add_snapshot(builder, &interval, err);
+			return perfmon_fail(err, -E2BIG,
+					    "this history has more than %d values; narrow it with "
+					    "last, node, thread or sum",
+					    MOST_HISTORY_CELLS);
+		rc = perfmon_history_interval(history, builder->interval, &interval, err)
+			     ?: add_snapshot(builder, &interval, err);
 	}
 	if (!last)
 		perfmon_table_note(builder->table, "No interval has ended yet.");
 	if (history->oldest > 1)
-		perfmon_table_note(builder->table, "The first %u intervals are no longer kept.", history->oldest - 1);
+		perfmon_table_note(builder->table, "The first %u intervals are no longer kept.",
+				   history->oldest - 1);
 	if (builder->run->layout.histogram)
-		perfmon_table_note(builder->table, "Percentiles and maxima are kept for the whole run, not for each interval.");
+		perfmon_table_note(builder->table, "Percentiles and maxima are kept for the whole "
+						   "run, not for each interval.");
 	return rc;
 }
 
@@ -225,16 +259,28 @@ static void add_notes(struct builder *builder)
 
 	perfmon_note_run(table, builder->run);
 	if (builder->least_coverage < 0.99)
-		perfmon_table_note(table, "Coverage is %.3g%% or more in each row; `verbose` shows it, with the errors.", 100 * builder->least_coverage);
+		perfmon_table_note(table,
+				   "Coverage is %.3g%% or more in each row; `verbose` shows it, "
+				   "with the errors.",
+				   100 * builder->least_coverage);
 	note_mention(table, &builder->thin, "Thin data, from under 30 measured batches");
-	note_mention(table, &builder->unmeasured, "Absent, because no batch was measured (`show perfmon health` says why)");
-	note_mention(table, &builder->short_of_counters, "Absent, because the counters never got on the PMU (too few counters are free; stop other profilers)");
-	note_mention(table, &builder->inconsistent, "Absent, because the counts are inconsistent (`raw` shows them)");
+	note_mention(table, &builder->unmeasured,
+		     "Absent, because no batch was measured (`show perfmon health` says why)");
+	note_mention(table, &builder->short_of_counters,
+		     "Absent, because the counters never got on the PMU (too few counters are "
+		     "free; stop other profilers)");
+	note_mention(table, &builder->inconsistent,
+		     "Absent, because the counts are inconsistent (`raw` shows them)");
 	if (!table->row_count && !builder->columns.interval)
-		perfmon_table_note(table, builder->request->node || builder->request->thread ? "No row matches; node and thread take shell patterns such as 'ip4*'." : "No graph has been walked, and no region entered, during this run.");
+		perfmon_table_note(table, builder->request->node || builder->request->thread
+						  ? "No row matches; node and thread take shell "
+						    "patterns such as 'ip4*'."
+						  : "No graph has been walked, and no region "
+						    "entered, during this run.");
 }
 
-static int show(const struct perfmon_request *request, struct perfmon_table *table, bool history, struct perfmon_error *err)
+static int show(const struct perfmon_request *request, struct perfmon_table *table, bool history,
+		struct perfmon_error *err)
 {
 	const struct perfmon_run *run = perfmon_folded_run(err);
 	struct perfmon_snapshot snapshot;
@@ -257,12 +303,14 @@ static int show(const struct perfmon_request *request, struct perfmon_table *tab
 	return rc;
 }
 
-int perfmon_show_statistics(const struct perfmon_request *request, struct perfmon_table *table, struct perfmon_error *err)
+int perfmon_show_statistics(const struct perfmon_request *request, struct perfmon_table *table,
+			    struct perfmon_error *err)
 {
 	return show(request, table, false, err);
 }
 
-int perfmon_show_history(const struct perfmon_request *request, struct perfmon_table *table, struct perfmon_error *err)
+int perfmon_show_history(const struct perfmon_request *request, struct perfmon_table *table,
+			 struct perfmon_error *err)
 {
 	return show(request, table, true, err);
 }

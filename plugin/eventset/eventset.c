@@ -42,7 +42,8 @@ void perfmon_eventset_destroy(struct perfmon_eventset *set)
 {
 	if (!set)
 		return;
-	/* A child shares the counters with its parent, and has something else where their pages were. */
+	/* A child shares the counters with its parent, and has something else where their pages
+	 * were. */
 	for (size_t i = 0; set->generation != generation && i < set->group_count; i++)
 		for (size_t counter = 0; counter < set->groups[i].group.count; counter++)
 			set->groups[i].group.counters[counter].page = NULL;
@@ -53,12 +54,17 @@ void perfmon_eventset_destroy(struct perfmon_eventset *set)
 
 static int check_state(const struct perfmon_eventset *set, bool running, struct perfmon_error *err)
 {
-	int rc = !set ? -EINVAL : set->generation != generation ? -ECHILD : set->running == running ? 0 : running ? -EALREADY : -EBUSY;
+	int rc = !set				 ? -EINVAL
+		 : set->generation != generation ? -ECHILD
+		 : set->running == running	 ? 0
+		 : running			 ? -EALREADY
+						 : -EBUSY;
 
 	return rc ? perfmon_fail(err, rc, "%s", perfmon_strerror(rc)) : 0;
 }
 
-static int find_event(const struct perfmon_eventset *set, const char *event, struct perfmon_error *err)
+static int find_event(const struct perfmon_eventset *set, const char *event,
+		      struct perfmon_error *err)
 {
 	for (size_t i = 0; event && i < set->count; i++)
 		if (!strcasecmp(set->names[i], event))
@@ -69,20 +75,24 @@ static int find_event(const struct perfmon_eventset *set, const char *event, str
 int perfmon_eventset_add(struct perfmon_eventset *set, const char *event, struct perfmon_error *err)
 {
 	struct perfmon_event resolved;
-	int rc = check_state(set, false, err) ?: perfmon_event_resolve(perfmon_cpu()->cores, event ?: "", &resolved, err);
+	int rc =
+		check_state(set, false, err)
+			?: perfmon_event_resolve(perfmon_cpu()->cores, event ?: "", &resolved, err);
 
 	if (rc)
 		return rc;
 	if (find_event(set, event, NULL) >= 0)
 		return perfmon_fail(err, -EEXIST, "%s is already in the set", event);
 	if (set->count == PERFMON_SET_EVENTS)
-		return perfmon_fail(err, -E2BIG, "a set holds at most %d events; make another", PERFMON_SET_EVENTS);
+		return perfmon_fail(err, -E2BIG, "a set holds at most %d events; make another",
+				    PERFMON_SET_EVENTS);
 	perfmon_set_close(set);
 	perfmon_copy_text(set->names[set->count++], sizeof(set->names[0]), resolved.name);
 	return 0;
 }
 
-int perfmon_eventset_remove(struct perfmon_eventset *set, const char *event, struct perfmon_error *err)
+int perfmon_eventset_remove(struct perfmon_eventset *set, const char *event,
+			    struct perfmon_error *err)
 {
 	int found = check_state(set, false, err) ?: find_event(set, event, err);
 
@@ -98,21 +108,29 @@ int perfmon_eventset_remove(struct perfmon_eventset *set, const char *event, str
 	return 0;
 }
 
-int perfmon_eventset_set_domain(struct perfmon_eventset *set, enum perfmon_domain domain, struct perfmon_error *err)
+int perfmon_eventset_set_domain(struct perfmon_eventset *set, enum perfmon_domain domain,
+				struct perfmon_error *err)
 {
-	int rc = check_state(set, false, err) ?: domain > PERFMON_DOMAIN_BOTH ? perfmon_fail(err, -EINVAL, "%d is no PERFMON_DOMAIN_", domain) : 0;
+	int rc = check_state(set, false, err)
+			 ?: domain > PERFMON_DOMAIN_BOTH
+			    ? perfmon_fail(err, -EINVAL, "%d is no PERFMON_DOMAIN_", domain)
+			    : 0;
 
 	if (!rc)
 		set->domain = domain;
 	return rc;
 }
 
-int perfmon_eventset_set_target(struct perfmon_eventset *set, enum perfmon_scope scope, int id, struct perfmon_error *err)
+int perfmon_eventset_set_target(struct perfmon_eventset *set, enum perfmon_scope scope, int id,
+				struct perfmon_error *err)
 {
 	int rc = check_state(set, false, err);
 
-	if (!rc && (scope > PERFMON_SCOPE_CPU || id < 0 || (scope == PERFMON_SCOPE_CPU && id >= CPU_SETSIZE)))
-		rc = perfmon_fail(err, -EINVAL, "the target must be a PERFMON_SCOPE_ and a thread, process or CPU of that kind");
+	if (!rc && (scope > PERFMON_SCOPE_CPU || id < 0 ||
+		    (scope == PERFMON_SCOPE_CPU && id >= CPU_SETSIZE)))
+		rc = perfmon_fail(err, -EINVAL,
+				  "the target must be a PERFMON_SCOPE_ and a thread, process or "
+				  "CPU of that kind");
 	if (!rc) {
 		set->scope = scope;
 		set->id = id;
@@ -129,29 +147,41 @@ int perfmon_eventset_set_multiplex(struct perfmon_eventset *set, int on, struct 
 	return rc;
 }
 
-int perfmon_eventset_on_overflow(struct perfmon_eventset *set, const char *event, uint64_t period, perfmon_overflow_fn *callback, void *context, struct perfmon_error *err)
+int perfmon_eventset_on_overflow(struct perfmon_eventset *set, const char *event, uint64_t period,
+				 perfmon_overflow_fn *callback, void *context,
+				 struct perfmon_error *err)
 {
 	int found = check_state(set, false, err) ?: find_event(set, event, err);
 
 	if (found >= 0 && period && (!callback || period > INT64_MAX))
-		return perfmon_fail(err, -EINVAL, "a period needs a callback, and must be below 2^63");
+		return perfmon_fail(err, -EINVAL,
+				    "a period needs a callback, and must be below 2^63");
 	if (found >= 0)
-		set->overflow = (struct perfmon_overflow){ .callback = callback, .context = context, .period = period, .event = (size_t)found };
+		set->overflow = (struct perfmon_overflow){ .callback = callback,
+							   .context = context,
+							   .period = period,
+							   .event = (size_t)found };
 	return PERFMON_MIN(found, 0);
 }
 
-static bool read_group(const struct perfmon_eventset *set, struct perfmon_set_group *part, struct perfmon_totals *totals)
+static bool read_group(const struct perfmon_eventset *set, struct perfmon_set_group *part,
+		       struct perfmon_totals *totals)
 {
 	if (!set->running) {
 		*totals = part->at_stop;
 		return true;
 	}
-	return (set->reader == thread_identity() && perfmon_group_own_totals(&part->group, totals)) || perfmon_group_totals(&part->group, totals);
+	return (set->reader == thread_identity() &&
+		perfmon_group_own_totals(&part->group, totals)) ||
+	       perfmon_group_totals(&part->group, totals);
 }
 
 int perfmon_eventset_start(struct perfmon_eventset *set, struct perfmon_error *err)
 {
-	int rc = check_state(set, false, err) ?: set->count ? 0 : perfmon_fail(err, -EINVAL, "the set is empty; add an event first");
+	int rc = check_state(set, false, err)
+			 ?: set->count
+			    ? 0
+			    : perfmon_fail(err, -EINVAL, "the set is empty; add an event first");
 
 	if (rc)
 		return rc;
@@ -163,8 +193,10 @@ int perfmon_eventset_start(struct perfmon_eventset *set, struct perfmon_error *e
 	}
 	set->reader = thread_identity();
 	set->running = set->has_counts = true;
-	for (struct perfmon_set_group *part = set->groups; part < set->groups + set->group_count; part++) {
-		if (part->group.reader == PERFMON_READ_CLOCK || part->group.reader == PERFMON_READ_WORDS)
+	for (struct perfmon_set_group *part = set->groups; part < set->groups + set->group_count;
+	     part++) {
+		if (part->group.reader == PERFMON_READ_CLOCK ||
+		    part->group.reader == PERFMON_READ_WORDS)
 			perfmon_group_totals(&part->group, &part->at_reset);
 		perfmon_group_switch(&part->group, true);
 	}
@@ -188,7 +220,10 @@ int perfmon_eventset_stop(struct perfmon_eventset *set, struct perfmon_error *er
 
 static int check_readable(const struct perfmon_eventset *set)
 {
-	return !set ? -EINVAL : set->generation != generation ? -ECHILD : set->has_counts ? 0 : -ENODATA;
+	return !set			       ? -EINVAL
+	       : set->generation != generation ? -ECHILD
+	       : set->has_counts	       ? 0
+					       : -ENODATA;
 }
 
 /* Adds each event's count since the last reset to `counts`. */
@@ -196,15 +231,19 @@ static int gather(struct perfmon_eventset *set, uint64_t *counts, bool reset)
 {
 	int rc = 0;
 
-	for (struct perfmon_set_group *part = set->groups; part < set->groups + set->group_count; part++) {
+	for (struct perfmon_set_group *part = set->groups; part < set->groups + set->group_count;
+	     part++) {
 		struct perfmon_totals now;
 
 		if (!read_group(set, part, &now))
 			return -EIO;
-		uint64_t running = now.running - part->at_reset.running, missed = (now.enabled - now.running) - (part->at_reset.enabled - part->at_reset.running);
+		uint64_t running = now.running - part->at_reset.running,
+			 missed = (now.enabled - now.running) -
+				  (part->at_reset.enabled - part->at_reset.running);
 
 		/* An rdpmc comes with stale times, which is fine only while nothing was missed. */
-		if (missed && part->group.reader == PERFMON_READ_COUNTERS && set->running && perfmon_group_totals(&part->group, &now))
+		if (missed && part->group.reader == PERFMON_READ_COUNTERS && set->running &&
+		    perfmon_group_totals(&part->group, &now))
 			running = now.running - part->at_reset.running;
 		if (missed && !running) {
 			rc = -EAGAIN;
@@ -213,7 +252,9 @@ static int gather(struct perfmon_eventset *set, uint64_t *counts, bool reset)
 		for (size_t i = 0; i < part->group.count; i++) {
 			uint64_t count = now.values[i] - part->at_reset.values[i];
 
-			counts[part->events[i]] += perfmon_scale_count(part->units[i] > 1 ? count / part->units[i] : count, running + missed, running);
+			counts[part->events[i]] += perfmon_scale_count(
+				part->units[i] > 1 ? count / part->units[i] : count,
+				running + missed, running);
 		}
 		if (reset)
 			part->at_reset = now;
@@ -221,7 +262,8 @@ static int gather(struct perfmon_eventset *set, uint64_t *counts, bool reset)
 	return rc;
 }
 
-static int read_counts(struct perfmon_eventset *set, uint64_t *out, size_t capacity, bool accumulate)
+static int read_counts(struct perfmon_eventset *set, uint64_t *out, size_t capacity,
+		       bool accumulate)
 {
 	uint64_t counts[PERFMON_SET_EVENTS];
 	int rc = check_readable(set) ?: !out || capacity < set->count ? -ENOSPC : 0;
@@ -243,7 +285,8 @@ int perfmon_eventset_read(struct perfmon_eventset *set, uint64_t *counts, size_t
 	return read_counts(set, counts, capacity, false);
 }
 
-int perfmon_eventset_read_timed(struct perfmon_eventset *set, uint64_t *counts, size_t capacity, uint64_t *real_ns)
+int perfmon_eventset_read_timed(struct perfmon_eventset *set, uint64_t *counts, size_t capacity,
+				uint64_t *real_ns)
 {
 	int rc = real_ns ? read_counts(set, counts, capacity, false) : -EINVAL;
 
@@ -266,17 +309,22 @@ int perfmon_eventset_reset(struct perfmon_eventset *set)
 	return rc;
 }
 
-int perfmon_eventset_times(struct perfmon_eventset *set, size_t index, uint64_t *enabled_ns, uint64_t *running_ns)
+int perfmon_eventset_times(struct perfmon_eventset *set, size_t index, uint64_t *enabled_ns,
+			   uint64_t *running_ns)
 {
-	int rc = check_readable(set) ?: index >= set->count || !enabled_ns || !running_ns ? -EINVAL : 0;
+	int rc = check_readable(set)
+			 ?: index >= set->count || !enabled_ns || !running_ns ? -EINVAL
+									      : 0;
 
 	if (rc)
 		return rc;
 	*enabled_ns = *running_ns = 0;
-	for (struct perfmon_set_group *part = set->groups; part < set->groups + set->group_count; part++) {
+	for (struct perfmon_set_group *part = set->groups; part < set->groups + set->group_count;
+	     part++) {
 		struct perfmon_totals now = part->at_stop;
 
-		if (!memchr(part->events, (int)index, part->group.count) || (set->running && !perfmon_group_totals(&part->group, &now)))
+		if (!memchr(part->events, (int)index, part->group.count) ||
+		    (set->running && !perfmon_group_totals(&part->group, &now)))
 			continue;
 		*enabled_ns += now.enabled - part->at_reset.enabled;
 		*running_ns += now.running - part->at_reset.running;

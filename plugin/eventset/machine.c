@@ -13,7 +13,8 @@ struct listing {
 	char seen[128];
 };
 
-static void offer_event(void *context, const char *name, const char *source, const char *description)
+static void offer_event(void *context, const char *name, const char *source,
+			const char *description)
 {
 	const struct listing *listing = context;
 
@@ -21,7 +22,8 @@ static void offer_event(void *context, const char *name, const char *source, con
 		listing->found(listing->context, name, source, description);
 }
 
-static void offer_source(void *context, const char *name, const char *source, const char *description)
+static void offer_source(void *context, const char *name, const char *source,
+			 const char *description)
 {
 	struct listing *listing = context;
 	size_t length = strlen(listing->seen);
@@ -36,18 +38,22 @@ static void offer_source(void *context, const char *name, const char *source, co
 
 void perfmon_events_each(const char *pattern, perfmon_describe_fn *found, void *context)
 {
-	perfmon_events_list(perfmon_cpu()->cores, offer_event, &(struct listing){ .pattern = pattern, .found = found, .context = context });
+	perfmon_events_list(
+		perfmon_cpu()->cores, offer_event,
+		&(struct listing){ .pattern = pattern, .found = found, .context = context });
 }
 
 void perfmon_sources_each(perfmon_describe_fn *found, void *context)
 {
-	perfmon_events_list(perfmon_cpu()->cores, offer_source, &(struct listing){ .found = found, .context = context });
+	perfmon_events_list(perfmon_cpu()->cores, offer_source,
+			    &(struct listing){ .found = found, .context = context });
 }
 
 int perfmon_event_query(const char *event, struct perfmon_error *err)
 {
 	struct perfmon_eventset *set = perfmon_eventset_create();
-	int rc = set ? perfmon_eventset_add(set, event, err) ?: perfmon_eventset_start(set, err) : perfmon_fail_memory(err);
+	int rc = set ? perfmon_eventset_add(set, event, err) ?: perfmon_eventset_start(set, err)
+		     : perfmon_fail_memory(err);
 
 	perfmon_eventset_destroy(set);
 	return rc;
@@ -59,10 +65,14 @@ void perfmon_hardware_info(struct perfmon_hardware *info)
 	struct perfmon_group_spec spec = { .reader = PERFMON_READ_COUNTERS };
 	struct perfmon_event general;
 
-	*info = (struct perfmon_hardware){ .cpus = (unsigned)sysconf(_SC_NPROCESSORS_ONLN), .core_types = (unsigned)cpu->core_count, .ticks_per_second = perfmon_ticks_per_second() };
+	*info = (struct perfmon_hardware){ .cpus = (unsigned)sysconf(_SC_NPROCESSORS_ONLN),
+					   .core_types = (unsigned)cpu->core_count,
+					   .ticks_per_second = perfmon_ticks_per_second() };
 	perfmon_copy_text(info->cpu, sizeof(info->cpu), cpu->name);
 	/* No CPU has a fixed counter for this one. */
-	if (perfmon_event_resolve(&cpu->cores[perfmon_cpu_core_at(sched_getcpu())], "branch-misses", &general, NULL) || general.class != PERFMON_EVENT_HARDWARE)
+	if (perfmon_event_resolve(&cpu->cores[perfmon_cpu_core_at(sched_getcpu())], "branch-misses",
+				  &general, NULL) ||
+	    general.class != PERFMON_EVENT_HARDWARE)
 		return;
 	while (spec.count < PERFMON_MAX_GROUP_EVENTS) {
 		spec.events[spec.count++] = &general;
@@ -100,7 +110,8 @@ const char *perfmon_strerror(int code)
 	case ECHILD:
 		return "the set belongs to the parent process; make a new one after fork()";
 	case EAGAIN:
-		return "an event has not been on the PMU yet; measure for longer, or stop other profilers";
+		return "an event has not been on the PMU yet; measure for longer, or stop other "
+		       "profilers";
 	case ENOSPC:
 		return "too few counters for the events, or too little room for the counts";
 	default:

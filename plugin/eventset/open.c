@@ -30,7 +30,8 @@ static int resolve_all(struct opening *opening, size_t core_type, struct perfmon
 		if (rc)
 			return rc;
 		if (event->class == PERFMON_EVENT_SIMULATED)
-			return perfmon_fail(err, -ENODEV, "event sets are not simulated; use a region");
+			return perfmon_fail(err, -ENODEV,
+					    "event sets are not simulated; use a region");
 		if (!event->mode_given) {
 			event->user = set->domain != PERFMON_DOMAIN_KERNEL;
 			event->kernel = set->domain != PERFMON_DOMAIN_USER;
@@ -60,16 +61,20 @@ static int open_unit(void *context, const struct perfmon_unit *unit, struct perf
 	return perfmon_uncore_open(&group->group, &opening->events[opening->event], unit, err);
 }
 
-static enum perfmon_reader reader_for(const struct opening *opening, const struct perfmon_event *event)
+static enum perfmon_reader reader_for(const struct opening *opening,
+				      const struct perfmon_event *event)
 {
 	bool own_thread = !opening->target.tid && !opening->set->multiplex;
 
 	if (event->class == PERFMON_EVENT_CLOCK)
 		return PERFMON_READ_CLOCK;
-	if (event->class == PERFMON_EVENT_INTERRUPTS || (event->class == PERFMON_EVENT_SWITCHES && opening->target.tid >= 0))
+	if (event->class == PERFMON_EVENT_INTERRUPTS ||
+	    (event->class == PERFMON_EVENT_SWITCHES && opening->target.tid >= 0))
 		return PERFMON_READ_WORDS;
 	/* Only read() knows how to add up PERF_METRICS. */
-	return event->class == PERFMON_EVENT_HARDWARE && own_thread && !event->intel_topdown ? PERFMON_READ_COUNTERS : PERFMON_READ_SYSCALL;
+	return event->class == PERFMON_EVENT_HARDWARE && own_thread && !event->intel_topdown
+		       ? PERFMON_READ_COUNTERS
+		       : PERFMON_READ_SYSCALL;
 }
 
 /* Opens the events whose bits are set as one group. */
@@ -77,10 +82,13 @@ static int open_group(struct opening *opening, uint64_t events, struct perfmon_e
 {
 	struct perfmon_eventset *set = opening->set;
 	const struct perfmon_event *first = &opening->events[__builtin_ctzll(events)];
-	struct perfmon_group_spec spec = { .reader = reader_for(opening, first), .hybrid = opening->hybrid };
+	struct perfmon_group_spec spec = { .reader = reader_for(opening, first),
+					   .hybrid = opening->hybrid };
 
 	if (__builtin_popcountll(events) > PERFMON_MAX_GROUP_EVENTS)
-		return perfmon_fail(err, -ENOSPC, "too few counters for these events; use perfmon_eventset_set_multiplex()");
+		return perfmon_fail(
+			err, -ENOSPC,
+			"too few counters for these events; use perfmon_eventset_set_multiplex()");
 	struct perfmon_set_group *group = add_group(set, err);
 
 	if (!group)
@@ -88,25 +96,34 @@ static int open_group(struct opening *opening, uint64_t events, struct perfmon_e
 	for (; events; events &= events - 1) {
 		size_t index = (size_t)__builtin_ctzll(events);
 
-		spec.reader = opening->events[index].intel_topdown ? PERFMON_READ_SYSCALL : spec.reader;
+		spec.reader =
+			opening->events[index].intel_topdown ? PERFMON_READ_SYSCALL : spec.reader;
 		group->events[spec.count] = (uint8_t)index;
-		group->units[spec.count] = perfmon_group_units(spec.reader, &opening->events[index]);
+		group->units[spec.count] =
+			perfmon_group_units(spec.reader, &opening->events[index]);
 		spec.events[spec.count++] = &opening->events[index];
 	}
 	if (set->overflow.period && group->events[0] == set->overflow.event) {
 		if (spec.reader == PERFMON_READ_CLOCK || spec.reader == PERFMON_READ_WORDS)
-			return perfmon_fail(err, -EINVAL, "%s cannot have a callback; use a hardware event, page-faults or task-clock", first->name);
+			return perfmon_fail(err, -EINVAL,
+					    "%s cannot have a callback; use a hardware event, "
+					    "page-faults or task-clock",
+					    first->name);
 		spec.sample_period = set->overflow.period;
 	}
-	int rc = first->class == PERFMON_EVENT_HARDWARE && !opening->hybrid ? perfmon_group_try(&spec, err) : 0;
+	int rc = first->class == PERFMON_EVENT_HARDWARE && !opening->hybrid
+			 ? perfmon_group_try(&spec, err)
+			 : 0;
 
 	return rc ?: perfmon_group_open(&group->group, &spec, opening->target, err);
 }
 
-static int open_target(struct opening *opening, struct perfmon_target target, struct perfmon_error *err)
+static int open_target(struct opening *opening, struct perfmon_target target,
+		       struct perfmon_error *err)
 {
 	const struct perfmon_eventset *set = opening->set;
-	int core = target.tid < 0 ? (int)perfmon_cpu_core_at(target.cpu) : perfmon_cpu_core_of(target.tid, err);
+	int core = target.tid < 0 ? (int)perfmon_cpu_core_at(target.cpu)
+				  : perfmon_cpu_core_of(target.tid, err);
 	int rc = resolve_all(opening, (size_t)PERFMON_MAX(core, 0), err);
 	uint64_t together = 0;
 
@@ -119,7 +136,11 @@ static int open_target(struct opening *opening, struct perfmon_target target, st
 		if (event->class == PERFMON_EVENT_HARDWARE && core < 0)
 			rc = core;
 		else if (event->class == PERFMON_EVENT_UNCORE)
-			rc = target.tid < 0 ? perfmon_uncore_units(event, open_unit, opening, err) : perfmon_fail(err, -EINVAL, "%s counts for whole sockets; set the target to PERFMON_SCOPE_CPU", event->name);
+			rc = target.tid < 0 ? perfmon_uncore_units(event, open_unit, opening, err)
+					    : perfmon_fail(err, -EINVAL,
+							   "%s counts for whole sockets; set the "
+							   "target to PERFMON_SCOPE_CPU",
+							   event->name);
 		else if (event->class == PERFMON_EVENT_HARDWARE && !set->multiplex && !sampled)
 			together |= 1ULL << i;
 		else
@@ -142,10 +163,15 @@ static int open_process(struct opening *opening, pid_t pid, struct perfmon_error
 		size_t before = opening->set->group_count;
 
 		if (entry->d_name[0] != '.')
-			rc = open_target(opening, (struct perfmon_target){ (pid_t)strtol(entry->d_name, NULL, 10), -1 }, err);
+			rc = open_target(opening,
+					 (struct perfmon_target){
+						 (pid_t)strtol(entry->d_name, NULL, 10), -1 },
+					 err);
 		/* That thread has just exited. */
-		for (; rc == -ESRCH && opening->set->group_count > before; opening->set->group_count--)
-			perfmon_group_close(&opening->set->groups[opening->set->group_count - 1].group);
+		for (; rc == -ESRCH && opening->set->group_count > before;
+		     opening->set->group_count--)
+			perfmon_group_close(
+				&opening->set->groups[opening->set->group_count - 1].group);
 		rc = rc == -ESRCH ? 0 : rc;
 	}
 	closedir(threads);
@@ -155,9 +181,11 @@ static int open_process(struct opening *opening, pid_t pid, struct perfmon_error
 int perfmon_set_open(struct perfmon_eventset *set, struct perfmon_error *err)
 {
 	struct opening opening = { .set = set };
-	int rc = set->scope == PERFMON_SCOPE_PROCESS ? open_process(&opening, set->id ?: getpid(), err) :
-		 set->scope == PERFMON_SCOPE_CPU     ? open_target(&opening, (struct perfmon_target){ -1, set->id }, err) :
-						       open_target(&opening, (struct perfmon_target){ set->id, -1 }, err);
+	int rc = set->scope == PERFMON_SCOPE_PROCESS
+			 ? open_process(&opening, set->id ?: getpid(), err)
+		 : set->scope == PERFMON_SCOPE_CPU
+			 ? open_target(&opening, (struct perfmon_target){ -1, set->id }, err)
+			 : open_target(&opening, (struct perfmon_target){ set->id, -1 }, err);
 
 	if (rc)
 		perfmon_set_close(set);

@@ -15,7 +15,9 @@ static void on_record(void *context, const struct perfmon_record *record)
 	if (record->type == PERF_RECORD_SAMPLE && record->word_count)
 		overflow->callback(overflow->context, record->words[0]);
 	/* Where the ring was full, the addresses are lost but the calls are not. */
-	for (uint64_t i = 0; record->type == PERF_RECORD_LOST && record->word_count > 1 && i < record->words[1]; i++)
+	for (uint64_t i = 0;
+	     record->type == PERF_RECORD_LOST && record->word_count > 1 && i < record->words[1];
+	     i++)
 		overflow->callback(overflow->context, 0);
 }
 
@@ -26,14 +28,20 @@ static void *deliver(void *argument)
 
 	fds[0] = (struct pollfd){ set->overflow.stop_fd, POLLIN, 0 };
 	for (size_t i = 0; i < set->group_count; i++)
-		fds[1 + i] = (struct pollfd){ set->groups[i].events[0] == set->overflow.event ? set->groups[i].group.counters[0].fd : -1, POLLIN, 0 };
+		fds[1 + i] = (struct pollfd){ set->groups[i].events[0] == set->overflow.event
+						      ? set->groups[i].group.counters[0].fd
+						      : -1,
+					      POLLIN, 0 };
 	while (!fds[0].revents && (poll(fds, 1 + set->group_count, -1) >= 0 || errno == EINTR)) {
 		for (size_t i = 0; i < set->group_count; i++) {
 			const struct perfmon_counter *counter = set->groups[i].group.counters;
-			struct perf_event_mmap_page *page = (struct perf_event_mmap_page *)counter->page;
+			struct perf_event_mmap_page *page =
+				(struct perf_event_mmap_page *)counter->page;
 
 			if (fds[1 + i].fd >= 0 && page)
-				perfmon_ring_drain(page, counter->ring_pages, perfmon_ring_head(page), on_record, &set->overflow);
+				perfmon_ring_drain(page, counter->ring_pages,
+						   perfmon_ring_head(page), on_record,
+						   &set->overflow);
 			/* Its thread has exited. */
 			if (fds[1 + i].revents & POLLHUP)
 				fds[1 + i].fd = -1;
@@ -47,11 +55,15 @@ int perfmon_overflow_start(struct perfmon_eventset *set, struct perfmon_error *e
 	if (!set->overflow.period)
 		return 0;
 	set->overflow.stop_fd = eventfd(0, EFD_CLOEXEC);
-	int rc = set->overflow.stop_fd < 0 ? -errno : perfmon_spawn(&set->overflow.thread, NULL, deliver, set);
+	int rc = set->overflow.stop_fd < 0
+			 ? -errno
+			 : perfmon_spawn(&set->overflow.thread, NULL, deliver, set);
 
 	if (rc && set->overflow.stop_fd >= 0)
 		close(set->overflow.stop_fd);
-	return rc ? perfmon_fail(err, rc, "cannot start the thread for the callback: %s", strerror(-rc)) : 0;
+	return rc ? perfmon_fail(err, rc, "cannot start the thread for the callback: %s",
+				 strerror(-rc))
+		  : 0;
 }
 
 void perfmon_overflow_stop(struct perfmon_eventset *set)

@@ -6,7 +6,9 @@
 #include <perfmon/eventset.h>
 #include <pthread.h>
 
-enum { PERFMON_SET_EVENTS = 64 };
+enum {
+	PERFMON_SET_EVENTS = 64
+};
 
 /* One group, on one thread or CPU. */
 struct perfmon_set_group {
@@ -20,7 +22,7 @@ struct perfmon_eventset {
 	struct perfmon_set_group *groups;
 	size_t group_count, count;
 	bool running, has_counts, multiplex;
-	uint64_t reader;  /* the thread that may use rdpmc, if any; see thread_identity() */
+	uint64_t reader;     /* the thread that may use rdpmc, if any; see thread_identity() */
 	unsigned generation; /* of the process: it changes in the child of a fork */
 	enum perfmon_domain domain;
 	enum perfmon_scope scope;

@@ -2,7 +2,9 @@
 
 #include "pmu/reader.h"
 
-enum { BORROWED = 0 };
+enum {
+	BORROWED = 0
+};
 
 void perfmon_borrow_note_preemption(struct perfmon_probe *probe)
 {
@@ -21,7 +23,8 @@ void perfmon_borrow_note_preemption(struct perfmon_probe *probe)
 	perfmon_slot_close(slot);
 }
 
-uint64_t perfmon_borrow_begin(struct perfmon_probe *probe, struct perfmon_site *site, uint64_t total)
+uint64_t perfmon_borrow_begin(struct perfmon_probe *probe, struct perfmon_site *site,
+			      uint64_t total)
 {
 	probe->preemption_flag = perfmon_preemption_flag();
 	bool preempted = perfmon_preemption_rearm(probe->preemption_flag);
@@ -37,7 +40,8 @@ uint64_t perfmon_borrow_begin(struct perfmon_probe *probe, struct perfmon_site *
 	}
 	if (!site->careful_calls && !preempted && (total || !probe->careful_calls)) {
 		site->total_before = total;
-		site->packets = 1; /* until the call returns: a region inside may notice a preemption */
+		site->packets =
+			1; /* until the call returns: a region inside may notice a preemption */
 		probe->last_site = site;
 		PERFMON_STORE(site->ticket, probe->serial);
 		return BORROWED;
@@ -48,7 +52,8 @@ uint64_t perfmon_borrow_begin(struct perfmon_probe *probe, struct perfmon_site *
 	return perfmon_ticks();
 }
 
-void perfmon_borrow_end(struct perfmon_probe *probe, struct perfmon_site *site, uint64_t began, uint64_t packets)
+void perfmon_borrow_end(struct perfmon_probe *probe, struct perfmon_site *site, uint64_t began,
+			uint64_t packets)
 {
 	if (began == BORROWED) {
 		perfmon_borrow_count(probe, site, packets);
@@ -61,7 +66,8 @@ void perfmon_borrow_end(struct perfmon_probe *probe, struct perfmon_site *site, 
 
 	perfmon_slot_open(slot);
 	perfmon_slot_add_call(slot, packets);
-	if (perfmon_preemption_rearm(probe->preemption_flag) || probe->mark.epoch != probe->lane->group.epoch)
+	if (perfmon_preemption_rearm(probe->preemption_flag) ||
+	    probe->mark.epoch != probe->lane->group.epoch)
 		PERFMON_ADD(slot->dropped[PERFMON_PREEMPTED], 1);
 	else
 		perfmon_borrow_add(slot, ticks, packets);

@@ -10,19 +10,26 @@
 #include "measure/probe.h"
 
 /* A run that borrows has the one clock group, so its slots have a known shape. */
-enum { PERFMON_BORROW_HISTOGRAM_AT = PERFMON_SUMS_WORDS + 1, PERFMON_CAREFUL_CALLS = 64 };
+enum {
+	PERFMON_BORROW_HISTOGRAM_AT = PERFMON_SUMS_WORDS + 1,
+	PERFMON_CAREFUL_CALLS = 64
+};
 
 /* The slow way in, for any call. Returns the time to pass to perfmon_borrow_end(). */
-uint64_t perfmon_borrow_begin(struct perfmon_probe *probe, struct perfmon_site *site, uint64_t total);
-void perfmon_borrow_end(struct perfmon_probe *probe, struct perfmon_site *site, uint64_t began, uint64_t packets);
+uint64_t perfmon_borrow_begin(struct perfmon_probe *probe, struct perfmon_site *site,
+			      uint64_t total);
+void perfmon_borrow_end(struct perfmon_probe *probe, struct perfmon_site *site, uint64_t began,
+			uint64_t packets);
 
 /* Leaves out the call that was running, or had just ended, when the thread was preempted. */
 void perfmon_borrow_note_preemption(struct perfmon_probe *probe);
 
 /* Whether the previous call of this site can simply be settled. */
-PERFMON_INLINE bool perfmon_borrow_ready(const struct perfmon_probe *probe, const struct perfmon_site *site, uint64_t total)
+PERFMON_INLINE bool perfmon_borrow_ready(const struct perfmon_probe *probe,
+					 const struct perfmon_site *site, uint64_t total)
 {
-	return PERFMON_LIKELY(probe && PERFMON_LOAD(site->ticket) == probe->serial && *probe->preemption_flag && total >= site->total_before);
+	return PERFMON_LIKELY(probe && PERFMON_LOAD(site->ticket) == probe->serial &&
+			      *probe->preemption_flag && total >= site->total_before);
 }
 
 PERFMON_INLINE void perfmon_borrow_add(struct perfmon_slot *slot, uint64_t ticks, uint64_t packets)
@@ -35,13 +42,15 @@ PERFMON_INLINE void perfmon_borrow_add(struct perfmon_slot *slot, uint64_t ticks
 	perfmon_slot_add_time(slot, PERFMON_BORROW_HISTOGRAM_AT, ticks);
 }
 
-PERFMON_INLINE struct perfmon_slot *perfmon_borrow_slot(const struct perfmon_probe *probe, const struct perfmon_site *site)
+PERFMON_INLINE struct perfmon_slot *perfmon_borrow_slot(const struct perfmon_probe *probe,
+							const struct perfmon_site *site)
 {
 	return perfmon_slot_of(probe, site->packets ? site->node : PERFMON_EMPTY_POLLS);
 }
 
 /* Before a source node, if ready. */
-PERFMON_INLINE void perfmon_borrow_settle(struct perfmon_probe *probe, struct perfmon_site *site, uint64_t total)
+PERFMON_INLINE void perfmon_borrow_settle(struct perfmon_probe *probe, struct perfmon_site *site,
+					  uint64_t total)
 {
 	struct perfmon_slot *slot = perfmon_borrow_slot(probe, site);
 
@@ -53,7 +62,8 @@ PERFMON_INLINE void perfmon_borrow_settle(struct perfmon_probe *probe, struct pe
 }
 
 /* After it. */
-PERFMON_INLINE void perfmon_borrow_count(struct perfmon_probe *probe, struct perfmon_site *site, uint64_t packets)
+PERFMON_INLINE void perfmon_borrow_count(struct perfmon_probe *probe, struct perfmon_site *site,
+					 uint64_t packets)
 {
 	site->packets = packets;
 	perfmon_slot_count(perfmon_borrow_slot(probe, site), packets);

@@ -7,14 +7,27 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { WARM_UP = 3, FEWEST_ROUNDS = 9, MOST_ROUNDS = 256, TIMED_READINGS = 5, FIRST_REGION = PERFMON_REHEARSAL_LAST + 1 };
+enum {
+	WARM_UP = 3,
+	FEWEST_ROUNDS = 9,
+	MOST_ROUNDS = 256,
+	TIMED_READINGS = 5,
+	FIRST_REGION = PERFMON_REHEARSAL_LAST + 1
+};
 
 static const double SECONDS_FOR_ROUNDS = 0.0005;
 
 /* What is watched in a rehearsal. The outer region holds nothing but the inner one. */
-enum subject { FRESH, CHAINED, INNER_REGION, OUTER_REGION, SUBJECTS };
+enum subject {
+	FRESH,
+	CHAINED,
+	INNER_REGION,
+	OUTER_REGION,
+	SUBJECTS
+};
 
-static const size_t subject_nodes[SUBJECTS] = { PERFMON_REHEARSAL_SOURCE, PERFMON_REHEARSAL_LAST, FIRST_REGION, FIRST_REGION + 1 };
+static const size_t subject_nodes[SUBJECTS] = { PERFMON_REHEARSAL_SOURCE, PERFMON_REHEARSAL_LAST,
+						FIRST_REGION, FIRST_REGION + 1 };
 
 struct stage {
 	const struct perfmon_rehearsal *rehearsal;
@@ -27,7 +40,8 @@ struct stage {
 
 static int compare_reals(const void *a, const void *b)
 {
-	return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+	return (*(const double *)a > *(const double *)b) -
+	       (*(const double *)a < *(const double *)b);
 }
 
 /* A mean, because some clocks tick too coarsely for a median; but without the interrupts. */
@@ -39,7 +53,8 @@ static double typical(double *samples, size_t count)
 	if (!count)
 		return 0;
 	qsort(samples, count, sizeof(*samples), compare_reals);
-	double upper_quartile = samples[3 * count / 4], limit = upper_quartile + 2 * (upper_quartile - samples[count / 10]);
+	double upper_quartile = samples[3 * count / 4],
+	       limit = upper_quartile + 2 * (upper_quartile - samples[count / 10]);
 
 	for (; kept < count && samples[kept] <= limit; kept++)
 		sum += samples[kept];
@@ -51,7 +66,6 @@ static void play_round(struct stage *stage)
 	const struct perfmon_rehearsal *rehearsal = stage->rehearsal;
 	struct perfmon_probe *probe = stage->probe;
 
-	
 	/* A sampled walk seldom follows another, and then has no gap to charge. */
 	if (rehearsal->thinned)
 		probe->mark.epoch = PERFMON_NO_EPOCH;
@@ -63,11 +77,13 @@ static void play_round(struct stage *stage)
 static void take_samples(struct stage *stage, bool keep)
 {
 	for (size_t subject = 0; subject < SUBJECTS; subject++) {
-		struct perfmon_sums *sums = perfmon_sums_at(perfmon_slot_of(stage->probe, subject_nodes[subject]), 0);
+		struct perfmon_sums *sums =
+			perfmon_sums_at(perfmon_slot_of(stage->probe, subject_nodes[subject]), 0);
 		bool one_sample = keep && sums->calls == 1;
 
 		for (size_t i = 0; i < stage->events; i++) {
-			stage->samples[subject][i][stage->sample_count[subject]] = (double)(int64_t)sums->values[i];
+			stage->samples[subject][i][stage->sample_count[subject]] =
+				(double)(int64_t)sums->values[i];
 			sums->values[i] = 0;
 		}
 		stage->sample_count[subject] += one_sample;
@@ -85,14 +101,17 @@ static void play(struct stage *stage, uint32_t careful_calls)
 	stage->probe->serial ^= UINT32_MAX; /* so that the sites take it for a new probe */
 	perfmon_probe_publish(stage->probe, &understudy, stage->rehearsal->borrows);
 	perfmon_self = &understudy;
-	for (size_t round = 0; round < MOST_ROUNDS && (round < WARM_UP + FEWEST_ROUNDS || perfmon_seconds() < end); round++) {
+	for (size_t round = 0;
+	     round < MOST_ROUNDS && (round < WARM_UP + FEWEST_ROUNDS || perfmon_seconds() < end);
+	     round++) {
 		play_round(stage);
 		take_samples(stage, round >= WARM_UP);
 	}
 	perfmon_self = self;
 	for (size_t subject = 0; subject < SUBJECTS; subject++)
 		for (size_t i = 0; i < stage->events; i++)
-			stage->cost[subject][i] = typical(stage->samples[subject][i], stage->sample_count[subject]);
+			stage->cost[subject][i] =
+				typical(stage->samples[subject][i], stage->sample_count[subject]);
 }
 
 static void conclude(struct stage *stage, struct perfmon_calibration *result)
@@ -101,8 +120,10 @@ static void conclude(struct stage *stage, struct perfmon_calibration *result)
 	for (size_t i = 0; i < stage->events; i++) {
 		result->overhead[i] = stage->cost[CHAINED][i];
 		result->fresh_correction[i] = llround(result->overhead[i] - stage->cost[FRESH][i]);
-		result->region_correction[i] = llround(result->overhead[i] - stage->cost[INNER_REGION][i]);
-		result->region_cost[i] = llround(stage->cost[OUTER_REGION][i] - stage->cost[INNER_REGION][i]);
+		result->region_correction[i] =
+			llround(result->overhead[i] - stage->cost[INNER_REGION][i]);
+		result->region_cost[i] =
+			llround(stage->cost[OUTER_REGION][i] - stage->cost[INNER_REGION][i]);
 	}
 	if (!stage->rehearsal->borrows)
 		return;
@@ -110,17 +131,21 @@ static void conclude(struct stage *stage, struct perfmon_calibration *result)
 	result->fresh_correction[0] = llround(result->overhead[0] - stage->cost[CHAINED][0]);
 }
 
-static int calibrate_group(const struct perfmon_rehearsal *rehearsal, struct perfmon_planned_group *group)
+static int calibrate_group(const struct perfmon_rehearsal *rehearsal,
+			   struct perfmon_planned_group *group)
 {
 	struct perfmon_planned_group alone = { .spec = group->spec };
-	struct perfmon_layout_of_slots layout = { PERFMON_SUMS_WORDS + (uint32_t)group->spec.count, 1, true };
-	struct perfmon_probe *probe = perfmon_probe_make(layout, 1, rehearsal->on_budget ? 100 : 0, rehearsal->err);
+	struct perfmon_layout_of_slots layout = { PERFMON_SUMS_WORDS + (uint32_t)group->spec.count,
+						  1, true };
+	struct perfmon_probe *probe =
+		perfmon_probe_make(layout, 1, rehearsal->on_budget ? 100 : 0, rehearsal->err);
 	struct stage *stage = calloc(1, sizeof(*stage));
 	int rc = !probe ? rehearsal->err->code : !stage ? perfmon_fail_memory(rehearsal->err) : 0;
 
 	alone.spec.pinned = true;
 	if (probe && stage)
-		rc = perfmon_probe_grow(probe, FIRST_REGION + 2, rehearsal->err) ?: perfmon_probe_open(probe, &alone, 1, 0, rehearsal->err);
+		rc = perfmon_probe_grow(probe, FIRST_REGION + 2, rehearsal->err)
+			     ?: perfmon_probe_open(probe, &alone, 1, 0, rehearsal->err);
 	if (probe && stage && !rc) {
 		stage->rehearsal = rehearsal;
 		stage->probe = probe;

@@ -16,7 +16,9 @@
 #include <unistd.h>
 
 /* Threads that the host does not know are numbered from here. */
-enum { FIRST_FOREIGN_INDEX = 1000 };
+enum {
+	FIRST_FOREIGN_INDEX = 1000
+};
 
 static const double TICK_SECONDS = 0.01;
 /* Searching for graphs takes at most this share of the time. */
@@ -53,16 +55,19 @@ static void on_thread_change(void)
 int perfmon_engine_ready(struct perfmon_error *err)
 {
 	if (perfmon_engine.refusal.code)
-		return perfmon_fail(err, perfmon_engine.refusal.code, "%s", perfmon_engine.refusal.text);
+		return perfmon_fail(err, perfmon_engine.refusal.code, "%s",
+				    perfmon_engine.refusal.text);
 	if (!perfmon_engine.host)
-		return perfmon_fail(err, -ENODEV, "no dataplane is attached, or it is shutting down");
+		return perfmon_fail(err, -ENODEV,
+				    "no dataplane is attached, or it is shutting down");
 	return 0;
 }
 
 int perfmon_engine_rewrap(unsigned starting, struct perfmon_error *err)
 {
 	struct perfmon_engine *engine = &perfmon_engine;
-	unsigned running = perfmon_run_wrapping(engine->run) | (perfmon_profile_running(engine->profile) ? PERFMON_WRAP_TRAIL : 0);
+	unsigned running = perfmon_run_wrapping(engine->run) |
+			   (perfmon_profile_running(engine->profile) ? PERFMON_WRAP_TRAIL : 0);
 	int graphs = engine->host->wrap((running | starting) & ~PERFMON_WRAP_REGIONS, err);
 
 	if (graphs < 0 && starting) {
@@ -101,7 +106,8 @@ void perfmon_engine_note_lost_call(void)
 		perfmon_engine.run->calls_lost_with_graphs++;
 }
 
-unsigned perfmon_engine_name_thread(const struct perfmon_thread *thread, char name[PERFMON_NAME_SIZE])
+unsigned perfmon_engine_name_thread(const struct perfmon_thread *thread,
+				    char name[PERFMON_NAME_SIZE])
 {
 	unsigned index = FIRST_FOREIGN_INDEX + (unsigned)(thread - perfmon_threads);
 	char own_name[32] = "thread";
@@ -119,11 +125,14 @@ static void keep_off_workers(void)
 {
 	cpu_set_t unused = process_cpus, not_workers = process_cpus, pinned, taken;
 
-	for (const struct perfmon_thread *thread = perfmon_threads; thread < perfmon_threads + PERFMON_MAX_THREADS; thread++) {
+	for (const struct perfmon_thread *thread = perfmon_threads;
+	     thread < perfmon_threads + PERFMON_MAX_THREADS; thread++) {
 		char name[PERFMON_NAME_SIZE];
 		bool is_main = false;
 
-		if (PERFMON_ACQUIRE(thread->state) != PERFMON_LIVE || sched_getaffinity(thread->tid, sizeof(pinned), &pinned) || CPU_EQUAL(&pinned, &process_cpus))
+		if (PERFMON_ACQUIRE(thread->state) != PERFMON_LIVE ||
+		    sched_getaffinity(thread->tid, sizeof(pinned), &pinned) ||
+		    CPU_EQUAL(&pinned, &process_cpus))
 			continue;
 		if (thread->token >= 0)
 			perfmon_engine.host->name_thread(thread->token, name, &is_main);
@@ -133,7 +142,9 @@ static void keep_off_workers(void)
 		if (!is_main)
 			CPU_XOR(&not_workers, &not_workers, &taken);
 	}
-	perfmon_service_move(CPU_COUNT(&unused) ? &unused : CPU_COUNT(&not_workers) ? &not_workers : &process_cpus);
+	perfmon_service_move(CPU_COUNT(&unused)	       ? &unused
+			     : CPU_COUNT(&not_workers) ? &not_workers
+						       : &process_cpus);
 }
 
 static void search_for_graphs(void)
@@ -175,7 +186,9 @@ static void *keep_time(void *unused)
 		double wait = fmax(0, tick());
 
 		perfmon_engine_unlock();
-		ppoll(&wake, 1, isinf(wait) ? NULL : &(struct timespec){ .tv_nsec = (long)(wait * 1e9) }, NULL);
+		ppoll(&wake, 1,
+		      isinf(wait) ? NULL : &(struct timespec){ .tv_nsec = (long)(wait * 1e9) },
+		      NULL);
 		eventfd_read(wake_fd, &ignored);
 	}
 	return unused;
@@ -207,7 +220,8 @@ int perfmon_engine_start(const struct perfmon_host *host, struct perfmon_error *
 	int rc = perfmon_threads_init(on_thread_change, host->thread_token);
 
 	if (rc)
-		return perfmon_fail(err, rc, "cannot make a thread-specific key: %s", strerror(-rc));
+		return perfmon_fail(err, rc, "cannot make a thread-specific key: %s",
+				    strerror(-rc));
 	if (!sched_getaffinity(0, sizeof(main_cpus), &main_cpus))
 		CPU_OR(&process_cpus, &process_cpus, &main_cpus);
 	pthread_atfork(NULL, NULL, after_fork_in_child);

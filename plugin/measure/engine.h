@@ -5,7 +5,10 @@
 #include "measure/host.h"
 #include "measure/threads.h"
 
-enum perfmon_happening { PERFMON_INTERVAL_ENDED, PERFMON_RUN_ENDED };
+enum perfmon_happening {
+	PERFMON_INTERVAL_ENDED,
+	PERFMON_RUN_ENDED
+};
 
 /* Called under the lock, on any thread. */
 typedef void perfmon_listener(enum perfmon_happening what, uint32_t run, uint32_t interval);
@@ -34,7 +37,8 @@ int perfmon_engine_rewrap(unsigned starting, struct perfmon_error *err);
 int perfmon_engine_add_row(const char *name, enum perfmon_row_kind kind, struct perfmon_error *err);
 
 /* The name and index that a thread has in tables. */
-unsigned perfmon_engine_name_thread(const struct perfmon_thread *thread, char name[PERFMON_NAME_SIZE]);
+unsigned perfmon_engine_name_thread(const struct perfmon_thread *thread,
+				    char name[PERFMON_NAME_SIZE]);
 
 /* Any thread, with or without the lock. */
 void perfmon_engine_wake(void);

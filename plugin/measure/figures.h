@@ -3,8 +3,6 @@
 
 #include "measure/snapshot.h"
 
-
-
 struct perfmon_row {
 	const struct perfmon_view *view;
 	const struct perfmon_slot *tally;
@@ -31,12 +29,16 @@ struct perfmon_figures {
 	double variables[PERFMON_VARIABLES];
 };
 
-enum { PERFMON_ALL_REPLICATES = -1 };
+enum {
+	PERFMON_ALL_REPLICATES = -1
+};
 
-void perfmon_figures_load(struct perfmon_figures *figures, const struct perfmon_row *row, size_t bundle, int replicate);
+void perfmon_figures_load(struct perfmon_figures *figures, const struct perfmon_row *row,
+			  size_t bundle, int replicate);
 
 /* NaN if absent. Uses the sums of one group if one has all the events, so that ratios are exact. */
-double perfmon_figures_evaluate(struct perfmon_figures *figures, const struct perfmon_recipe_formula *formula);
+double perfmon_figures_evaluate(struct perfmon_figures *figures,
+				const struct perfmon_recipe_formula *formula);
 
 /* Whether the bundle's own check says that these counts cannot all be right. */
 bool perfmon_figures_inconsistent(struct perfmon_figures *figures);
@@ -45,10 +47,12 @@ bool perfmon_figures_inconsistent(struct perfmon_figures *figures);
 double perfmon_figures_coverage(const struct perfmon_figures *figures);
 
 /* The first group that counted an event, with the event's place in it; or NULL. */
-const struct perfmon_group_figures *perfmon_figures_count(const struct perfmon_figures *figures, size_t event, size_t *place);
+const struct perfmon_group_figures *perfmon_figures_count(const struct perfmon_figures *figures,
+							  size_t event, size_t *place);
 
 /* Each metric's 95% error from the spread of the replicates; NaN where it cannot be told. */
-void perfmon_figures_errors(const struct perfmon_row *row, size_t bundle, double coverage, double *errors);
+void perfmon_figures_errors(const struct perfmon_row *row, size_t bundle, double coverage,
+			    double *errors);
 
 /* The time that a share of the histogram's batches stay under, or NaN. */
 double perfmon_quantile(const uint64_t *buckets, double share);

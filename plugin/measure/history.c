@@ -26,14 +26,17 @@ void perfmon_history_add(struct perfmon_run *run)
 	history->oldest = history->oldest ?: 1;
 	history->ended++;
 	history->bytes += perfmon_snapshot_bytes(&end);
-	while (history->ended - history->oldest >= PERFMON_MAX_INTERVALS || (history->bytes > PERFMON_MAX_HISTORY_BYTES && history->oldest < history->ended))
+	while (history->ended - history->oldest >= PERFMON_MAX_INTERVALS ||
+	       (history->bytes > PERFMON_MAX_HISTORY_BYTES && history->oldest < history->ended))
 		forget_oldest(history);
 	history->ends[place_of(history->ended)] = end;
 }
 
-int perfmon_history_interval(const struct perfmon_history *history, uint32_t number, struct perfmon_snapshot *interval, struct perfmon_error *err)
+int perfmon_history_interval(const struct perfmon_history *history, uint32_t number,
+			     struct perfmon_snapshot *interval, struct perfmon_error *err)
 {
-	return perfmon_snapshot_between(&history->ends[place_of(number - 1)], &history->ends[place_of(number)], interval, err);
+	return perfmon_snapshot_between(&history->ends[place_of(number - 1)],
+					&history->ends[place_of(number)], interval, err);
 }
 
 void perfmon_history_free(struct perfmon_history *history)

@@ -13,7 +13,10 @@ enum perfmon_wrapping {
 };
 
 /* The nodes of a rehearsal: a source, a node after it, and the one whose cost is taken. */
-enum { PERFMON_REHEARSAL_SOURCE = 2, PERFMON_REHEARSAL_LAST = 4 };
+enum {
+	PERFMON_REHEARSAL_SOURCE = 2,
+	PERFMON_REHEARSAL_LAST = 4
+};
 
 struct perfmon_host {
 	const char *name; /* with its version */

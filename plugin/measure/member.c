@@ -24,7 +24,8 @@ bool perfmon_tallies_grow(struct perfmon_tallies *tallies, size_t rows)
 void perfmon_tallies_add(struct perfmon_tallies *to, const struct perfmon_tallies *from, int sign)
 {
 	for (size_t row = 0; row < from->rows; row++) {
-		uint64_t longest = PERFMON_MAX(perfmon_tally(to, row)->longest, perfmon_tally(from, row)->longest);
+		uint64_t longest = PERFMON_MAX(perfmon_tally(to, row)->longest,
+					       perfmon_tally(from, row)->longest);
 
 		for (size_t i = row * to->row_words; i < (row + 1) * to->row_words; i++)
 			to->words[i] += (uint64_t)sign * from->words[i];
@@ -32,13 +33,17 @@ void perfmon_tallies_add(struct perfmon_tallies *to, const struct perfmon_tallie
 	}
 }
 
-static int open_timed_group(struct perfmon_group *group, const struct perfmon_group_spec *spec, struct perfmon_target target, const struct perfmon_unit *unit, struct perfmon_error *err)
+static int open_timed_group(struct perfmon_group *group, const struct perfmon_group_spec *spec,
+			    struct perfmon_target target, const struct perfmon_unit *unit,
+			    struct perfmon_error *err)
 {
 	const struct perfmon_event *first = spec->events[0];
 
 	if (first->class != PERFMON_EVENT_UNCORE)
 		return unit ? 0 : perfmon_group_open(group, spec, target, err);
-	return unit && perfmon_unit_counts(unit, first) ? perfmon_uncore_open(group, first, unit, err) : 0;
+	return unit && perfmon_unit_counts(unit, first)
+		       ? perfmon_uncore_open(group, first, unit, err)
+		       : 0;
 }
 
 static void close_timed(struct perfmon_member *member)
@@ -49,7 +54,8 @@ static void close_timed(struct perfmon_member *member)
 	member->timed = NULL;
 }
 
-int perfmon_member_open_timed(struct perfmon_member *member, struct perfmon_target target, const struct perfmon_unit *unit, struct perfmon_error *err)
+int perfmon_member_open_timed(struct perfmon_member *member, struct perfmon_target target,
+			      const struct perfmon_unit *unit, struct perfmon_error *err)
 {
 	const struct perfmon_plan *plan = member->plan;
 	int rc = 0;
@@ -71,7 +77,9 @@ int perfmon_member_open_timed(struct perfmon_member *member, struct perfmon_targ
 	return rc;
 }
 
-void perfmon_timed_advance(const struct perfmon_planned_group *planned, const struct perfmon_group *group, struct perfmon_totals *last, struct perfmon_sums *sums)
+void perfmon_timed_advance(const struct perfmon_planned_group *planned,
+			   const struct perfmon_group *group, struct perfmon_totals *last,
+			   struct perfmon_sums *sums)
 {
 	struct perfmon_totals now;
 
@@ -85,7 +93,8 @@ void perfmon_timed_advance(const struct perfmon_planned_group *planned, const st
 	uint64_t enabled = now.enabled - last->enabled, running = now.running - last->running;
 
 	for (size_t i = 0; i < group->count; i++) {
-		uint64_t count = (now.values[i] - last->values[i]) / perfmon_group_units(group->reader, planned->spec.events[i]);
+		uint64_t count = (now.values[i] - last->values[i]) /
+				 perfmon_group_units(group->reader, planned->spec.events[i]);
 
 		sums->values[i] += perfmon_scale_count(count, enabled, running);
 	}
@@ -95,7 +104,8 @@ void perfmon_timed_advance(const struct perfmon_planned_group *planned, const st
 }
 
 /* Counters that open but do not count are common in VMs. Their zeros are not data. */
-static bool stands_still(const struct perfmon_planned_group *group, const uint64_t *totals, uint64_t batches)
+static bool stands_still(const struct perfmon_planned_group *group, const uint64_t *totals,
+			 uint64_t batches)
 {
 	bool any_moved = false, any_usual = false;
 
@@ -120,7 +130,8 @@ static void fold_timed(struct perfmon_member *member)
 	size_t nodes = member->probe ? perfmon_probe_room(member->probe, perfmon_node_count()) : 0;
 
 	for (size_t node = PERFMON_FIRST_NODE; node < nodes; node++) {
-		if (perfmon_node(node)->source && perfmon_probe_copy_slot(member->probe, node, &copy)) {
+		if (perfmon_node(node)->source &&
+		    perfmon_probe_copy_slot(member->probe, node, &copy)) {
 			calls += copy.calls;
 			packets += copy.packets;
 		}
@@ -134,19 +145,23 @@ static void fold_timed(struct perfmon_member *member)
 		struct perfmon_timed_group *timed = &member->timed[i];
 
 		perfmon_timed_advance(group, &timed->group, &timed->last, sums);
-		if (tally->calls && sums->running && stands_still(group, sums->values, tally->calls))
+		if (tally->calls && sums->running &&
+		    stands_still(group, sums->values, tally->calls))
 			member->dead_groups |= 1ULL << i;
 	}
 }
 
 /* The probe's cost comes out here. A count never falls, though the cost is only an average. */
-static void correct_sums(const struct perfmon_planned_group *group, const struct perfmon_sums *raw, struct perfmon_sums *sums)
+static void correct_sums(const struct perfmon_planned_group *group, const struct perfmon_sums *raw,
+			 struct perfmon_sums *sums)
 {
 	sums->calls = raw->calls;
 	sums->packets = raw->packets;
 	for (size_t i = 0; i < group->spec.count; i++) {
 		uint64_t units = perfmon_group_units(group->spec.reader, group->spec.events[i]);
-		int64_t net = (int64_t)(raw->values[i] - (uint64_t)llround(group->calibration.overhead[i] * (double)raw->calls));
+		int64_t net = (int64_t)(raw->values[i] -
+					(uint64_t)llround(group->calibration.overhead[i] *
+							  (double)raw->calls));
 
 		if (net > 0)
 			sums->values[i] = PERFMON_MAX(sums->values[i], (uint64_t)net / units);
@@ -170,7 +185,8 @@ static void fold_nodes(struct perfmon_member *member)
 		for (size_t i = 0; i < plan->group_count; i++) {
 			const struct perfmon_planned_group *group = &plan->groups[i];
 
-			for (size_t replicate = 0; replicate < probe->layout.replicates; replicate++) {
+			for (size_t replicate = 0; replicate < probe->layout.replicates;
+			     replicate++) {
 				size_t at = perfmon_planned_sums(group, replicate);
 				const struct perfmon_sums *sums = perfmon_sums_at(raw, at);
 
@@ -193,7 +209,9 @@ bool perfmon_member_fold(struct perfmon_member *member)
 
 	if (!member->plan || !(probe || member->timed))
 		return true;
-	size_t rows = member->kind == PERFMON_ROW_NODE ? perfmon_probe_room(probe, perfmon_node_count()) : 1;
+	size_t rows = member->kind == PERFMON_ROW_NODE
+			      ? perfmon_probe_room(probe, perfmon_node_count())
+			      : 1;
 
 	if (!perfmon_tallies_grow(&member->tallies, rows))
 		return false;
@@ -221,7 +239,8 @@ static const uint32_t *histogram_of(const struct perfmon_member *member, size_t 
 	return member->histograms ? member->histograms + node * PERFMON_BUCKETS : NULL;
 }
 
-void perfmon_member_add_histogram(const struct perfmon_member *member, size_t node, uint64_t *buckets)
+void perfmon_member_add_histogram(const struct perfmon_member *member, size_t node,
+				  uint64_t *buckets)
 {
 	const uint32_t *histogram = histogram_of(member, node);
 
@@ -230,7 +249,8 @@ void perfmon_member_add_histogram(const struct perfmon_member *member, size_t no
 }
 
 /* The histograms of two members added up, for `rows` nodes. */
-static uint32_t *join_histograms(const struct perfmon_member *one, const struct perfmon_member *other, size_t rows)
+static uint32_t *join_histograms(const struct perfmon_member *one,
+				 const struct perfmon_member *other, size_t rows)
 {
 	uint32_t *joined = calloc(rows + 1, PERFMON_BUCKETS * sizeof(*joined));
 
@@ -243,7 +263,8 @@ static uint32_t *join_histograms(const struct perfmon_member *one, const struct 
 		for (size_t i = 0; i < PERFMON_BUCKETS; i++)
 			fullest = PERFMON_MAX(fullest, buckets[i]);
 		for (size_t i = 0; fullest && i < PERFMON_BUCKETS; i++)
-			joined[node * PERFMON_BUCKETS + i] = (uint32_t)(buckets[i] >> (fullest > UINT32_MAX));
+			joined[node * PERFMON_BUCKETS + i] =
+				(uint32_t)(buckets[i] >> (fullest > UINT32_MAX));
 	}
 	return joined;
 }
@@ -266,9 +287,11 @@ void perfmon_member_end(struct perfmon_member *member)
 bool perfmon_member_merge(struct perfmon_member *into, const struct perfmon_member *from)
 {
 	size_t rows = PERFMON_MAX(into->tallies.rows, from->tallies.rows);
-	uint32_t *joined = into->histograms || from->histograms ? join_histograms(into, from, rows) : NULL;
+	uint32_t *joined =
+		into->histograms || from->histograms ? join_histograms(into, from, rows) : NULL;
 
-	if ((!joined && (into->histograms || from->histograms)) || !perfmon_tallies_grow(&into->tallies, rows)) {
+	if ((!joined && (into->histograms || from->histograms)) ||
+	    !perfmon_tallies_grow(&into->tallies, rows)) {
 		free(joined);
 		return false;
 	}

@@ -22,11 +22,11 @@ struct perfmon_member {
 	struct perfmon_timed_group {
 		struct perfmon_group group; /* no events: this member does not count the group */
 		struct perfmon_totals last;
-	} *timed; /* thread and system types: one for each group of the plan */
+	} * timed; /* thread and system types: one for each group of the plan */
 
 	struct perfmon_tallies tallies;
-	uint32_t *histograms;	/* once it has ended; until then they are in the probe */
-	uint64_t dead_groups;	/* a bit for each group whose counters stand still */
+	uint32_t *histograms; /* once it has ended; until then they are in the probe */
+	uint64_t dead_groups; /* a bit for each group whose counters stand still */
 	uint64_t region_faults[PERFMON_REGION_FAULTS];
 	double started, seconds, every;
 };
@@ -43,10 +43,13 @@ bool perfmon_tallies_grow(struct perfmon_tallies *tallies, size_t rows);
 void perfmon_tallies_add(struct perfmon_tallies *to, const struct perfmon_tallies *from, int sign);
 
 /* Opens the groups of a thread or CPU, or with `unit` those of an uncore unit. They start on. */
-int perfmon_member_open_timed(struct perfmon_member *member, struct perfmon_target target, const struct perfmon_unit *unit, struct perfmon_error *err);
+int perfmon_member_open_timed(struct perfmon_member *member, struct perfmon_target target,
+			      const struct perfmon_unit *unit, struct perfmon_error *err);
 
 /* Adds to `sums` what an open group has counted since `last`, scaled for its time off the PMU. */
-void perfmon_timed_advance(const struct perfmon_planned_group *planned, const struct perfmon_group *group, struct perfmon_totals *last, struct perfmon_sums *sums);
+void perfmon_timed_advance(const struct perfmon_planned_group *planned,
+			   const struct perfmon_group *group, struct perfmon_totals *last,
+			   struct perfmon_sums *sums);
 
 /* Brings the tallies up to date. False if memory ran out. */
 bool perfmon_member_fold(struct perfmon_member *member);
@@ -58,6 +61,7 @@ void perfmon_member_end(struct perfmon_member *member);
 bool perfmon_member_merge(struct perfmon_member *into, const struct perfmon_member *from);
 
 /* Adds a node's histogram to `buckets`. */
-void perfmon_member_add_histogram(const struct perfmon_member *member, size_t node, uint64_t *buckets);
+void perfmon_member_add_histogram(const struct perfmon_member *member, size_t node,
+				  uint64_t *buckets);
 
 void perfmon_member_free(struct perfmon_member *member);

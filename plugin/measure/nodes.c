@@ -4,7 +4,10 @@
 
 #include <string.h>
 
-enum { CAPACITY = PERFMON_FIRST_NODE + PERFMON_MAX_NODES, BUCKETS = 2 * PERFMON_MAX_NODES };
+enum {
+	CAPACITY = PERFMON_FIRST_NODE + PERFMON_MAX_NODES,
+	BUCKETS = 2 * PERFMON_MAX_NODES
+};
 
 static struct perfmon_node remainders[PERFMON_FIRST_NODE] = {
 	{ .name = "(empty-polls)", .kind = PERFMON_ROW_EMPTY_POLLS },
@@ -32,10 +35,14 @@ int perfmon_node_intern(const char *name, enum perfmon_row_kind kind, struct per
 	size_t bucket = perfmon_hash(wanted.name, strlen(wanted.name)) % BUCKETS;
 
 	for (; buckets[bucket]; bucket = (bucket + 1) % BUCKETS)
-		if (perfmon_node(buckets[bucket])->kind == kind && !strcmp(perfmon_node(buckets[bucket])->name, wanted.name))
+		if (perfmon_node(buckets[bucket])->kind == kind &&
+		    !strcmp(perfmon_node(buckets[bucket])->name, wanted.name))
 			return buckets[bucket];
 	if (node_count == CAPACITY)
-		return perfmon_fail(err, -E2BIG, "'%s' is not covered: there are already %d node and region names, the limit", wanted.name, PERFMON_MAX_NODES);
+		return perfmon_fail(err, -E2BIG,
+				    "'%s' is not covered: there are already %d node and region "
+				    "names, the limit",
+				    wanted.name, PERFMON_MAX_NODES);
 	*perfmon_node(node_count) = wanted;
 	return buckets[bucket] = (uint16_t)node_count++;
 }

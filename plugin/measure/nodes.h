@@ -5,7 +5,11 @@
 #include "base/error.h"
 #include "base/table.h"
 
-enum { PERFMON_EMPTY_POLLS, PERFMON_OUTSIDE, PERFMON_FIRST_NODE };
+enum {
+	PERFMON_EMPTY_POLLS,
+	PERFMON_OUTSIDE,
+	PERFMON_FIRST_NODE
+};
 
 struct perfmon_node {
 	char name[PERFMON_NAME_SIZE];

@@ -8,7 +8,9 @@
 
 #include <stdlib.h>
 
-enum { MOST_ON_BOTH_CORE_TYPES = 6 };
+enum {
+	MOST_ON_BOTH_CORE_TYPES = 6
+};
 
 struct packing {
 	const struct perfmon_plan *plan;
@@ -52,13 +54,16 @@ static uint32_t companions(const struct packing *packing, uint32_t events)
 	if (first->class == PERFMON_EVENT_UNCORE || first->class == PERFMON_EVENT_CLOCK)
 		return events & -events;
 	for (size_t i = 0; i < packing->recipe->event_count; i++)
-		if (reader_for(&all[i].event, type) == reader_for(first, type) && all[i].event.class != PERFMON_EVENT_UNCORE &&
-		    (all[i].event.class == PERFMON_EVENT_HARDWARE) == (first->class == PERFMON_EVENT_HARDWARE))
+		if (reader_for(&all[i].event, type) == reader_for(first, type) &&
+		    all[i].event.class != PERFMON_EVENT_UNCORE &&
+		    (all[i].event.class == PERFMON_EVENT_HARDWARE) ==
+			    (first->class == PERFMON_EVENT_HARDWARE))
 			found |= 1U << i;
 	return found & events;
 }
 
-static void add_event(struct perfmon_planned_group *group, const struct perfmon_recipe *recipe, size_t index)
+static void add_event(struct perfmon_planned_group *group, const struct perfmon_recipe *recipe,
+		      size_t index)
 {
 	if (group->events & 1U << index)
 		return;
@@ -67,22 +72,26 @@ static void add_event(struct perfmon_planned_group *group, const struct perfmon_
 	group->spec.events[group->spec.count++] = &recipe->events[index].event;
 }
 
-static void make_group(const struct packing *packing, uint32_t events, struct perfmon_planned_group *group)
+static void make_group(const struct packing *packing, uint32_t events,
+		       struct perfmon_planned_group *group)
 {
 	const struct perfmon_recipe *recipe = packing->recipe;
 	bool has_metrics = false;
 
 	for (size_t i = 0; i < recipe->event_count; i++)
-		has_metrics |= events & 1U << i && perfmon_event_metric_byte(&recipe->events[i].event) >= 0;
+		has_metrics |= events & 1U << i &&
+			       perfmon_event_metric_byte(&recipe->events[i].event) >= 0;
 	*group = (struct perfmon_planned_group){ .spec.hybrid = packing->plan->core->hybrid };
 	/* SLOTS must lead a group that has PERF_METRICS events. */
 	for (size_t i = 0; i < recipe->event_count && has_metrics && !group->events; i++)
-		if (recipe->events[i].event.intel_topdown && recipe->events[i].event.config == PERFMON_SLOTS_CONFIG)
+		if (recipe->events[i].event.intel_topdown &&
+		    recipe->events[i].event.config == PERFMON_SLOTS_CONFIG)
 			add_event(group, recipe, i);
 	for (size_t i = 0; i < recipe->event_count; i++)
 		if (events & 1U << i)
 			add_event(group, recipe, i);
-	group->spec.reader = reader_for(&recipe->events[__builtin_ctz(events)].event, packing->plan->type);
+	group->spec.reader =
+		reader_for(&recipe->events[__builtin_ctz(events)].event, packing->plan->type);
 	if (has_metrics && group->spec.reader == PERFMON_READ_COUNTERS)
 		group->spec.reader = PERFMON_READ_METRICS;
 }
@@ -90,7 +99,8 @@ static void make_group(const struct packing *packing, uint32_t events, struct pe
 static int try_group(struct packing *packing, uint32_t events, struct perfmon_planned_group *group)
 {
 	struct perfmon_error *err = &packing->failure;
-	int most = packing->plan->core->hybrid ? MOST_ON_BOTH_CORE_TYPES : PERFMON_MAX_GROUP_EVENTS - 1;
+	int most = packing->plan->core->hybrid ? MOST_ON_BOTH_CORE_TYPES
+					       : PERFMON_MAX_GROUP_EVENTS - 1;
 
 	if (__builtin_popcount(events) > most)
 		return perfmon_fail(err, -ENOSPC, "too many events for one group");
@@ -98,7 +108,8 @@ static int try_group(struct packing *packing, uint32_t events, struct perfmon_pl
 	const struct perfmon_event *first = group->spec.events[0];
 
 	if (group->spec.reader == PERFMON_READ_NOTHING)
-		return perfmon_fail(err, -ENODEV, "%s counts only with type %s", first->name, first->class == PERFMON_EVENT_UNCORE ? "system" : "node");
+		return perfmon_fail(err, -ENODEV, "%s counts only with type %s", first->name,
+				    first->class == PERFMON_EVENT_UNCORE ? "system" : "node");
 	if (first->class == PERFMON_EVENT_UNCORE)
 		return perfmon_uncore_try(first, err);
 	return perfmon_group_try(&group->spec, err);
@@ -125,7 +136,8 @@ static bool place_together(struct packing *packing, size_t first_group, uint32_t
 	for (size_t i = first_group; i < packing->count; i++)
 		if (fits(packing, packing->groups[i].events | events, &packing->groups[i]))
 			return true;
-	if (packing->count == PERFMON_COUNT_OF(packing->groups) || !fits(packing, events, &packing->groups[packing->count]))
+	if (packing->count == PERFMON_COUNT_OF(packing->groups) ||
+	    !fits(packing, events, &packing->groups[packing->count]))
 		return false;
 	packing->count++;
 	return true;
@@ -165,7 +177,8 @@ static void rule_out_uncountable(struct packing *packing, uint32_t events)
 		if (!(events & 1U << i) || fits(packing, 1U << i, NULL))
 			continue;
 		recipe->events[i].code = packing->failure.code;
-		recipe->events[i].problem = perfmon_arena_copy(&recipe->arena, packing->failure.text);
+		recipe->events[i].problem =
+			perfmon_arena_copy(&recipe->arena, packing->failure.text);
 	}
 }
 
@@ -219,13 +232,18 @@ static void judge(const struct packing *packing, struct perfmon_error *problem)
 	}
 	if (shows_something && !(bundle->strict && has_problem_events(recipe)))
 		return;
-	perfmon_fail(problem, -ENODEV, "it has no events for this CPU (%s); `show perfmon bundle` lists those that do", packing->plan->core->uarch->name);
+	perfmon_fail(
+		problem, -ENODEV,
+		"it has no events for this CPU (%s); `show perfmon bundle` lists those that do",
+		packing->plan->core->uarch->name);
 	for (size_t i = recipe->event_count; i--;)
 		if (recipe->events[i].problem)
-			perfmon_fail(problem, recipe->events[i].code, "%s", recipe->events[i].problem);
+			perfmon_fail(problem, recipe->events[i].code, "%s",
+				     recipe->events[i].problem);
 }
 
-static int pack_variant(const struct perfmon_plan *plan, struct perfmon_bundle *bundle, bool metrics_register, struct packing *packing, struct perfmon_error *err)
+static int pack_variant(const struct perfmon_plan *plan, struct perfmon_bundle *bundle,
+			bool metrics_register, struct packing *packing, struct perfmon_error *err)
 {
 	packing->plan = plan;
 	packing->recipe = perfmon_recipe_make(bundle, plan->core, metrics_register, err);
@@ -249,13 +267,18 @@ static int adopt(struct perfmon_plan *plan, struct packing *packing, struct perf
 {
 	struct perfmon_planned_bundle *planned = &plan->bundles[plan->bundle_count++];
 
-	*planned = (struct perfmon_planned_bundle){ .recipe = packing->recipe, .first_group = plan->group_count };
+	*planned = (struct perfmon_planned_bundle){ .recipe = packing->recipe,
+						    .first_group = plan->group_count };
 	judge(packing, &planned->problem);
 	packing->recipe = NULL;
 	for (size_t i = 0; i < packing->count && !planned->problem.code; i++) {
 		if (plan->group_count == PERFMON_MAX_RUN_GROUPS)
-			return perfmon_fail(err, -E2BIG, "these bundles need more than %d turns on the PMU; start fewer", PERFMON_MAX_RUN_GROUPS);
-		struct perfmon_planned_group *group = PERFMON_APPEND(plan->groups, plan->group_count);
+			return perfmon_fail(
+				err, -E2BIG,
+				"these bundles need more than %d turns on the PMU; start fewer",
+				PERFMON_MAX_RUN_GROUPS);
+		struct perfmon_planned_group *group =
+			PERFMON_APPEND(plan->groups, plan->group_count);
 
 		if (!group)
 			return perfmon_fail_memory(err);
@@ -266,7 +289,8 @@ static int adopt(struct perfmon_plan *plan, struct packing *packing, struct perf
 	return 0;
 }
 
-int perfmon_plan_add(struct perfmon_plan *plan, struct perfmon_bundle *bundle, struct perfmon_error *err)
+int perfmon_plan_add(struct perfmon_plan *plan, struct perfmon_bundle *bundle,
+		     struct perfmon_error *err)
 {
 	struct packing *general = calloc(2, sizeof(*general));
 
@@ -274,10 +298,13 @@ int perfmon_plan_add(struct perfmon_plan *plan, struct perfmon_bundle *bundle, s
 		return perfmon_fail_memory(err);
 	struct packing *metrics = general + 1, *chosen = general;
 	int rc = pack_variant(plan, bundle, false, general, err);
-	bool has_register = plan->core->uarch->events & (PERFMON_ICX | PERFMON_SPR) && !plan->core->hybrid;
+	bool has_register =
+		plan->core->uarch->events & (PERFMON_ICX | PERFMON_SPR) && !plan->core->hybrid;
 
 	/* PERF_METRICS has 8 bits: enough for a thread, and for a node only a second choice. */
-	if (!rc && has_register && (plan->type != PERFMON_TYPE_NODE || general->count != 1 || has_problem_events(general->recipe))) {
+	if (!rc && has_register &&
+	    (plan->type != PERFMON_TYPE_NODE || general->count != 1 ||
+	     has_problem_events(general->recipe))) {
 		rc = pack_variant(plan, bundle, true, metrics, err);
 		if (!rc && uses_metrics_register(metrics))
 			chosen = metrics;
@@ -298,7 +325,8 @@ void perfmon_plan_place(struct perfmon_plan *plan, struct perfmon_layout_of_slot
 
 		group->sums_at = words;
 		words += layout->replicates * (uint32_t)(PERFMON_SUMS_WORDS + group->spec.count);
-		layout->histogram |= group->spec.reader == PERFMON_READ_CLOCK && plan->type == PERFMON_TYPE_NODE;
+		layout->histogram |=
+			group->spec.reader == PERFMON_READ_CLOCK && plan->type == PERFMON_TYPE_NODE;
 	}
 	layout->words = PERFMON_MAX(layout->words, words);
 }
@@ -312,7 +340,8 @@ void perfmon_plan_free(struct perfmon_plan *plan)
 	plan->group_count = 0;
 }
 
-int perfmon_plan_check(struct perfmon_bundle *bundle, enum perfmon_type type, struct perfmon_error *err)
+int perfmon_plan_check(struct perfmon_bundle *bundle, enum perfmon_type type,
+		       struct perfmon_error *err)
 {
 	const struct perfmon_cpu *cpu = perfmon_cpu();
 	int rc = -ENODEV;

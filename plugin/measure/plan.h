@@ -35,7 +35,8 @@ struct perfmon_plan {
 	struct perfmon_planned_group *groups;
 };
 
-static inline size_t perfmon_planned_sums(const struct perfmon_planned_group *group, size_t replicate)
+static inline size_t perfmon_planned_sums(const struct perfmon_planned_group *group,
+					  size_t replicate)
 {
 	return group->sums_at + replicate * (PERFMON_SUMS_WORDS + group->spec.count);
 }
@@ -44,7 +45,8 @@ static inline size_t perfmon_planned_sums(const struct perfmon_planned_group *gr
  * Adds a bundle, trying its events on the calling thread. A bundle that this machine cannot count
  * is added with its problem; an error means that something else went wrong.
  */
-int perfmon_plan_add(struct perfmon_plan *plan, struct perfmon_bundle *bundle, struct perfmon_error *err);
+int perfmon_plan_add(struct perfmon_plan *plan, struct perfmon_bundle *bundle,
+		     struct perfmon_error *err);
 
 /* Gives each group its place in a slot, and widens `layout` to hold them. */
 void perfmon_plan_place(struct perfmon_plan *plan, struct perfmon_layout_of_slots *layout);
@@ -52,7 +54,8 @@ void perfmon_plan_place(struct perfmon_plan *plan, struct perfmon_layout_of_slot
 void perfmon_plan_free(struct perfmon_plan *plan);
 
 /* Whether a bundle can start on some core of this machine; if not, why. */
-int perfmon_plan_check(struct perfmon_bundle *bundle, enum perfmon_type type, struct perfmon_error *err);
+int perfmon_plan_check(struct perfmon_bundle *bundle, enum perfmon_type type,
+		       struct perfmon_error *err);
 
 /* Runs `work` on a core of the given type, which matters on a hybrid CPU. */
 int perfmon_on_core(const struct perfmon_core *core, int (*work)(void *), void *argument);

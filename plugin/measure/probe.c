@@ -5,9 +5,13 @@
 #include "pmu/reader.h"
 
 /* Stands for "whatever the group has" where the templates below take a reader or a count. */
-enum { ANY_READER = PERFMON_READ_NOTHING, ANY_COUNT = 0 };
+enum {
+	ANY_READER = PERFMON_READ_NOTHING,
+	ANY_COUNT = 0
+};
 
-PERFMON_INLINE uint32_t take_reading(struct perfmon_group *group, int reader, size_t count, uint64_t *values)
+PERFMON_INLINE uint32_t take_reading(struct perfmon_group *group, int reader, size_t count,
+				     uint64_t *values)
 {
 	if (reader == PERFMON_READ_WORDS) {
 		for (size_t i = 0; i < count; i++)
@@ -25,7 +29,10 @@ PERFMON_INLINE uint32_t take_reading(struct perfmon_group *group, int reader, si
 	return epoch;
 }
 
-PERFMON_INLINE void add_difference(const struct perfmon_probe *probe, const struct perfmon_group *group, int reader, size_t count, struct perfmon_slot *slot, size_t sums_at, uint64_t packets, const uint64_t *from, const uint64_t *to)
+PERFMON_INLINE void add_difference(const struct perfmon_probe *probe,
+				   const struct perfmon_group *group, int reader, size_t count,
+				   struct perfmon_slot *slot, size_t sums_at, uint64_t packets,
+				   const uint64_t *from, const uint64_t *to)
 {
 	struct perfmon_sums *sums = perfmon_sums_at(slot, sums_at);
 
@@ -33,7 +40,8 @@ PERFMON_INLINE void add_difference(const struct perfmon_probe *probe, const stru
 	PERFMON_ADD(sums->packets, packets);
 	for (size_t i = 0; i < count; i++) {
 		if (reader != PERFMON_READ_WORDS)
-			PERFMON_ADD(sums->values[i], perfmon_counter_delta(&group->counters[i], from[i], to[i]));
+			PERFMON_ADD(sums->values[i],
+				    perfmon_counter_delta(&group->counters[i], from[i], to[i]));
 		else if (PERFMON_UNLIKELY(to[i] != from[i]))
 			PERFMON_ADD(sums->values[i], to[i] - from[i]);
 	}
@@ -43,7 +51,8 @@ PERFMON_INLINE void add_difference(const struct perfmon_probe *probe, const stru
 
 PERFMON_INLINE bool comparable(int reader, uint32_t from_epoch, uint32_t to_epoch)
 {
-	return from_epoch == to_epoch && (reader == PERFMON_READ_WORDS || to_epoch != PERFMON_NO_EPOCH);
+	return from_epoch == to_epoch &&
+	       (reader == PERFMON_READ_WORDS || to_epoch != PERFMON_NO_EPOCH);
 }
 
 PERFMON_INLINE void begin_node(struct perfmon_probe *probe, int reader, size_t count)
@@ -57,16 +66,20 @@ PERFMON_INLINE void begin_node(struct perfmon_probe *probe, int reader, size_t c
 
 	if (comparable(reader, probe->mark.epoch, epoch)) {
 		perfmon_slot_open(gap);
-		add_difference(probe, &lane->group, reader, count, gap, probe->sums_at, 0, probe->mark.values, values);
+		add_difference(probe, &lane->group, reader, count, gap, probe->sums_at, 0,
+			       probe->mark.values, values);
 		perfmon_slot_close(gap);
 	}
 	for (size_t i = 0; i < count; i++)
-		probe->mark.values[i] = values[i] - (reader == PERFMON_READ_WORDS ? 0 : (uint64_t)lane->fresh_correction[i]);
+		probe->mark.values[i] =
+			values[i] -
+			(reader == PERFMON_READ_WORDS ? 0 : (uint64_t)lane->fresh_correction[i]);
 	probe->mark.epoch = epoch;
 	probe->gap = NULL;
 }
 
-PERFMON_INLINE void end_node(struct perfmon_probe *probe, struct perfmon_slot *slot, uint64_t packets, int reader, size_t count)
+PERFMON_INLINE void end_node(struct perfmon_probe *probe, struct perfmon_slot *slot,
+			     uint64_t packets, int reader, size_t count)
 {
 	struct perfmon_group *group = &probe->lane->group;
 	uint64_t values[PERFMON_MAX_GROUP_EVENTS];
@@ -83,7 +96,8 @@ PERFMON_INLINE void end_node(struct perfmon_probe *probe, struct perfmon_slot *s
 	perfmon_slot_open(slot);
 	perfmon_slot_add_call(slot, packets);
 	if (PERFMON_LIKELY(comparable(reader, probe->mark.epoch, epoch)))
-		add_difference(probe, group, reader, count, slot, probe->sums_at, packets, probe->mark.values, values);
+		add_difference(probe, group, reader, count, slot, probe->sums_at, packets,
+			       probe->mark.values, values);
 	else
 		PERFMON_ADD(slot->dropped[group->last_break], 1);
 	perfmon_slot_close(slot);
@@ -92,10 +106,13 @@ PERFMON_INLINE void end_node(struct perfmon_probe *probe, struct perfmon_slot *s
 	probe->mark.epoch = epoch;
 }
 
-void perfmon_probe_charge(const struct perfmon_probe *probe, const struct perfmon_lane *lane, struct perfmon_slot *slot, uint64_t packets, const struct perfmon_mark *from, const struct perfmon_mark *to)
+void perfmon_probe_charge(const struct perfmon_probe *probe, const struct perfmon_lane *lane,
+			  struct perfmon_slot *slot, uint64_t packets,
+			  const struct perfmon_mark *from, const struct perfmon_mark *to)
 {
 	if (comparable(ANY_READER, from->epoch, to->epoch))
-		add_difference(probe, &lane->group, ANY_READER, lane->group.count, slot, perfmon_lane_sums(lane), packets, from->values, to->values);
+		add_difference(probe, &lane->group, ANY_READER, lane->group.count, slot,
+			       perfmon_lane_sums(lane), packets, from->values, to->values);
 	else
 		PERFMON_ADD(slot->dropped[lane->group.last_break], 1);
 }
@@ -105,7 +122,8 @@ void perfmon_probe_charge(const struct perfmon_probe *probe, const struct perfmo
 	{                                                                                          \
 		begin_node(probe, reader, count);                                                  \
 	}                                                                                          \
-	static void end_##name(struct perfmon_probe *probe, struct perfmon_slot *slot, uint64_t packets) \
+	static void end_##name(struct perfmon_probe *probe, struct perfmon_slot *slot,             \
+			       uint64_t packets)                                                   \
 	{                                                                                          \
 		end_node(probe, slot, packets, reader, count);                                     \
 	}
@@ -133,7 +151,8 @@ static void end_on_budget(struct perfmon_probe *probe, struct perfmon_slot *slot
 	probe->sampler.spent += perfmon_ticks() - start;
 }
 
-#define USE_VARIANT(probe, name) ((probe)->begin_node = begin_##name, (probe)->end_node = end_##name)
+#define USE_VARIANT(probe, name)                                                                   \
+	((probe)->begin_node = begin_##name, (probe)->end_node = end_##name)
 
 static void choose_variant(struct perfmon_probe *probe)
 {

@@ -13,7 +13,8 @@
 struct perfmon_lane {
 	struct perfmon_group group;
 	uint32_t sums_at, replicate;
-	/* Less of the probe runs between a node's own two readings than from one end to the next. */
+	/* Less of the probe runs between a node's own two readings than from one end to the next.
+	 */
 	int64_t fresh_correction[PERFMON_MAX_GROUP_EVENTS];
 	/* The same for a region, and what its enter and leave add to whatever encloses it. */
 	int64_t region_correction[PERFMON_MAX_GROUP_EVENTS], region_cost[PERFMON_MAX_GROUP_EVENTS];
@@ -24,7 +25,12 @@ struct perfmon_mark {
 	uint64_t values[PERFMON_MAX_GROUP_EVENTS];
 };
 
-enum perfmon_region_fault { PERFMON_NEVER_LEFT, PERFMON_NEVER_ENTERED, PERFMON_TOO_DEEP, PERFMON_REGION_FAULTS };
+enum perfmon_region_fault {
+	PERFMON_NEVER_LEFT,
+	PERFMON_NEVER_ENTERED,
+	PERFMON_TOO_DEEP,
+	PERFMON_REGION_FAULTS
+};
 
 struct perfmon_region_stack {
 	uint32_t depth, countdown, refused;
@@ -79,9 +85,10 @@ struct perfmon_site {
 
 void perfmon_probe_plan_walk(struct perfmon_probe *probe);
 
-
 /* Adds the difference of two marks to a slot that is open for writing. */
-void perfmon_probe_charge(const struct perfmon_probe *probe, const struct perfmon_lane *lane, struct perfmon_slot *slot, uint64_t packets, const struct perfmon_mark *from, const struct perfmon_mark *to);
+void perfmon_probe_charge(const struct perfmon_probe *probe, const struct perfmon_lane *lane,
+			  struct perfmon_slot *slot, uint64_t packets,
+			  const struct perfmon_mark *from, const struct perfmon_mark *to);
 
 PERFMON_INLINE uint32_t perfmon_lane_sums(const struct perfmon_lane *lane)
 {

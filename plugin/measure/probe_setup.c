@@ -7,7 +7,10 @@
 #include <unistd.h>
 
 /* The first slot starts this far into the mapping, which puts `version` on a cache line's start. */
-enum { LEAD_BYTES = PERFMON_CACHE_LINE - offsetof(struct perfmon_slot, version), COPY_ATTEMPTS = 1000 };
+enum {
+	LEAD_BYTES = PERFMON_CACHE_LINE - offsetof(struct perfmon_slot, version),
+	COPY_ATTEMPTS = 1000
+};
 
 static size_t round_up(size_t size, size_t unit)
 {
@@ -24,12 +27,15 @@ static size_t reserved_bytes(const struct perfmon_probe *probe)
 	return bytes_for(probe, PERFMON_FIRST_NODE + PERFMON_MAX_NODES);
 }
 
-struct perfmon_probe *perfmon_probe_make(struct perfmon_layout_of_slots layout, uint32_t every, double budget, struct perfmon_error *err)
+struct perfmon_probe *perfmon_probe_make(struct perfmon_layout_of_slots layout, uint32_t every,
+					 double budget, struct perfmon_error *err)
 {
 	static uint32_t last_serial;
 	static uint64_t always_cleared;
-	size_t bytes = sizeof(struct perfmon_slot) + layout.words * sizeof(uint64_t) + (layout.histogram ? PERFMON_BUCKETS * sizeof(uint32_t) : 0);
-	struct perfmon_probe *probe = aligned_alloc(PERFMON_CACHE_LINE, round_up(sizeof(*probe), PERFMON_CACHE_LINE));
+	size_t bytes = sizeof(struct perfmon_slot) + layout.words * sizeof(uint64_t) +
+		       (layout.histogram ? PERFMON_BUCKETS * sizeof(uint32_t) : 0);
+	struct perfmon_probe *probe =
+		aligned_alloc(PERFMON_CACHE_LINE, round_up(sizeof(*probe), PERFMON_CACHE_LINE));
 
 	if (!probe) {
 		perfmon_fail_memory(err);
@@ -49,10 +55,13 @@ struct perfmon_probe *perfmon_probe_make(struct perfmon_layout_of_slots layout, 
 		.idle_lane.group.last_break = PERFMON_LOST,
 	};
 	/* Address space for every possible node, so that slots never move under the worker. */
-	char *reserved = mmap(NULL, reserved_bytes(probe), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	char *reserved = mmap(NULL, reserved_bytes(probe), PROT_NONE,
+			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
 	if (reserved == MAP_FAILED) {
-		perfmon_fail(err, -errno, "cannot reserve memory for a thread's sums: %m; raise `ulimit -v` or `ulimit -l`");
+		perfmon_fail(err, -errno,
+			     "cannot reserve memory for a thread's sums: %m; raise `ulimit -v` or "
+			     "`ulimit -l`");
 		free(probe);
 		return NULL;
 	}
@@ -88,7 +97,8 @@ static void close_lanes(struct perfmon_probe *probe)
 	probe->lanes = NULL;
 }
 
-int perfmon_probe_open(struct perfmon_probe *probe, const struct perfmon_planned_group *groups, size_t count, pid_t tid, struct perfmon_error *err)
+int perfmon_probe_open(struct perfmon_probe *probe, const struct perfmon_planned_group *groups,
+		       size_t count, pid_t tid, struct perfmon_error *err)
 {
 	probe->lanes = calloc(count + 1, sizeof(*probe->lanes));
 	if (!probe->lanes)
@@ -96,23 +106,28 @@ int perfmon_probe_open(struct perfmon_probe *probe, const struct perfmon_planned
 	for (; probe->lane_count < count; probe->lane_count++) {
 		const struct perfmon_planned_group *planned = &groups[probe->lane_count];
 		struct perfmon_lane *lane = &probe->lanes[probe->lane_count];
-		int rc = perfmon_group_open(&lane->group, &planned->spec, (struct perfmon_target){ tid, -1 }, err);
+		int rc = perfmon_group_open(&lane->group, &planned->spec,
+					    (struct perfmon_target){ tid, -1 }, err);
 
 		if (rc) {
 			close_lanes(probe);
 			return rc;
 		}
 		lane->sums_at = planned->sums_at;
-		memcpy(lane->fresh_correction, planned->calibration.fresh_correction, sizeof(lane->fresh_correction));
-		memcpy(lane->region_correction, planned->calibration.region_correction, sizeof(lane->region_correction));
-		memcpy(lane->region_cost, planned->calibration.region_cost, sizeof(lane->region_cost));
+		memcpy(lane->fresh_correction, planned->calibration.fresh_correction,
+		       sizeof(lane->fresh_correction));
+		memcpy(lane->region_correction, planned->calibration.region_correction,
+		       sizeof(lane->region_correction));
+		memcpy(lane->region_cost, planned->calibration.region_cost,
+		       sizeof(lane->region_cost));
 	}
 	return 0;
 }
 
 void perfmon_probe_turn_to(struct perfmon_probe *probe, size_t turn)
 {
-	struct perfmon_lane *next = probe->lane_count ? &probe->lanes[turn % probe->lane_count] : probe->wanted;
+	struct perfmon_lane *next =
+		probe->lane_count ? &probe->lanes[turn % probe->lane_count] : probe->wanted;
 
 	if (next == probe->wanted)
 		return;
@@ -144,7 +159,8 @@ void perfmon_probe_destroy(struct perfmon_probe *probe)
 
 static void destroy_retired(struct perfmon_retiree *retiree)
 {
-	perfmon_probe_destroy((struct perfmon_probe *)((char *)retiree - offsetof(struct perfmon_probe, retiree)));
+	perfmon_probe_destroy((struct perfmon_probe *)((char *)retiree -
+						       offsetof(struct perfmon_probe, retiree)));
 }
 
 void perfmon_probe_retire(struct perfmon_probe *probe, struct perfmon_thread *thread)
@@ -154,7 +170,8 @@ void perfmon_probe_retire(struct perfmon_probe *probe, struct perfmon_thread *th
 	perfmon_retire(&probe->retiree, thread, destroy_retired);
 }
 
-bool perfmon_probe_copy_slot(const struct perfmon_probe *probe, size_t node, struct perfmon_slot *copy)
+bool perfmon_probe_copy_slot(const struct perfmon_probe *probe, size_t node,
+			     struct perfmon_slot *copy)
 {
 	const struct perfmon_slot *slot = perfmon_slot_of(probe, node);
 	const uint64_t *from = (const uint64_t *)slot;

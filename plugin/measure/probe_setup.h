@@ -5,7 +5,8 @@
 #include "measure/probe.h"
 
 /* It measures nothing until it has lanes; with no words in `layout` it only ever counts. */
-struct perfmon_probe *perfmon_probe_make(struct perfmon_layout_of_slots layout, uint32_t every, double budget, struct perfmon_error *err);
+struct perfmon_probe *perfmon_probe_make(struct perfmon_layout_of_slots layout, uint32_t every,
+					 double budget, struct perfmon_error *err);
 
 /* Makes sure that there are slots for `nodes` nodes, with their pages present. */
 int perfmon_probe_grow(struct perfmon_probe *probe, size_t nodes, struct perfmon_error *err);
@@ -14,12 +15,14 @@ int perfmon_probe_grow(struct perfmon_probe *probe, size_t nodes, struct perfmon
 size_t perfmon_probe_room(const struct perfmon_probe *probe, size_t nodes);
 
 /* Opens `count` groups for a thread. None is on until perfmon_probe_turn_to(). */
-int perfmon_probe_open(struct perfmon_probe *probe, const struct perfmon_planned_group *groups, size_t count, pid_t tid, struct perfmon_error *err);
+int perfmon_probe_open(struct perfmon_probe *probe, const struct perfmon_planned_group *groups,
+		       size_t count, pid_t tid, struct perfmon_error *err);
 
 /* Gives the PMU to one lane. The worker follows at its next walk. */
 void perfmon_probe_turn_to(struct perfmon_probe *probe, size_t turn);
 
-void perfmon_probe_publish(struct perfmon_probe *probe, struct perfmon_thread *thread, bool borrows);
+void perfmon_probe_publish(struct perfmon_probe *probe, struct perfmon_thread *thread,
+			   bool borrows);
 
 /* Unpublishes it. It is destroyed once the thread is known to be done with it. */
 void perfmon_probe_retire(struct perfmon_probe *probe, struct perfmon_thread *thread);
@@ -28,4 +31,5 @@ void perfmon_probe_retire(struct perfmon_probe *probe, struct perfmon_thread *th
 void perfmon_probe_destroy(struct perfmon_probe *probe);
 
 /* Copies a slot without its histogram. False if the worker was descheduled while writing it. */
-bool perfmon_probe_copy_slot(const struct perfmon_probe *probe, size_t node, struct perfmon_slot *copy);
+bool perfmon_probe_copy_slot(const struct perfmon_probe *probe, size_t node,
+			     struct perfmon_slot *copy);

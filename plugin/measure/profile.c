@@ -11,7 +11,12 @@
 #include <unistd.h>
 
 /* Not 1000, which would keep step with the dataplane's millisecond timers. */
-enum { DEFAULT_FREQUENCY = 997, DEFAULT_RING_PAGES = 32, MOST_RING_PAGES = 1024 };
+enum {
+	DEFAULT_FREQUENCY = 997,
+	DEFAULT_RING_PAGES = 32,
+	MOST_RING_PAGES = 1024,
+	SAMPLES_OF_ONE_PERIOD = 100
+};
 
 /* Where a sample was taken, from the first boundary after it. False if the trail overran. */
 static bool place_of(struct perfmon_profiled_thread *thread, uint64_t end, perfmon_place *place)
@@ -19,7 +24,8 @@ static bool place_of(struct perfmon_profiled_thread *thread, uint64_t end, perfm
 	const struct perfmon_trail *trail = &thread->trail;
 
 	for (; thread->read != thread->known; thread->read++) {
-		const struct perfmon_trail_entry *entry = &trail->entries[thread->read % PERFMON_TRAIL_ENTRIES];
+		const struct perfmon_trail_entry *entry =
+			&trail->entries[thread->read % PERFMON_TRAIL_ENTRIES];
 		uint64_t head = PERFMON_LOAD(entry->head);
 
 		*place = PERFMON_ACQUIRE(entry->place);
@@ -45,9 +51,12 @@ void perfmon_profile_record(void *profiled_thread, const struct perfmon_record *
 	if (record->type != PERF_RECORD_SAMPLE)
 		return;
 	counts->attempted++;
-	/* A hardware sample can skid into the kernel. The words are the chain's length and the chain. */
-	if ((record->misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER || !record->word_count || !place_of(thread, record->end, &place) ||
-	    !perfmon_stacks_add(&thread->profile->stacks, thread->name, place, record->words + 1, PERFMON_MIN(record->words[0], record->word_count - 1), &quality)) {
+	/* A hardware sample can skid into the kernel. The words are the chain's length and the
+	 * chain. */
+	if ((record->misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER ||
+	    !record->word_count || !place_of(thread, record->end, &place) ||
+	    !perfmon_stacks_add(&thread->profile->stacks, thread->name, place, record->words + 1,
+				PERFMON_MIN(record->words[0], record->word_count - 1), &quality)) {
 		counts->filtered++;
 		return;
 	}
@@ -80,7 +89,8 @@ static void destroy_thread(struct perfmon_retiree *retiree)
 	free(thread);
 }
 
-static int open_ring(const struct perfmon_profile *profile, const struct perfmon_event *event, pid_t tid, struct perfmon_error *err)
+static int open_ring(const struct perfmon_profile *profile, const struct perfmon_event *event,
+		     pid_t tid, struct perfmon_error *err)
 {
 	struct perf_event_attr attr = perfmon_kernel_attributes(event);
 
@@ -110,14 +120,22 @@ static int add_thread(struct perfmon_profile *profile, size_t record, struct per
 	char name[PERFMON_NAME_SIZE];
 
 	perfmon_engine_name_thread(&perfmon_threads[record], name);
-	int named = name_index(profile, name), core = PERFMON_MAX(perfmon_cpu_core_of(tid, NULL), 0);
-	struct perfmon_profiled_thread *thread = named < 0 ? NULL : aligned_alloc(PERFMON_CACHE_LINE, sizeof(*thread));
+	int named = name_index(profile, name),
+	    core = PERFMON_MAX(perfmon_cpu_core_of(tid, NULL), 0);
+	struct perfmon_profiled_thread *thread =
+		named < 0 ? NULL : aligned_alloc(PERFMON_CACHE_LINE, sizeof(*thread));
 
 	if (!thread)
 		return perfmon_fail_memory(err);
-	*thread = (struct perfmon_profiled_thread){ .profile = profile, .ring_pages = profile->ring_pages, .name = (uint32_t)named, .trail = { .place = PERFMON_OUTSIDE, .stack = { PERFMON_OUTSIDE } } };
+	*thread = (struct perfmon_profiled_thread){ .profile = profile,
+						    .ring_pages = profile->ring_pages,
+						    .name = (uint32_t)named,
+						    .trail = { .place = PERFMON_OUTSIDE,
+							       .stack = { PERFMON_OUTSIDE } } };
 	thread->fd = open_ring(profile, &profile->events[core], tid, err);
-	thread->page = thread->fd < 0 ? NULL : perfmon_kernel_map(thread->fd, thread->ring_pages, true, err);
+	thread->page = thread->fd < 0
+			       ? NULL
+			       : perfmon_kernel_map(thread->fd, thread->ring_pages, true, err);
 	if (!thread->page) {
 		destroy_thread(&thread->retiree);
 		perfmon_error_prefix(err, "%s: ", name);
@@ -145,6 +163,25 @@ static void end_thread(struct perfmon_profile *profile, size_t record)
 	profile->threads[record] = NULL;
 }
 
+/*
+ * A timer's fixed period can fall into step with a steady loop, and then always hits the same
+ * nodes. Changing it interrupts the worker and forfeits half a period, so it is done seldom.
+ */
+static void vary_period(struct perfmon_profile *profile)
+{
+	if (profile->events[0].class != PERFMON_EVENT_TIMER ||
+	    profile->seconds < profile->next_variation)
+		return;
+	uint64_t period = (uint64_t)(1e9 / profile->frequency *
+				     (0.9 + 0.2 * perfmon_scatter(profile->seconds)));
+
+	profile->next_variation =
+		profile->seconds + (double)SAMPLES_OF_ONE_PERIOD / profile->frequency;
+	for (size_t i = 0; i < PERFMON_MAX_THREADS; i++)
+		if (profile->threads[i])
+			ioctl(profile->threads[i]->fd, PERF_EVENT_IOC_PERIOD, &period);
+}
+
 void perfmon_profile_tick(struct perfmon_profile *profile)
 {
 	if (!perfmon_profile_running(profile))
@@ -166,6 +203,7 @@ void perfmon_profile_tick(struct perfmon_profile *profile)
 				publish(profile, i);
 		}
 	}
+	vary_period(profile);
 	if (profile->counts.unresolved != unresolved)
 		perfmon_stacks_find_modules(&profile->stacks);
 }
@@ -180,26 +218,38 @@ static int try_event(struct perfmon_profile *profile, const char *name, struct p
 
 		if (rc)
 			return rc;
-		if (event->class != PERFMON_EVENT_HARDWARE && event->class != PERFMON_EVENT_TIMER && event->class != PERFMON_EVENT_SOFTWARE)
-			return perfmon_fail(err, -EINVAL, "%s cannot be sampled; use a hardware event, page-faults or cpu-clock", name);
+		if (event->class != PERFMON_EVENT_HARDWARE && event->class != PERFMON_EVENT_TIMER &&
+		    event->class != PERFMON_EVENT_SOFTWARE)
+			return perfmon_fail(err, -EINVAL,
+					    "%s cannot be sampled; use a hardware event, "
+					    "page-faults or cpu-clock",
+					    name);
 	}
 	int fd = open_ring(profile, profile->events, 0, err);
 
 	return fd < 0 ? fd : close(fd);
 }
 
-static int configure(struct perfmon_profile *profile, const struct perfmon_profile_settings *settings, struct perfmon_error *err)
+static int configure(struct perfmon_profile *profile,
+		     const struct perfmon_profile_settings *settings, struct perfmon_error *err)
 {
-	long kernel_limit = perfmon_read_number(PERFMON_MAX_PROFILE_FREQUENCY, "/proc/sys/kernel/perf_event_max_sample_rate");
+	long kernel_limit = perfmon_read_number(PERFMON_MAX_PROFILE_FREQUENCY,
+						"/proc/sys/kernel/perf_event_max_sample_rate");
 
 	profile->frequency = settings->frequency ?: DEFAULT_FREQUENCY;
 	profile->ring_pages = settings->ring_pages ?: DEFAULT_RING_PAGES;
 	if (profile->frequency > PERFMON_MAX_PROFILE_FREQUENCY)
-		return perfmon_fail(err, -EINVAL, "frequency must be 1 to %d Hz", PERFMON_MAX_PROFILE_FREQUENCY);
+		return perfmon_fail(err, -EINVAL, "frequency must be 1 to %d Hz",
+				    PERFMON_MAX_PROFILE_FREQUENCY);
 	if (profile->frequency > kernel_limit)
-		return perfmon_fail(err, -EINVAL, "the kernel allows %ld Hz; ask for less, or raise kernel.perf_event_max_sample_rate", kernel_limit);
-	if (profile->ring_pages > MOST_RING_PAGES || profile->ring_pages & (profile->ring_pages - 1))
-		return perfmon_fail(err, -EINVAL, "pages must be a power of two, 1 to %d", MOST_RING_PAGES);
+		return perfmon_fail(err, -EINVAL,
+				    "the kernel allows %ld Hz; ask for less, or raise "
+				    "kernel.perf_event_max_sample_rate",
+				    kernel_limit);
+	if (profile->ring_pages > MOST_RING_PAGES ||
+	    profile->ring_pages & (profile->ring_pages - 1))
+		return perfmon_fail(err, -EINVAL, "pages must be a power of two, 1 to %d",
+				    MOST_RING_PAGES);
 	if (settings->event && *settings->event)
 		return try_event(profile, settings->event, err);
 	return try_event(profile, "cycles", err) ? try_event(profile, "cpu-clock", err) : 0;
@@ -217,12 +267,15 @@ static void free_profile(struct perfmon_profile *profile)
 	free(profile);
 }
 
-int perfmon_profile_start(const struct perfmon_profile_settings *settings, struct perfmon_error *err)
+int perfmon_profile_start(const struct perfmon_profile_settings *settings,
+			  struct perfmon_error *err)
 {
 	int rc = perfmon_engine_ready(err);
 
 	if (!rc && perfmon_profile_running(perfmon_engine.profile))
-		rc = perfmon_fail(err, -EBUSY, "please stop first: a profile is being taken, and `perfmon profile stop` ends it");
+		rc = perfmon_fail(err, -EBUSY,
+				  "please stop first: a profile is being taken, and `perfmon "
+				  "profile stop` ends it");
 	if (rc)
 		return rc;
 	struct perfmon_profile *profile = calloc(1, sizeof(*profile));
@@ -231,7 +284,8 @@ int perfmon_profile_start(const struct perfmon_profile_settings *settings, struc
 		return perfmon_fail_memory(err);
 	rc = configure(profile, settings, err);
 	for (size_t i = 0; i < PERFMON_MAX_THREADS && !rc; i++)
-		if (PERFMON_ACQUIRE(perfmon_threads[i].state) == PERFMON_LIVE && (rc = add_thread(profile, i, err)) == -ESRCH)
+		if (PERFMON_ACQUIRE(perfmon_threads[i].state) == PERFMON_LIVE &&
+		    (rc = add_thread(profile, i, err)) == -ESRCH)
 			rc = 0;
 	rc = rc ?: perfmon_engine_rewrap(PERFMON_WRAP_TRAIL, err);
 	if (rc) {
@@ -254,7 +308,8 @@ int perfmon_profile_stop(struct perfmon_error *err)
 	struct perfmon_profile *profile = perfmon_engine.profile;
 
 	if (!perfmon_profile_running(profile))
-		return perfmon_fail(err, -EALREADY, "not running; `perfmon profile start` starts a profile");
+		return perfmon_fail(err, -EALREADY,
+				    "not running; `perfmon profile start` starts a profile");
 	for (size_t i = 0; i < PERFMON_MAX_THREADS; i++)
 		if (profile->threads[i])
 			end_thread(profile, i);

@@ -33,7 +33,7 @@ struct perfmon_profile {
 	bool running;
 	struct perfmon_event events[PERFMON_MAX_CORE_TYPES];
 	uint32_t frequency, ring_pages;
-	double started, seconds;
+	double started, seconds, next_variation;
 	struct perfmon_profiled_thread *threads[PERFMON_MAX_THREADS];
 	pid_t failed[PERFMON_MAX_THREADS]; /* threads whose ring could not be opened */
 	struct perfmon_error join_problem;
@@ -44,7 +44,8 @@ struct perfmon_profile {
 };
 
 /* Under the engine's lock. A failed start changes nothing. */
-int perfmon_profile_start(const struct perfmon_profile_settings *settings, struct perfmon_error *err);
+int perfmon_profile_start(const struct perfmon_profile_settings *settings,
+			  struct perfmon_error *err);
 int perfmon_profile_stop(struct perfmon_error *err);
 void perfmon_profile_reset(void);
 

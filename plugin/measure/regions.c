@@ -24,17 +24,22 @@ bool perfmon_regions_exist(void)
 	return any_region;
 }
 
-struct perfmon_region *perfmon_region_get(const char *name, unsigned flags, struct perfmon_error *err)
+struct perfmon_region *perfmon_region_get(const char *name, unsigned flags,
+					  struct perfmon_error *err)
 {
 	if (!name || !*name || strlen(name) >= PERFMON_NAME_SIZE || flags & ~PERFMON_REGION_TEAM) {
-		perfmon_fail(err, -EINVAL, "a region needs a name of 1 to %d bytes, and no flag but PERFMON_REGION_TEAM", PERFMON_NAME_SIZE - 1);
+		perfmon_fail(err, -EINVAL,
+			     "a region needs a name of 1 to %d bytes, and no flag but "
+			     "PERFMON_REGION_TEAM",
+			     PERFMON_NAME_SIZE - 1);
 		return NULL;
 	}
 	perfmon_engine_lock();
 	int node = perfmon_engine_add_row(name, PERFMON_ROW_REGION, err);
 
 	if (node >= 0 && !regions[node].node) {
-		regions[node] = (struct perfmon_region){ (uint32_t)node, flags & PERFMON_REGION_TEAM };
+		regions[node] =
+			(struct perfmon_region){ (uint32_t)node, flags & PERFMON_REGION_TEAM };
 		perfmon_node((size_t)node)->team = regions[node].team;
 		perfmon_team_attach(perfmon_engine.run);
 		any_region = true;
@@ -44,7 +49,8 @@ struct perfmon_region *perfmon_region_get(const char *name, unsigned flags, stru
 }
 
 /* Returns the time. With the clock as its lane, one reading serves both. */
-static uint64_t read_lane(struct perfmon_probe *probe, struct perfmon_lane *lane, struct perfmon_mark *mark)
+static uint64_t read_lane(struct perfmon_probe *probe, struct perfmon_lane *lane,
+			  struct perfmon_mark *mark)
 {
 	if (!lane)
 		return perfmon_ticks();
@@ -112,7 +118,8 @@ static void enter(struct perfmon_probe *probe, uint32_t node, bool inside_node)
 
 	frame->node = node;
 	frame->lane = choose_lane(probe);
-	if (frame->lane && frame->lane->group.reader == PERFMON_READ_METRICS && !inside_node && stack->depth == 1)
+	if (frame->lane && frame->lane->group.reader == PERFMON_READ_METRICS && !inside_node &&
+	    stack->depth == 1)
 		perfmon_group_zero_metrics(&frame->lane->group);
 	frame->entered_at = read_lane(probe, frame->lane, &frame->mark);
 	if (start && frame->lane)
@@ -126,13 +133,15 @@ static void add_to_mark(struct perfmon_mark *mark, const int64_t *amounts, size_
 }
 
 /* What this region's readings cost is not the work of the node or the regions around it. */
-static void excuse_enclosing(struct perfmon_probe *probe, const struct perfmon_lane *lane, size_t depth)
+static void excuse_enclosing(struct perfmon_probe *probe, const struct perfmon_lane *lane,
+			     size_t depth)
 {
 	if (probe->lane == lane)
 		add_to_mark(&probe->mark, lane->region_cost, lane->group.count);
 	for (size_t i = 0; i < depth; i++)
 		if (probe->regions.frames[i].lane == lane)
-			add_to_mark(&probe->regions.frames[i].mark, lane->region_cost, lane->group.count);
+			add_to_mark(&probe->regions.frames[i].mark, lane->region_cost,
+				    lane->group.count);
 }
 
 static void leave(struct perfmon_probe *probe, uint32_t node, uint64_t packets)

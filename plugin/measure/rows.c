@@ -14,7 +14,9 @@ static const struct perfmon_planned_group *clock_group(const struct perfmon_plan
 }
 
 /* Adds up a clock group's replicates. Returns the ticks of all calls, measured or not. */
-static double estimated_ticks(const struct perfmon_row *row, const struct perfmon_planned_group *clock, const struct perfmon_slot *tally)
+static double estimated_ticks(const struct perfmon_row *row,
+			      const struct perfmon_planned_group *clock,
+			      const struct perfmon_slot *tally)
 {
 	uint64_t calls = 0, ticks = 0;
 
@@ -26,7 +28,8 @@ static double estimated_ticks(const struct perfmon_row *row, const struct perfmo
 }
 
 /* The clock runs on while a worker sleeps or waits, so the time outside nodes is what is left. */
-static void derive_outside(const struct perfmon_row *row, const struct perfmon_planned_group *clock, struct perfmon_slot *outside)
+static void derive_outside(const struct perfmon_row *row, const struct perfmon_planned_group *clock,
+			   struct perfmon_slot *outside)
 {
 	const struct perfmon_tallies *tallies = &row->view->tallies;
 	double left = row->view->worker_seconds * perfmon_ticks_per_second();
@@ -34,12 +37,14 @@ static void derive_outside(const struct perfmon_row *row, const struct perfmon_p
 	for (size_t node = 0; node < tallies->rows; node++)
 		if (node != PERFMON_OUTSIDE && perfmon_node(node)->kind != PERFMON_ROW_REGION)
 			left -= estimated_ticks(row, clock, perfmon_tally(tallies, node));
-	memset(perfmon_sums_at(outside, clock->sums_at), 0, row->replicates * (PERFMON_SUMS_WORDS + 1) * sizeof(uint64_t));
+	memset(perfmon_sums_at(outside, clock->sums_at), 0,
+	       row->replicates * (PERFMON_SUMS_WORDS + 1) * sizeof(uint64_t));
 	perfmon_sums_at(outside, clock->sums_at)->calls = 1;
 	perfmon_sums_at(outside, clock->sums_at)->values[0] = (uint64_t)fmax(0, left);
 }
 
-static void find_quantiles(const struct perfmon_row_walk *walk, struct perfmon_row *row, const struct perfmon_planned_group *clock, size_t node)
+static void find_quantiles(const struct perfmon_row_walk *walk, struct perfmon_row *row,
+			   const struct perfmon_planned_group *clock, size_t node)
 {
 	const struct perfmon_view *view = row->view;
 	double overhead = clock->calibration.overhead[0];
@@ -48,7 +53,10 @@ static void find_quantiles(const struct perfmon_row_walk *walk, struct perfmon_r
 	for (size_t i = 0; i < walk->run->member_count; i++) {
 		const struct perfmon_member *member = walk->run->members[i];
 
-		if (member->plan == view->plan && (view->has_index ? member->index == view->index && !strcmp(member->name, view->name) : perfmon_thread_matches(walk->threads, member->name, member->index)))
+		if (member->plan == view->plan &&
+		    (view->has_index
+			     ? member->index == view->index && !strcmp(member->name, view->name)
+			     : perfmon_thread_matches(walk->threads, member->name, member->index)))
 			perfmon_member_add_histogram(member, node, buckets);
 	}
 	if (!row->tally->longest)
@@ -89,7 +97,8 @@ static void walk_nodes(const struct perfmon_row_walk *walk, struct perfmon_row *
 
 		row->tally = perfmon_tally(tallies, node);
 		row->p50 = row->p99 = row->longest = NAN;
-		if ((!row->tally->calls && node != PERFMON_OUTSIDE) || !perfmon_matches(walk->nodes, perfmon_node(node)->name))
+		if ((!row->tally->calls && node != PERFMON_OUTSIDE) ||
+		    !perfmon_matches(walk->nodes, perfmon_node(node)->name))
 			continue;
 		if (clock && node == PERFMON_OUTSIDE) {
 			row->tally = memcpy(outside, row->tally, sizeof(outside));
@@ -110,8 +119,16 @@ void perfmon_rows_walk(const struct perfmon_row_walk *walk)
 		workers += has_calls(&snapshot->views[i]);
 		all_packets += packets_brought_in(&snapshot->views[i]);
 	}
-	for (const struct perfmon_view *view = snapshot->views; view && view < snapshot->views + snapshot->view_count; view++) {
-		struct perfmon_row row = { view, perfmon_tally(&view->tallies, 0), walk->run->layout.replicates, NAN, NAN, NAN, workers, packets_brought_in(view) / all_packets };
+	for (const struct perfmon_view *view = snapshot->views;
+	     view && view < snapshot->views + snapshot->view_count; view++) {
+		struct perfmon_row row = { view,
+					   perfmon_tally(&view->tallies, 0),
+					   walk->run->layout.replicates,
+					   NAN,
+					   NAN,
+					   NAN,
+					   workers,
+					   packets_brought_in(view) / all_packets };
 
 		if (view->kind != PERFMON_ROW_NODE)
 			walk->on_row(walk->context, &row, NULL);

@@ -7,10 +7,11 @@
 struct perfmon_row_walk {
 	const struct perfmon_run *run;
 	const struct perfmon_snapshot *snapshot;
-	const char *nodes; /* patterns; NULL for all */
+	const char *nodes;   /* patterns; NULL for all */
 	const char *threads; /* the patterns that a total was added up from */
-	bool quantiles;	   /* they are kept for the whole run, not for each interval */
-	void (*on_row)(void *context, const struct perfmon_row *row, const struct perfmon_node *node);
+	bool quantiles;	     /* they are kept for the whole run, not for each interval */
+	void (*on_row)(void *context, const struct perfmon_row *row,
+		       const struct perfmon_node *node);
 	void *context;
 };
 

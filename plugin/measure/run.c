@@ -43,7 +43,9 @@ int perfmon_run_start(const struct perfmon_settings *settings, struct perfmon_er
 	int rc = perfmon_engine_ready(err);
 
 	if (!rc && perfmon_run_wrapping(perfmon_engine.run))
-		rc = perfmon_fail(err, -EBUSY, "please stop first: %s is running, and `perfmon stop` ends it", perfmon_engine.run->name);
+		rc = perfmon_fail(err, -EBUSY,
+				  "please stop first: %s is running, and `perfmon stop` ends it",
+				  perfmon_engine.run->name);
 	if (rc)
 		return rc;
 	struct perfmon_run *run = calloc(1, sizeof(*run));
@@ -79,7 +81,8 @@ int perfmon_run_stop(struct perfmon_error *err)
 	struct perfmon_run *run = perfmon_engine.run;
 
 	if (!perfmon_run_wrapping(run))
-		return perfmon_fail(err, -EALREADY, "not running; `perfmon start bundle NAME` starts a run");
+		return perfmon_fail(err, -EALREADY,
+				    "not running; `perfmon start bundle NAME` starts a run");
 	perfmon_run_follow_threads(run);
 	perfmon_team_detach();
 	run->running = false;
@@ -89,7 +92,8 @@ int perfmon_run_stop(struct perfmon_error *err)
 	perfmon_engine_rewrap(0, &(struct perfmon_error){ 0 });
 	perfmon_simulator_switch(false);
 	/* The last interval is kept if it is at least half over. */
-	if (run->interval > 0 && run->started + run->seconds > run->next_interval - run->interval / 2) {
+	if (run->interval > 0 &&
+	    run->started + run->seconds > run->next_interval - run->interval / 2) {
 		perfmon_history_add(run);
 		announce(run, PERFMON_INTERVAL_ENDED);
 	}
@@ -130,7 +134,8 @@ int perfmon_run_fold(struct perfmon_run *run, struct perfmon_error *err)
 
 static bool takes_turns(const struct perfmon_run *run)
 {
-	return run->type == PERFMON_TYPE_NODE && (run->plans[0].group_count > 1 || run->plans[1].group_count > 1);
+	return run->type == PERFMON_TYPE_NODE &&
+	       (run->plans[0].group_count > 1 || run->plans[1].group_count > 1);
 }
 
 static void next_turn(struct perfmon_run *run, double now)
@@ -140,7 +145,8 @@ static void next_turn(struct perfmon_run *run, double now)
 		if (run->members[i]->probe)
 			perfmon_probe_turn_to(run->members[i]->probe, run->turn);
 	/* Simulation is so slow that a short turn would end before the first walk did. */
-	run->next_turn = now + TURN_SECONDS * (perfmon_simulating() ? 40 : 1) * (0.5 + (double)(perfmon_hash(&now, sizeof(now)) >> 16) / 65536);
+	run->next_turn =
+		now + TURN_SECONDS * (perfmon_simulating() ? 40 : 1) * (0.5 + perfmon_scatter(now));
 }
 
 double perfmon_run_tick(struct perfmon_run *run)
@@ -160,7 +166,10 @@ double perfmon_run_tick(struct perfmon_run *run)
 	if (run->interval > 0 && now >= run->next_interval && !perfmon_run_fold(run, NULL)) {
 		perfmon_history_add(run);
 		announce(run, PERFMON_INTERVAL_ENDED);
-		run->next_interval = run->started + (floor(run->seconds / run->interval) + 1) * run->interval;
+		run->next_interval =
+			run->started + (floor(run->seconds / run->interval) + 1) * run->interval;
 	}
-	return fmin(fmin(end, run->interval > 0 ? run->next_interval : INFINITY), takes_turns(run) ? run->next_turn : INFINITY) - now;
+	return fmin(fmin(end, run->interval > 0 ? run->next_interval : INFINITY),
+		    takes_turns(run) ? run->next_turn : INFINITY) -
+	       now;
 }

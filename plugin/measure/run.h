@@ -51,7 +51,8 @@ double perfmon_run_tick(struct perfmon_run *run);
 int perfmon_run_fold(struct perfmon_run *run, struct perfmon_error *err);
 
 /* run_plan.c: everything that is decided before a thread is touched. */
-int perfmon_run_plan(struct perfmon_run *run, const struct perfmon_settings *settings, struct perfmon_error *err);
+int perfmon_run_plan(struct perfmon_run *run, const struct perfmon_settings *settings,
+		     struct perfmon_error *err);
 
 /* run_members.c */
 int perfmon_run_gather(struct perfmon_run *run, struct perfmon_error *err);

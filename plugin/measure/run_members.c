@@ -6,12 +6,17 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { MOST_SPARES = 64, MOST_MEMBERS = 4 * PERFMON_MAX_THREADS };
+enum {
+	MOST_SPARES = 64,
+	MOST_MEMBERS = 4 * PERFMON_MAX_THREADS
+};
 
-static struct perfmon_member *add_member(struct perfmon_run *run, enum perfmon_row_kind kind, struct perfmon_error *err)
+static struct perfmon_member *add_member(struct perfmon_run *run, enum perfmon_row_kind kind,
+					 struct perfmon_error *err)
 {
 	struct perfmon_member *member = calloc(1, sizeof(*member));
-	struct perfmon_member **place = member ? PERFMON_APPEND(run->members, run->member_count) : NULL;
+	struct perfmon_member **place =
+		member ? PERFMON_APPEND(run->members, run->member_count) : NULL;
 
 	if (!place) {
 		free(member);
@@ -35,18 +40,25 @@ static void remove_member(struct perfmon_run *run, struct perfmon_member *member
 }
 
 /* A probe that counts calls and packets at once, for a thread that may not even exist yet. */
-static int add_probe(struct perfmon_run *run, struct perfmon_thread *thread, struct perfmon_error *err)
+static int add_probe(struct perfmon_run *run, struct perfmon_thread *thread,
+		     struct perfmon_error *err)
 {
 	bool by_node = run->type == PERFMON_TYPE_NODE;
 
 	if (run->member_count == MOST_MEMBERS)
-		return perfmon_fail(err, -E2BIG, "more than %d differently named threads in one run; start a new one", MOST_MEMBERS);
-	struct perfmon_member *member = add_member(run, by_node ? PERFMON_ROW_NODE : PERFMON_ROW_THREAD, err);
+		return perfmon_fail(
+			err, -E2BIG,
+			"more than %d differently named threads in one run; start a new one",
+			MOST_MEMBERS);
+	struct perfmon_member *member =
+		add_member(run, by_node ? PERFMON_ROW_NODE : PERFMON_ROW_THREAD, err);
 
 	if (!member)
 		return err->code;
 	member->thread = thread;
-	member->probe = perfmon_probe_make(by_node ? run->layout : (struct perfmon_layout_of_slots){ .replicates = 1 }, run->every, run->budget, err);
+	member->probe = perfmon_probe_make(
+		by_node ? run->layout : (struct perfmon_layout_of_slots){ .replicates = 1 },
+		run->every, run->budget, err);
 	if (!member->probe || perfmon_probe_grow(member->probe, perfmon_node_count(), err)) {
 		remove_member(run, member);
 		return err->code;
@@ -57,7 +69,8 @@ static int add_probe(struct perfmon_run *run, struct perfmon_thread *thread, str
 
 static bool needs_the_pmu(const struct perfmon_run *run)
 {
-	for (const struct perfmon_plan *plan = run->plans; plan < run->plans + run->plan_count; plan++)
+	for (const struct perfmon_plan *plan = run->plans; plan < run->plans + run->plan_count;
+	     plan++)
 		for (size_t i = 0; i < plan->group_count; i++)
 			if (plan->groups[i].spec.events[0]->class == PERFMON_EVENT_HARDWARE)
 				return true;
@@ -75,9 +88,11 @@ static int adopt(struct perfmon_run *run, struct perfmon_member *member)
 	member->plan = &run->plans[PERFMON_MAX(core, 0)];
 	member->started = perfmon_seconds();
 	if (core >= 0 && run->type == PERFMON_TYPE_NODE)
-		rc = perfmon_probe_open(member->probe, member->plan->groups, member->plan->group_count, tid, err);
+		rc = perfmon_probe_open(member->probe, member->plan->groups,
+					member->plan->group_count, tid, err);
 	else if (core >= 0)
-		rc = perfmon_member_open_timed(member, (struct perfmon_target){ tid, -1 }, NULL, err);
+		rc = perfmon_member_open_timed(member, (struct perfmon_target){ tid, -1 }, NULL,
+					       err);
 	perfmon_probe_turn_to(member->probe, run->turn);
 	if (rc)
 		perfmon_error_prefix(err, "%s: ", member->name);
@@ -93,7 +108,8 @@ static int add_unit(void *context, const struct perfmon_unit *unit, struct perfm
 	if (label && run->plans[0].bundle_count == 1)
 		snprintf(name, sizeof(name), "%.32s%u/%u", label, unit->socket, unit->instance);
 	else
-		snprintf(name, sizeof(name), "%.32s:%u/%u", unit->family, unit->socket, unit->instance);
+		snprintf(name, sizeof(name), "%.32s:%u/%u", unit->family, unit->socket,
+			 unit->instance);
 	for (size_t i = 0; i < run->member_count; i++)
 		if (!strcmp(run->members[i]->name, name))
 			return 0;
@@ -103,7 +119,8 @@ static int add_unit(void *context, const struct perfmon_unit *unit, struct perfm
 		return err->code;
 	memcpy(member->name, name, sizeof(name));
 	member->plan = run->plans;
-	return perfmon_member_open_timed(member, (struct perfmon_target){ -1, unit->cpu }, unit, err);
+	return perfmon_member_open_timed(member, (struct perfmon_target){ -1, unit->cpu }, unit,
+					 err);
 }
 
 static int add_cpus(struct perfmon_run *run, struct perfmon_error *err)
@@ -112,7 +129,8 @@ static int add_cpus(struct perfmon_run *run, struct perfmon_error *err)
 	int rc = 0;
 
 	if (!perfmon_sysfs_online_cpus(&online))
-		return perfmon_fail(err, -ENOENT, "cannot list the CPUs; mount sysfs on %s", perfmon_sysfs());
+		return perfmon_fail(err, -ENOENT, "cannot list the CPUs; mount sysfs on %s",
+				    perfmon_sysfs());
 	for (int cpu = 0; cpu < CPU_SETSIZE && !rc; cpu++) {
 		if (!CPU_ISSET(cpu, &online))
 			continue;
@@ -122,7 +140,8 @@ static int add_cpus(struct perfmon_run *run, struct perfmon_error *err)
 			return err->code;
 		snprintf(member->name, sizeof(member->name), "cpu%d", cpu);
 		member->plan = &run->plans[perfmon_cpu_core_at(cpu)];
-		rc = perfmon_member_open_timed(member, (struct perfmon_target){ -1, cpu }, NULL, err);
+		rc = perfmon_member_open_timed(member, (struct perfmon_target){ -1, cpu }, NULL,
+					       err);
 	}
 	return rc;
 }
@@ -154,7 +173,8 @@ int perfmon_run_gather(struct perfmon_run *run, struct perfmon_error *err)
 			return err->code;
 		int rc = adopt(run, run->member_of[i]);
 
-		/* A thread that is unpinned, or just exited, is no reason to leave out the others. */
+		/* A thread that is unpinned, or just exited, is no reason to leave out the others.
+		 */
 		if (rc && rc != -EXDEV && rc != -ESRCH)
 			return perfmon_fail(err, rc, "%s", run->member_of[i]->problem.text);
 	}
@@ -169,7 +189,8 @@ static void end_thread(struct perfmon_run *run, struct perfmon_member *member)
 	for (size_t i = 0; i < run->member_count; i++) {
 		struct perfmon_member *earlier = run->members[i];
 
-		if (earlier != member && !earlier->thread && earlier->plan == member->plan && !strcmp(earlier->name, member->name) && perfmon_member_merge(earlier, member)) {
+		if (earlier != member && !earlier->thread && earlier->plan == member->plan &&
+		    !strcmp(earlier->name, member->name) && perfmon_member_merge(earlier, member)) {
 			remove_member(run, member);
 			return;
 		}
@@ -189,7 +210,8 @@ void perfmon_run_follow_threads(struct perfmon_run *run)
 	for (size_t i = 0; i < PERFMON_MAX_THREADS; i++) {
 		struct perfmon_thread *thread = &perfmon_threads[i];
 		enum perfmon_thread_state state = PERFMON_ACQUIRE(thread->state);
-		bool is_new = !run->member_of[i] && (state == PERFMON_LIVE || (state == PERFMON_FREE && spares > 0));
+		bool is_new = !run->member_of[i] &&
+			      (state == PERFMON_LIVE || (state == PERFMON_FREE && spares > 0));
 
 		spares -= state == PERFMON_FREE;
 		if (is_new && add_probe(run, thread, &run->join_problem))
@@ -208,7 +230,8 @@ void perfmon_run_follow_threads(struct perfmon_run *run)
 int perfmon_run_publish(struct perfmon_run *run, struct perfmon_error *err)
 {
 	for (size_t i = 0; i < run->member_count; i++)
-		if (run->members[i]->probe && perfmon_probe_grow(run->members[i]->probe, perfmon_node_count(), err))
+		if (run->members[i]->probe &&
+		    perfmon_probe_grow(run->members[i]->probe, perfmon_node_count(), err))
 			return err->code;
 	run->started = perfmon_seconds();
 	for (size_t i = 0; i < run->member_count; i++) {

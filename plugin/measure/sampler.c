@@ -31,10 +31,12 @@ static uint32_t random_below(struct perfmon_sampler *sampler, uint32_t below)
 /* Time earns credit and measuring spends it. In debt nothing is measured, so the budget holds. */
 static bool within_budget(struct perfmon_sampler *sampler)
 {
-	uint64_t now = perfmon_ticks(), elapsed = PERFMON_MIN(now - sampler->last_ticks, UINT64_MAX >> 16);
+	uint64_t now = perfmon_ticks(),
+		 elapsed = PERFMON_MIN(now - sampler->last_ticks, UINT64_MAX >> 16);
 	uint32_t every = sampler->every;
 
-	sampler->credit += (int64_t)(elapsed * sampler->share_x65536 >> 16) - (int64_t)sampler->spent;
+	sampler->credit +=
+		(int64_t)(elapsed * sampler->share_x65536 >> 16) - (int64_t)sampler->spent;
 	sampler->spent = 0;
 	sampler->last_ticks = now;
 	if (sampler->credit < 0)

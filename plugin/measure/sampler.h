@@ -3,7 +3,9 @@
 
 #include "base/common.h"
 
-enum { PERFMON_EVERY_UNIT = 16 };
+enum {
+	PERFMON_EVERY_UNIT = 16
+};
 
 struct perfmon_sampler {
 	uint32_t every; /* N, in units of 1/PERFMON_EVERY_UNIT */
@@ -18,8 +20,6 @@ struct perfmon_sampler perfmon_sampler_make(uint32_t every, double budget, uint3
 
 /* Called when a countdown ends. Sets the next one, and says whether to measure now. */
 bool perfmon_sampler_admits(struct perfmon_sampler *sampler, uint32_t *countdown);
-
-
 
 static inline bool perfmon_sampler_thins(const struct perfmon_sampler *sampler)
 {

@@ -78,7 +78,8 @@ PERFMON_INLINE void perfmon_slot_count(struct perfmon_slot *slot, uint64_t packe
 }
 
 /* A float's exponent and first three bits of mantissa are a log-linear bucket for free. */
-PERFMON_INLINE void perfmon_slot_add_time(struct perfmon_slot *slot, size_t histogram_at, uint64_t ticks)
+PERFMON_INLINE void perfmon_slot_add_time(struct perfmon_slot *slot, size_t histogram_at,
+					  uint64_t ticks)
 {
 	uint32_t *histogram = (uint32_t *)&slot->words[histogram_at];
 	float biased = (float)(int64_t)(ticks + PERFMON_BUCKET_BIAS);

@@ -8,19 +8,22 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static struct perfmon_view *find_view(const struct perfmon_snapshot *snapshot, const struct perfmon_view *like)
+static struct perfmon_view *find_view(const struct perfmon_snapshot *snapshot,
+				      const struct perfmon_view *like)
 {
 	for (size_t i = 0; i < snapshot->view_count; i++) {
 		struct perfmon_view *view = &snapshot->views[i];
 
-		if (view->index == like->index && view->plan == like->plan && view->kind == like->kind && !strcmp(view->name, like->name))
+		if (view->index == like->index && view->plan == like->plan &&
+		    view->kind == like->kind && !strcmp(view->name, like->name))
 			return view;
 	}
 	return NULL;
 }
 
 /* Adds a view to the one of its name, which is made if there is none. */
-static struct perfmon_view *add_view(struct perfmon_snapshot *snapshot, const struct perfmon_view *from, int sign)
+static struct perfmon_view *add_view(struct perfmon_snapshot *snapshot,
+				     const struct perfmon_view *from, int sign)
 {
 	struct perfmon_view *view = find_view(snapshot, from);
 
@@ -47,7 +50,8 @@ static int compare_views(const void *left, const void *right)
 
 	if (a->kind != b->kind)
 		return a->kind < b->kind ? 1 : -1;
-	return a->index != b->index ? (a->index > b->index) - (a->index < b->index) : strverscmp(a->name, b->name);
+	return a->index != b->index ? (a->index > b->index) - (a->index < b->index)
+				    : strverscmp(a->name, b->name);
 }
 
 static int fail(struct perfmon_snapshot *snapshot, struct perfmon_error *err)
@@ -73,7 +77,8 @@ static bool add_member(void *snapshot, const struct perfmon_member *member)
 	return !member->plan || !member->tallies.rows || add_view(snapshot, &view, 1);
 }
 
-int perfmon_snapshot_take(const struct perfmon_run *run, struct perfmon_snapshot *snapshot, struct perfmon_error *err)
+int perfmon_snapshot_take(const struct perfmon_run *run, struct perfmon_snapshot *snapshot,
+			  struct perfmon_error *err)
 {
 	*snapshot = (struct perfmon_snapshot){ .seconds = run->seconds };
 	for (size_t i = 0; i < run->member_count; i++)
@@ -82,17 +87,22 @@ int perfmon_snapshot_take(const struct perfmon_run *run, struct perfmon_snapshot
 	if (!perfmon_team_each(add_member, snapshot))
 		return fail(snapshot, err);
 	if (snapshot->view_count)
-		qsort(snapshot->views, snapshot->view_count, sizeof(*snapshot->views), compare_views);
+		qsort(snapshot->views, snapshot->view_count, sizeof(*snapshot->views),
+		      compare_views);
 	return 0;
 }
 
-int perfmon_snapshot_between(const struct perfmon_snapshot *earlier, const struct perfmon_snapshot *later, struct perfmon_snapshot *difference, struct perfmon_error *err)
+int perfmon_snapshot_between(const struct perfmon_snapshot *earlier,
+			     const struct perfmon_snapshot *later,
+			     struct perfmon_snapshot *difference, struct perfmon_error *err)
 {
 	*difference = (struct perfmon_snapshot){ .seconds = later->seconds };
 	for (size_t i = 0; i < later->view_count; i++) {
-		const struct perfmon_view *before = earlier ? find_view(earlier, &later->views[i]) : NULL;
+		const struct perfmon_view *before =
+			earlier ? find_view(earlier, &later->views[i]) : NULL;
 
-		if (!add_view(difference, &later->views[i], 1) || (before && !add_view(difference, before, -1)))
+		if (!add_view(difference, &later->views[i], 1) ||
+		    (before && !add_view(difference, before, -1)))
 			return fail(difference, err);
 	}
 	return 0;
@@ -115,7 +125,8 @@ void perfmon_snapshot_filter(struct perfmon_snapshot *snapshot, const char *patt
 	for (size_t i = 0; i < snapshot->view_count; i++) {
 		struct perfmon_view *view = &snapshot->views[i];
 
-		if (view->has_index ? perfmon_thread_matches(patterns, view->name, view->index) : perfmon_matches(patterns, view->name))
+		if (view->has_index ? perfmon_thread_matches(patterns, view->name, view->index)
+				    : perfmon_matches(patterns, view->name))
 			snapshot->views[kept++] = *view;
 		else
 			free(view->tallies.words);
@@ -139,7 +150,9 @@ int perfmon_snapshot_add_up(struct perfmon_snapshot *snapshot, bool keep, struct
 		/* A team region is a part of the units' counts, not an addition to them. */
 		if (!worked || part.kind == PERFMON_ROW_REGION)
 			continue;
-		snprintf(part.name, sizeof(part.name), "total%s%s", part.plan->core->hybrid ? "-" : "", part.plan->core->hybrid ? part.plan->core->uarch->name : "");
+		snprintf(part.name, sizeof(part.name), "total%s%s",
+			 part.plan->core->hybrid ? "-" : "",
+			 part.plan->core->hybrid ? part.plan->core->uarch->name : "");
 		part.index = 0;
 		part.has_index = false;
 		struct perfmon_view *total = add_view(&result, &part, 1);
@@ -158,7 +171,8 @@ size_t perfmon_snapshot_bytes(const struct perfmon_snapshot *snapshot)
 	size_t bytes = snapshot->view_count * sizeof(*snapshot->views);
 
 	for (size_t i = 0; i < snapshot->view_count; i++)
-		bytes += snapshot->views[i].tallies.rows * snapshot->views[i].tallies.row_words * sizeof(uint64_t);
+		bytes += snapshot->views[i].tallies.rows * snapshot->views[i].tallies.row_words *
+			 sizeof(uint64_t);
 	return bytes;
 }
 

@@ -23,10 +23,13 @@ struct perfmon_snapshot {
 };
 
 /* From the members' tallies as they stand. */
-int perfmon_snapshot_take(const struct perfmon_run *run, struct perfmon_snapshot *snapshot, struct perfmon_error *err);
+int perfmon_snapshot_take(const struct perfmon_run *run, struct perfmon_snapshot *snapshot,
+			  struct perfmon_error *err);
 
 /* What happened between two snapshots. `earlier` may be NULL, for a copy. */
-int perfmon_snapshot_between(const struct perfmon_snapshot *earlier, const struct perfmon_snapshot *later, struct perfmon_snapshot *difference, struct perfmon_error *err);
+int perfmon_snapshot_between(const struct perfmon_snapshot *earlier,
+			     const struct perfmon_snapshot *later,
+			     struct perfmon_snapshot *difference, struct perfmon_error *err);
 
 /* Whether a pattern matches a thread's name or its index. */
 bool perfmon_thread_matches(const char *patterns, const char *name, unsigned index);
@@ -35,7 +38,8 @@ bool perfmon_thread_matches(const char *patterns, const char *name, unsigned ind
 void perfmon_snapshot_filter(struct perfmon_snapshot *snapshot, const char *patterns);
 
 /* Adds a view of all the others together, one for each core type; and drops those unless `keep`. */
-int perfmon_snapshot_add_up(struct perfmon_snapshot *snapshot, bool keep, struct perfmon_error *err);
+int perfmon_snapshot_add_up(struct perfmon_snapshot *snapshot, bool keep,
+			    struct perfmon_error *err);
 
 size_t perfmon_snapshot_bytes(const struct perfmon_snapshot *snapshot);
 void perfmon_snapshot_free(struct perfmon_snapshot *snapshot);

@@ -4,7 +4,10 @@
 #include "base/arena.h"
 #include "base/capacity.h"
 
-enum { PERFMON_MAX_FRAMES = 127, PERFMON_NO_MODULE = UINT16_MAX };
+enum {
+	PERFMON_MAX_FRAMES = 127,
+	PERFMON_NO_MODULE = UINT16_MAX
+};
 
 /* A module's index in the top 16 bits, and below them an address as its ELF file counts. */
 typedef uint64_t perfmon_frame;
@@ -19,6 +22,7 @@ struct perfmon_stack {
 struct perfmon_module {
 	const char *path;
 	uintptr_t base, start, end; /* start..end is its code */
+	bool ours;
 };
 
 struct perfmon_stacks {
@@ -30,7 +34,7 @@ struct perfmon_stacks {
 
 struct perfmon_stack_quality {
 	bool unresolved; /* the sampled address is in no loaded file */
-	bool partial;	 /* the chain stops short of the thread's start */
+	bool partial;	 /* the chain reaches neither the node's call nor the thread's start */
 	size_t depth;
 };
 
@@ -38,7 +42,9 @@ struct perfmon_stack_quality {
 void perfmon_stacks_find_modules(struct perfmon_stacks *stacks);
 
 /* Adds a sample with the kernel's call chain. False if there is no room for another stack. */
-bool perfmon_stacks_add(struct perfmon_stacks *stacks, uint32_t thread, uint32_t place, const uint64_t *chain, size_t length, struct perfmon_stack_quality *quality);
+bool perfmon_stacks_add(struct perfmon_stacks *stacks, uint32_t thread, uint32_t place,
+			const uint64_t *chain, size_t length,
+			struct perfmon_stack_quality *quality);
 
 void perfmon_stacks_free(struct perfmon_stacks *stacks);
 

@@ -30,10 +30,16 @@ static struct team *find_team(uint32_t node)
 static void add_team(const struct perfmon_run *run, size_t node)
 {
 	struct team team = {
-		.row = { .index = (unsigned)node, .kind = PERFMON_ROW_REGION, .plan = run->plans, .tallies.row_words = PERFMON_SLOT_WORDS + run->layout.words },
-		.at_start = calloc(run->member_count * run->plans[0].group_count + 1, sizeof(*team.at_start)),
+		.row = { .index = (unsigned)node,
+			 .kind = PERFMON_ROW_REGION,
+			 .plan = run->plans,
+			 .tallies.row_words = PERFMON_SLOT_WORDS + run->layout.words },
+		.at_start = calloc(run->member_count * run->plans[0].group_count + 1,
+				   sizeof(*team.at_start)),
 	};
-	struct team *added = team.at_start && perfmon_tallies_grow(&team.row.tallies, 1) ? PERFMON_APPEND(teams, team_count) : NULL;
+	struct team *added = team.at_start && perfmon_tallies_grow(&team.row.tallies, 1)
+				     ? PERFMON_APPEND(teams, team_count)
+				     : NULL;
 
 	memcpy(team.row.name, perfmon_node(node)->name, sizeof(team.row.name));
 	if (added) {
@@ -73,7 +79,8 @@ void perfmon_team_forget(void)
 	teams = NULL;
 }
 
-bool perfmon_team_each(bool (*visit)(void *context, const struct perfmon_member *member), void *context)
+bool perfmon_team_each(bool (*visit)(void *context, const struct perfmon_member *member),
+		       void *context)
 {
 	bool going = true;
 
@@ -97,7 +104,9 @@ static void read_units(struct team *team, bool span_ends)
 			const struct perfmon_group *group = &member->timed[i].group;
 
 			if (span_ends)
-				perfmon_timed_advance(&plan->groups[i], group, at_start, perfmon_sums_at(tally, plan->groups[i].sums_at));
+				perfmon_timed_advance(
+					&plan->groups[i], group, at_start,
+					perfmon_sums_at(tally, plan->groups[i].sums_at));
 			else if (group->count)
 				perfmon_group_totals(group, at_start);
 		}

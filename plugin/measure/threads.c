@@ -45,11 +45,13 @@ int perfmon_threads_init(void (*on_change)(void), int (*token_of_caller)(void))
 static struct perfmon_thread *claim_record(void)
 {
 	for (int any = 0; any < 2; any++) {
-		for (struct perfmon_thread *thread = perfmon_threads; thread < perfmon_threads + PERFMON_MAX_THREADS; thread++) {
+		for (struct perfmon_thread *thread = perfmon_threads;
+		     thread < perfmon_threads + PERFMON_MAX_THREADS; thread++) {
 			enum perfmon_thread_state state = PERFMON_LOAD(thread->state);
 
 			if (state == PERFMON_FREE && (any || PERFMON_LOAD(thread->probe)) &&
-			    __atomic_compare_exchange_n(&thread->state, &state, PERFMON_CLAIMED, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
+			    __atomic_compare_exchange_n(&thread->state, &state, PERFMON_CLAIMED,
+							false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
 				return thread;
 		}
 	}
@@ -77,9 +79,13 @@ bool perfmon_thread_enrol(void)
 	return true;
 }
 
-void perfmon_retire(struct perfmon_retiree *retiree, const struct perfmon_thread *thread, void (*destroy)(struct perfmon_retiree *))
+void perfmon_retire(struct perfmon_retiree *retiree, const struct perfmon_thread *thread,
+		    void (*destroy)(struct perfmon_retiree *))
 {
-	*retiree = (struct perfmon_retiree){ .next = retirees, .destroy = destroy, .thread = thread, .retired_at = perfmon_seconds() };
+	*retiree = (struct perfmon_retiree){ .next = retirees,
+					     .destroy = destroy,
+					     .thread = thread,
+					     .retired_at = perfmon_seconds() };
 	retirees = retiree;
 }
 
@@ -90,7 +96,8 @@ static void fence_new_retirees(void)
 	bool fenced = !syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0);
 
 	for (struct perfmon_retiree *retiree = retirees; retiree; retiree = retiree->next) {
-		if (retiree->fenced || !(fenced || perfmon_seconds() > retiree->retired_at + FENCE_SECONDS))
+		if (retiree->fenced ||
+		    !(fenced || perfmon_seconds() > retiree->retired_at + FENCE_SECONDS))
 			continue;
 		retiree->fenced = true;
 		retiree->visit = PERFMON_ACQUIRE(retiree->thread->visits);
@@ -103,15 +110,19 @@ bool perfmon_threads_sweep(void)
 	for (struct perfmon_retiree **link = &retirees; *link;) {
 		struct perfmon_retiree *retiree = *link;
 
-		if (!retiree->fenced || (retiree->visit & 1 && retiree->visit == PERFMON_ACQUIRE(retiree->thread->visits))) {
+		if (!retiree->fenced ||
+		    (retiree->visit & 1 &&
+		     retiree->visit == PERFMON_ACQUIRE(retiree->thread->visits))) {
 			link = &retiree->next;
 			continue;
 		}
 		*link = retiree->next;
 		retiree->destroy(retiree);
 	}
-	for (struct perfmon_thread *thread = perfmon_threads; thread < perfmon_threads + PERFMON_MAX_THREADS; thread++)
-		if (PERFMON_ACQUIRE(thread->state) == PERFMON_EXITED && !thread->probe && !thread->trail)
+	for (struct perfmon_thread *thread = perfmon_threads;
+	     thread < perfmon_threads + PERFMON_MAX_THREADS; thread++)
+		if (PERFMON_ACQUIRE(thread->state) == PERFMON_EXITED && !thread->probe &&
+		    !thread->trail)
 			PERFMON_RELEASE(thread->state, PERFMON_FREE);
 	return retirees;
 }
@@ -124,5 +135,6 @@ unsigned perfmon_threads_refused(void)
 void perfmon_threads_abandon(void)
 {
 	for (size_t i = 0; i < PERFMON_MAX_THREADS; i++)
-		perfmon_threads[i] = (struct perfmon_thread){ .visits = 1, .state = PERFMON_CLAIMED };
+		perfmon_threads[i] =
+			(struct perfmon_thread){ .visits = 1, .state = PERFMON_CLAIMED };
 }

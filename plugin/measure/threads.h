@@ -12,13 +12,19 @@
 
 #include <sys/types.h>
 
-enum perfmon_thread_state { PERFMON_FREE, PERFMON_CLAIMED, PERFMON_LIVE, PERFMON_EXITED };
+enum perfmon_thread_state {
+	PERFMON_FREE,
+	PERFMON_CLAIMED,
+	PERFMON_LIVE,
+	PERFMON_EXITED
+};
 
 struct perfmon_thread {
 	uint32_t visits; /* odd during a visit */
 	struct perfmon_probe *probe;
-	struct perfmon_probe *borrowing_probe; /* the same, if it takes the dataplane's own timings */
-	struct perfmon_trail *trail;	       /* while a profile is being taken */
+	struct perfmon_probe
+		*borrowing_probe;    /* the same, if it takes the dataplane's own timings */
+	struct perfmon_trail *trail; /* while a profile is being taken */
 
 	enum perfmon_thread_state state;
 	pid_t tid;
@@ -81,7 +87,8 @@ struct perfmon_retiree {
 int perfmon_threads_init(void (*on_change)(void), int (*token_of_caller)(void));
 
 /* Call after unpublishing. */
-void perfmon_retire(struct perfmon_retiree *retiree, const struct perfmon_thread *thread, void (*destroy)(struct perfmon_retiree *));
+void perfmon_retire(struct perfmon_retiree *retiree, const struct perfmon_thread *thread,
+		    void (*destroy)(struct perfmon_retiree *));
 
 /* Destroys what is safe to, and frees the records of exited threads. True if more is waiting. */
 bool perfmon_threads_sweep(void);

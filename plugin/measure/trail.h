@@ -7,7 +7,10 @@
 #include "measure/nodes.h"
 #include "measure/threads.h"
 
-enum { PERFMON_TRAIL_ENTRIES = 1024, PERFMON_TRAIL_DEPTH = PERFMON_MAX_REGION_DEPTH + 1 };
+enum {
+	PERFMON_TRAIL_ENTRIES = 1024,
+	PERFMON_TRAIL_DEPTH = PERFMON_MAX_REGION_DEPTH + 1
+};
 
 /* The innermost row in the low half; in the high half the node around it, if it is a region. */
 typedef uint32_t perfmon_place;
@@ -21,7 +24,7 @@ struct perfmon_trail {
 	uint16_t stack[PERFMON_TRAIL_DEPTH + 1]; /* the first is PERFMON_OUTSIDE */
 	uint16_t node, node_depth; /* the running node, or 0; and the depth at which it began */
 	struct perfmon_trail_entry {
-		uint64_t head; /* samples before this, and after the previous entry's... */
+		uint64_t head;	     /* samples before this, and after the previous entry's... */
 		perfmon_place place; /* ...were taken here */
 	} entries[PERFMON_TRAIL_ENTRIES];
 };
@@ -31,7 +34,8 @@ PERFMON_INLINE void perfmon_trail_move(struct perfmon_trail *trail, perfmon_plac
 	uint64_t head = *trail->head;
 
 	if (PERFMON_UNLIKELY(head != trail->seen_head)) {
-		struct perfmon_trail_entry *entry = &trail->entries[trail->written % PERFMON_TRAIL_ENTRIES];
+		struct perfmon_trail_entry *entry =
+			&trail->entries[trail->written % PERFMON_TRAIL_ENTRIES];
 
 		PERFMON_STORE(entry->head, head);
 		PERFMON_STORE(entry->place, trail->place);

@@ -232,7 +232,8 @@ const struct perfmon_known_event perfmon_catalogue[] = {
 	/* What callgrind models, under the kernel's generic names. */
 	{ "instructions", CALLGRIND, PERFMON_SIM_INSTRUCTIONS, CONSTANT },
 	{ "branches", CALLGRIND, PERFMON_SIM_BRANCHES | PERFMON_SIM_INDIRECT, USUAL },
-	{ "branch-misses", CALLGRIND, PERFMON_SIM_BRANCH_MISSES | PERFMON_SIM_INDIRECT_MISSES, RARE },
+	{ "branch-misses", CALLGRIND, PERFMON_SIM_BRANCH_MISSES | PERFMON_SIM_INDIRECT_MISSES,
+	  RARE },
 	{ "L1-dcache-loads", CALLGRIND, PERFMON_SIM_LOADS, USUAL },
 	{ "L1-dcache-stores", CALLGRIND, PERFMON_SIM_STORES, USUAL },
 	{ "L1-dcache-load-misses", CALLGRIND, PERFMON_SIM_L1_LOAD_MISSES, RARE },
@@ -240,6 +241,9 @@ const struct perfmon_known_event perfmon_catalogue[] = {
 	{ "L1-icache-load-misses", CALLGRIND, PERFMON_SIM_L1_FETCH_MISSES, RARE },
 	{ "LLC-load-misses", CALLGRIND, PERFMON_SIM_LAST_LOAD_MISSES, RARE },
 	{ "LLC-store-misses", CALLGRIND, PERFMON_SIM_LAST_STORE_MISSES, RARE },
-	{ "cache-misses", CALLGRIND, PERFMON_SIM_LAST_LOAD_MISSES | PERFMON_SIM_LAST_STORE_MISSES | PERFMON_SIM_LAST_FETCH_MISSES, RARE },
+	{ "cache-misses", CALLGRIND,
+	  PERFMON_SIM_LAST_LOAD_MISSES | PERFMON_SIM_LAST_STORE_MISSES |
+		  PERFMON_SIM_LAST_FETCH_MISSES,
+	  RARE },
 	{ 0 },
 };

@@ -4,7 +4,11 @@
 #include "base/common.h"
 
 /* How surely an event must advance while code runs; this is how dead counters are noticed. */
-enum perfmon_activity { PERFMON_OCCASIONAL, PERFMON_USUAL, PERFMON_CONSTANT };
+enum perfmon_activity {
+	PERFMON_OCCASIONAL,
+	PERFMON_USUAL,
+	PERFMON_CONSTANT
+};
 
 struct perfmon_known_event {
 	const char *name;
@@ -17,4 +21,7 @@ struct perfmon_known_event {
 extern const struct perfmon_known_event perfmon_catalogue[];
 
 /* Intel's slot counter and the pseudo-events of its PERF_METRICS register. */
-enum { PERFMON_SLOTS_CONFIG = 0x400, PERFMON_METRICS_CONFIG = 0x8000 };
+enum {
+	PERFMON_SLOTS_CONFIG = 0x400,
+	PERFMON_METRICS_CONFIG = 0x8000
+};

@@ -54,15 +54,19 @@ static const struct {
 	uint8_t family, first, last;
 	const char *name;
 } x86_models[] = {
-	{ true, 6, 0x55, 0x55, "skx" }, { true, 6, 0x4e, 0x4e, "skl" }, { true, 6, 0x5e, 0x5e, "skl" },
-	{ true, 6, 0x8e, 0x8e, "skl" }, { true, 6, 0x9e, 0x9e, "skl" }, { true, 6, 0xa5, 0xa6, "skl" },
-	{ true, 6, 0x6a, 0x6c, "icx" }, { true, 6, 0x7d, 0x7e, "icl" }, { true, 6, 0x8c, 0x8d, "icl" },
-	{ true, 6, 0xa7, 0xa7, "icl" }, { true, 6, 0x8f, 0x8f, "spr" }, { true, 6, 0xcf, 0xcf, "emr" },
-	{ true, 6, 0xad, 0xae, "gnr" }, { true, 6, 0x86, 0x86, "snr" }, { true, 6, 0x96, 0x96, "snr" },
-	{ true, 6, 0x9c, 0x9c, "snr" }, { true, 6, 0xbe, 0xbe, "grt" }, { true, 6, 0xaf, 0xaf, "srf" },
-	{ true, 6, 0xb6, 0xb6, "srf" }, { true, 6, 0x97, 0x97, "adl" }, { true, 6, 0x9a, 0x9a, "adl" },
-	{ true, 6, 0xb7, 0xb7, "adl" }, { true, 6, 0xba, 0xba, "adl" }, { true, 6, 0xbf, 0xbf, "adl" },
-	{ true, 6, 0xaa, 0xac, "mtl" }, { true, 6, 0xb5, 0xb5, "mtl" },
+	{ true, 6, 0x55, 0x55, "skx" },	     { true, 6, 0x4e, 0x4e, "skl" },
+	{ true, 6, 0x5e, 0x5e, "skl" },	     { true, 6, 0x8e, 0x8e, "skl" },
+	{ true, 6, 0x9e, 0x9e, "skl" },	     { true, 6, 0xa5, 0xa6, "skl" },
+	{ true, 6, 0x6a, 0x6c, "icx" },	     { true, 6, 0x7d, 0x7e, "icl" },
+	{ true, 6, 0x8c, 0x8d, "icl" },	     { true, 6, 0xa7, 0xa7, "icl" },
+	{ true, 6, 0x8f, 0x8f, "spr" },	     { true, 6, 0xcf, 0xcf, "emr" },
+	{ true, 6, 0xad, 0xae, "gnr" },	     { true, 6, 0x86, 0x86, "snr" },
+	{ true, 6, 0x96, 0x96, "snr" },	     { true, 6, 0x9c, 0x9c, "snr" },
+	{ true, 6, 0xbe, 0xbe, "grt" },	     { true, 6, 0xaf, 0xaf, "srf" },
+	{ true, 6, 0xb6, 0xb6, "srf" },	     { true, 6, 0x97, 0x97, "adl" },
+	{ true, 6, 0x9a, 0x9a, "adl" },	     { true, 6, 0xb7, 0xb7, "adl" },
+	{ true, 6, 0xba, 0xba, "adl" },	     { true, 6, 0xbf, 0xbf, "adl" },
+	{ true, 6, 0xaa, 0xac, "mtl" },	     { true, 6, 0xb5, 0xb5, "mtl" },
 	{ false, 0x17, 0x30, 0xff, "zen2" }, { false, 0x19, 0x00, 0x0f, "zen3" },
 	{ false, 0x19, 0x20, 0x2f, "zen3" }, { false, 0x19, 0x40, 0x5f, "zen3" },
 	{ false, 0x19, 0x00, 0xff, "zen4" }, { false, 0x1a, 0x00, 0x4f, "zen5" },
@@ -107,9 +111,9 @@ static const char *detect(void)
 	__get_cpuid(1, &signature, &unused, &unused, &unused);
 	if (vendor != signature_INTEL_ebx && vendor != signature_AMD_ebx)
 		return "generic";
-	return perfmon_cpu_name_x86(vendor == signature_INTEL_ebx,
-				    (signature >> 8 & 0xf) + (signature >> 20 & 0xff),
-				    (signature >> 4 & 0xf) | (signature >> 12 & 0xf0), signature & 0xf);
+	return perfmon_cpu_name_x86(
+		vendor == signature_INTEL_ebx, (signature >> 8 & 0xf) + (signature >> 20 & 0xff),
+		(signature >> 4 & 0xf) | (signature >> 12 & 0xf0), signature & 0xf);
 #else
 	return perfmon_cpu_name_arm((uint64_t)perfmon_read_number(
 		0, "%s/devices/system/cpu/cpu0/regs/identification/midr_el1", perfmon_sysfs()));
@@ -124,18 +128,22 @@ static const struct perfmon_uarch *find_uarch(const char *name)
 	return NULL;
 }
 
-static void add_core(struct perfmon_cpu *cpu, const struct perfmon_uarch *uarch, const char *hybrid_pmu, const char *given)
+static void add_core(struct perfmon_cpu *cpu, const struct perfmon_uarch *uarch,
+		     const char *hybrid_pmu, const char *given)
 {
 	struct perfmon_core *core = &cpu->cores[cpu->core_count++];
 	bool smt = perfmon_read_number(0, "%s/devices/system/cpu/smt/active", perfmon_sysfs());
 
-	*core = (struct perfmon_core){ .uarch = uarch, .pfm = uarch->pfm, .pmu_type = PERF_TYPE_RAW, .hybrid = hybrid_pmu };
+	*core = (struct perfmon_core){
+		.uarch = uarch, .pfm = uarch->pfm, .pmu_type = PERF_TYPE_RAW, .hybrid = hybrid_pmu
+	};
 	if (hybrid_pmu) {
 		core->pmu_type = (uint32_t)perfmon_sysfs_pmu_type(hybrid_pmu);
 		perfmon_sysfs_pmu_cpus(hybrid_pmu, "cpus", &core->cpus);
 	}
-	snprintf(core->tags, sizeof(core->tags), "%s %s%s%s%s %.30s", uarch->name, uarch->families, smt ? " smt" : "",
-		 hybrid_pmu ? " hybrid" : "", perfmon_sysfs_pmu_type("amd_umc_0") >= 0 ? " umc" : "", given);
+	snprintf(core->tags, sizeof(core->tags), "%s %s%s%s%s %.30s", uarch->name, uarch->families,
+		 smt ? " smt" : "", hybrid_pmu ? " hybrid" : "",
+		 perfmon_sysfs_pmu_type("amd_umc_0") >= 0 ? " umc" : "", given);
 	for (char *plus; (plus = strchr(core->tags, '+'));)
 		*plus = ' ';
 }
@@ -146,13 +154,15 @@ static int fail_unknown(const char *name, struct perfmon_error *err)
 
 	for (const struct perfmon_uarch *uarch = perfmon_uarchs; uarch->name; uarch++)
 		perfmon_suggest(&suggestion, uarch->name);
-	return perfmon_fail(err, -EINVAL, "unknown CPU '%s'%s", name, perfmon_suggestion_text(&suggestion));
+	return perfmon_fail(err, -EINVAL, "unknown CPU '%s'%s", name,
+			    perfmon_suggestion_text(&suggestion));
 }
 
 int perfmon_cpu_describe(struct perfmon_cpu *cpu, const char *name, struct perfmon_error *err)
 {
 	const char *given = strchrnul(name, '+'), *pfm = NULL;
-	bool hybrid = perfmon_sysfs_pmu_type("cpu_core") >= 0 && perfmon_sysfs_pmu_type("cpu_atom") >= 0;
+	bool hybrid =
+		perfmon_sysfs_pmu_type("cpu_core") >= 0 && perfmon_sysfs_pmu_type("cpu_atom") >= 0;
 	char base[32];
 
 	*cpu = (struct perfmon_cpu){ 0 };
@@ -226,7 +236,9 @@ int perfmon_cpu_core_of(pid_t tid, struct perfmon_error *err)
 		if (CPU_EQUAL(&common, &allowed))
 			return (int)i;
 	}
-	return perfmon_fail(err, -EXDEV, "the thread may run on both core types of this hybrid CPU, which count differently; pin it to one type");
+	return perfmon_fail(err, -EXDEV,
+			    "the thread may run on both core types of this hybrid CPU, which count "
+			    "differently; pin it to one type");
 }
 
 size_t perfmon_cpu_core_at(int cpu_number)

@@ -39,7 +39,9 @@ struct perfmon_core {
 	cpu_set_t cpus; /* where it is found, if hybrid */
 };
 
-enum { PERFMON_MAX_CORE_TYPES = 2 };
+enum {
+	PERFMON_MAX_CORE_TYPES = 2
+};
 
 struct perfmon_cpu {
 	char name[64];

@@ -16,13 +16,19 @@ static const struct {
 	uint64_t config;
 	const char *description;
 } plain_events[] = {
-	{ "ticks", PERFMON_EVENT_CLOCK, 0, "Time on the CPU's constant-rate counter (TSC); needs no PMU" },
-	{ "context-switches", PERFMON_EVENT_SWITCHES, PERF_COUNT_SW_CONTEXT_SWITCHES, "Times that the thread lost the CPU" },
-	{ "interrupts", PERFMON_EVENT_INTERRUPTS, 0, "Device, timer and inter-processor interrupts" },
+	{ "ticks", PERFMON_EVENT_CLOCK, 0,
+	  "Time on the CPU's constant-rate counter (TSC); needs no PMU" },
+	{ "context-switches", PERFMON_EVENT_SWITCHES, PERF_COUNT_SW_CONTEXT_SWITCHES,
+	  "Times that the thread lost the CPU" },
+	{ "interrupts", PERFMON_EVENT_INTERRUPTS, 0,
+	  "Device, timer and inter-processor interrupts" },
 	{ "page-faults", PERFMON_EVENT_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS, "Page faults" },
-	{ "minor-faults", PERFMON_EVENT_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS_MIN, "Page faults served from memory" },
-	{ "major-faults", PERFMON_EVENT_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS_MAJ, "Page faults that waited for a disk" },
-	{ "task-clock", PERFMON_EVENT_TIMER, PERF_COUNT_SW_TASK_CLOCK, "Nanoseconds that the thread ran" },
+	{ "minor-faults", PERFMON_EVENT_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS_MIN,
+	  "Page faults served from memory" },
+	{ "major-faults", PERFMON_EVENT_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS_MAJ,
+	  "Page faults that waited for a disk" },
+	{ "task-clock", PERFMON_EVENT_TIMER, PERF_COUNT_SW_TASK_CLOCK,
+	  "Nanoseconds that the thread ran" },
 	{ "cpu-clock", PERFMON_EVENT_TIMER, PERF_COUNT_SW_CPU_CLOCK, "Nanoseconds of CPU time" },
 };
 
@@ -70,7 +76,8 @@ static bool find_table(const char *name, pfm_pmu_info_t *info)
 		*info = (pfm_pmu_info_t){ .size = sizeof(*info) };
 		if (pfm_get_pmu_info(pmu, info) != PFM_SUCCESS)
 			continue;
-		if (name ? !strcmp(info->name, name) : info->is_present && info->type == PFM_PMU_TYPE_CORE)
+		if (name ? !strcmp(info->name, name)
+			 : info->is_present && info->type == PFM_PMU_TYPE_CORE)
 			return true;
 	}
 	return false;
@@ -87,7 +94,8 @@ static const char *core_table(const struct perfmon_core *core)
 static bool same_name(const char *a, const char *b)
 {
 	for (; *a && *b; a++, b++)
-		if (tolower((unsigned char)*a) != tolower((unsigned char)*b) && !(strchr(".:_-", *a) && strchr(".:_-", *b)))
+		if (tolower((unsigned char)*a) != tolower((unsigned char)*b) &&
+		    !(strchr(".:_-", *a) && strchr(".:_-", *b)))
 			return false;
 	return *a == *b;
 }
@@ -97,7 +105,8 @@ static uint64_t take_modifiers(char *name, struct perfmon_event *event)
 {
 	uint64_t counter_mask = 0;
 
-	for (char *colon; (colon = strrchr(name, ':')) && colon > name && colon[-1] != ':'; *colon = '\0') {
+	for (char *colon; (colon = strrchr(name, ':')) && colon > name && colon[-1] != ':';
+	     *colon = '\0') {
 		const char *modifier = colon + 1;
 		char *end = NULL;
 
@@ -123,13 +132,15 @@ static bool parse_raw(const char *name, uint64_t *config)
 
 	if (!strncasecmp(digits, "0x", 2))
 		digits += 2;
-	if (digits == name || !*digits || strlen(digits) > 16 || digits[strspn(digits, "0123456789abcdefABCDEF")])
+	if (digits == name || !*digits || strlen(digits) > 16 ||
+	    digits[strspn(digits, "0123456789abcdefABCDEF")])
 		return false;
 	*config = strtoull(digits, NULL, 16);
 	return true;
 }
 
-static int look_up_catalogue(const struct perfmon_core *core, const char *name, struct perfmon_event *event)
+static int look_up_catalogue(const struct perfmon_core *core, const char *name,
+			     struct perfmon_event *event)
 {
 	int rc = -ENOENT;
 
@@ -150,7 +161,9 @@ static void classify_software(struct perfmon_event *event)
 {
 	event->class = PERFMON_EVENT_SOFTWARE;
 	for (size_t i = 0; i < PERFMON_COUNT_OF(plain_events); i++)
-		if (plain_events[i].class != PERFMON_EVENT_CLOCK && plain_events[i].class != PERFMON_EVENT_INTERRUPTS && plain_events[i].config == event->config)
+		if (plain_events[i].class != PERFMON_EVENT_CLOCK &&
+		    plain_events[i].class != PERFMON_EVENT_INTERRUPTS &&
+		    plain_events[i].config == event->config)
 			event->class = plain_events[i].class;
 }
 
@@ -158,14 +171,19 @@ static bool look_up_libpfm(const char *table, const char *name, struct perfmon_e
 {
 	struct perf_event_attr attr = { .size = sizeof(attr) };
 	char qualified[sizeof(event->name) + 32], *full_name = NULL;
-	pfm_perf_encode_arg_t encoding = { .attr = &attr, .fstr = &full_name, .size = sizeof(encoding) };
+	pfm_perf_encode_arg_t encoding = { .attr = &attr,
+					   .fstr = &full_name,
+					   .size = sizeof(encoding) };
 
 	snprintf(qualified, sizeof(qualified), "%s::%s", table ? table : "", name);
 	/* libpfm4 would quietly drop all that follows a comma. */
-	if (!table || strchr(name, ',') || pfm_get_os_event_encoding(qualified, PFM_PLM3, PFM_OS_PERF_EVENT, &encoding) != PFM_SUCCESS)
+	if (!table || strchr(name, ',') ||
+	    pfm_get_os_event_encoding(qualified, PFM_PLM3, PFM_OS_PERF_EVENT, &encoding) !=
+		    PFM_SUCCESS)
 		return false;
 	/* It drops the event select of TOPDOWN:*_SLOTS, which turns one of them into SLOTS. */
-	if (strstr(full_name, "::TOPDOWN:") && strstr(full_name, "_SLOTS:") && !(attr.config & 0xff))
+	if (strstr(full_name, "::TOPDOWN:") && strstr(full_name, "_SLOTS:") &&
+	    !(attr.config & 0xff))
 		attr.config |= 0xa4;
 	free(full_name);
 	if (attr.type != PERF_TYPE_RAW)
@@ -209,16 +227,20 @@ static int look_up(const struct perfmon_core *core, char *name, struct perfmon_e
 	}
 	if (given_table && !strcasecmp(given_table, "perf"))
 		return look_up_libpfm("perf", name, event) ? 0 : -ENOENT;
-	if (given_table && !(table && !strcasecmp(given_table, table)) && strcasecmp(given_table, core->uarch->name) != 0)
+	if (given_table && !(table && !strcasecmp(given_table, table)) &&
+	    strcasecmp(given_table, core->uarch->name) != 0)
 		return look_up_libpfm(given_table, name, event) ? -ENODEV : -ENOENT;
 	if (parse_raw(name, &event->config))
 		return 0;
 	int rc = look_up_catalogue(core, name, event);
 
-	return rc && (look_up_libpfm(table, name, event) || look_up_libpfm("perf", name, event)) ? 0 : rc;
+	return rc && (look_up_libpfm(table, name, event) || look_up_libpfm("perf", name, event))
+		       ? 0
+		       : rc;
 }
 
-static int fail_unknown(const struct perfmon_core *core, const char *name, struct perfmon_error *err)
+static int fail_unknown(const struct perfmon_core *core, const char *name,
+			struct perfmon_error *err)
 {
 	struct perfmon_suggestion suggestion = { .word = name };
 
@@ -227,16 +249,20 @@ static int fail_unknown(const struct perfmon_core *core, const char *name, struc
 	for (const struct perfmon_known_event *known = perfmon_catalogue; known->name; known++)
 		if (known->uarchs & core->uarch->events)
 			perfmon_suggest(&suggestion, known->name);
-	return perfmon_fail(err, -ENOENT, "unknown event '%s'%s `show perfmon events` lists them", name, perfmon_suggestion_text(&suggestion));
+	return perfmon_fail(err, -ENOENT, "unknown event '%s'%s `show perfmon events` lists them",
+			    name, perfmon_suggestion_text(&suggestion));
 }
 
-int perfmon_event_resolve(const struct perfmon_core *core, const char *name, struct perfmon_event *event, struct perfmon_error *err)
+int perfmon_event_resolve(const struct perfmon_core *core, const char *name,
+			  struct perfmon_event *event, struct perfmon_error *err)
 {
 	char bare[sizeof(event->name)];
 
 	*event = (struct perfmon_event){ .type = core->pmu_type };
 	if (strlen(name) >= sizeof(event->name))
-		return perfmon_fail(err, -ENOENT, "the event name '%.40s...' is longer than %zu characters", name, sizeof(event->name) - 1);
+		return perfmon_fail(err, -ENOENT,
+				    "the event name '%.40s...' is longer than %zu characters", name,
+				    sizeof(event->name) - 1);
 	perfmon_copy_text(event->name, sizeof(event->name), name);
 	if (strchr(name, '/')) {
 		event->class = PERFMON_EVENT_UNCORE;
@@ -259,10 +285,13 @@ int perfmon_event_resolve(const struct perfmon_core *core, const char *name, str
 	if (counter_mask)
 		event->config = (event->config & ~0xff000000ULL) | counter_mask << 24;
 	/* The kernel's generic events say which of a hybrid's PMUs they mean. */
-	if (core->hybrid && (event->type == PERF_TYPE_HARDWARE || event->type == PERF_TYPE_HW_CACHE))
+	if (core->hybrid &&
+	    (event->type == PERF_TYPE_HARDWARE || event->type == PERF_TYPE_HW_CACHE))
 		event->config |= (uint64_t)core->pmu_type << 32;
-	event->intel_topdown = (core->uarch->events & (PERFMON_ICX | PERFMON_SPR)) && event->type == core->pmu_type &&
-			       (event->config == PERFMON_SLOTS_CONFIG || (event->config & ~0x700ULL) == PERFMON_METRICS_CONFIG);
+	event->intel_topdown = (core->uarch->events & (PERFMON_ICX | PERFMON_SPR)) &&
+			       event->type == core->pmu_type &&
+			       (event->config == PERFMON_SLOTS_CONFIG ||
+				(event->config & ~0x700ULL) == PERFMON_METRICS_CONFIG);
 	return 0;
 }
 
@@ -275,7 +304,8 @@ const char *perfmon_event_source(const struct perfmon_core *core, enum perfmon_e
 	if (!uncore && class != PERFMON_EVENT_HARDWARE && class != PERFMON_EVENT_SIMULATED)
 		return "linux";
 	for (size_t i = 0; i < PERFMON_COUNT_OF(sources); i++)
-		if (sources[i].family && perfmon_list_has(core->tags, sources[i].family) && uncore == (strstr(sources[i].name, "uncore") != NULL))
+		if (sources[i].family && perfmon_list_has(core->tags, sources[i].family) &&
+		    uncore == (strstr(sources[i].name, "uncore") != NULL))
 			return sources[i].name;
 	return uncore ? "uncore" : "generic";
 }
@@ -289,7 +319,8 @@ const char *perfmon_source_description(const char *source)
 }
 
 /* Lists each unit mask of an event, or the event itself if it has none. */
-static void list_libpfm_event(const pfm_event_info_t *info, const char *source, perfmon_event_fn *found, void *context)
+static void list_libpfm_event(const pfm_event_info_t *info, const char *source,
+			      perfmon_event_fn *found, void *context)
 {
 	bool has_masks = false;
 
@@ -297,7 +328,8 @@ static void list_libpfm_event(const pfm_event_info_t *info, const char *source, 
 		pfm_event_attr_info_t mask = { .size = sizeof(mask) };
 		char name[256];
 
-		if (pfm_get_event_attr_info(info->idx, i, PFM_OS_NONE, &mask) != PFM_SUCCESS || mask.type != PFM_ATTR_UMASK)
+		if (pfm_get_event_attr_info(info->idx, i, PFM_OS_NONE, &mask) != PFM_SUCCESS ||
+		    mask.type != PFM_ATTR_UMASK)
 			continue;
 		snprintf(name, sizeof(name), "%s:%s", info->name, mask.name);
 		found(context, name, source, mask.desc);
@@ -307,7 +339,8 @@ static void list_libpfm_event(const pfm_event_info_t *info, const char *source, 
 		found(context, info->name, source, info->desc);
 }
 
-static void list_libpfm(const char *table, const char *source, perfmon_event_fn *found, void *context)
+static void list_libpfm(const char *table, const char *source, perfmon_event_fn *found,
+			void *context)
 {
 	pfm_pmu_info_t pmu;
 
@@ -319,7 +352,8 @@ static void list_libpfm(const char *table, const char *source, perfmon_event_fn 
 		if (pfm_get_event_info(index, PFM_OS_NONE, &info) != PFM_SUCCESS)
 			continue;
 		/* Of the kernel's table, only the hardware events, and not under their C names. */
-		if (strcmp(table, "perf") != 0 || (info.equiv && !strncmp(info.equiv, "PERF_COUNT_HW", 13)))
+		if (strcmp(table, "perf") != 0 ||
+		    (info.equiv && !strncmp(info.equiv, "PERF_COUNT_HW", 13)))
 			list_libpfm_event(&info, source, found, context);
 	}
 }
@@ -332,14 +366,17 @@ void perfmon_events_list(const struct perfmon_core *core, perfmon_event_fn *foun
 		char description[48] = "Simulated";
 
 		if (known->uarchs != PERFMON_CALLGRIND)
-			snprintf(description, sizeof(description), "The vendor's event r%llx", (unsigned long long)known->config);
+			snprintf(description, sizeof(description), "The vendor's event r%llx",
+				 (unsigned long long)known->config);
 		if (known->uarchs & core->uarch->events)
 			found(context, known->name, source, description);
 	}
 	if (core->uarch->events == PERFMON_CALLGRIND)
 		return;
 	for (size_t i = 0; i < PERFMON_COUNT_OF(plain_events); i++)
-		found(context, plain_events[i].name, perfmon_event_source(core, plain_events[i].class), plain_events[i].description);
+		found(context, plain_events[i].name,
+		      perfmon_event_source(core, plain_events[i].class),
+		      plain_events[i].description);
 	perfmon_events_init();
 	pthread_mutex_lock(&pfm_lock);
 	list_libpfm(core_table(core), source, found, context);

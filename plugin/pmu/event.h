@@ -22,7 +22,7 @@ struct perfmon_event {
 	uint32_t type;
 	uint64_t config, config1;
 	bool user, kernel;
-	bool mode_given; /* by :u or :k */
+	bool mode_given;    /* by :u or :k */
 	bool intel_topdown; /* SLOTS, or a byte of PERF_METRICS */
 };
 
@@ -30,10 +30,12 @@ struct perfmon_event {
 void perfmon_events_init(void);
 
 /* Fails with -ENODEV for a known event that this core lacks, and -ENOENT for an unknown name. */
-int perfmon_event_resolve(const struct perfmon_core *core, const char *name, struct perfmon_event *event, struct perfmon_error *err);
+int perfmon_event_resolve(const struct perfmon_core *core, const char *name,
+			  struct perfmon_event *event, struct perfmon_error *err);
 
 /* Calls `found` for each event of a core. `source` is what "show perfmon source" calls it. */
-typedef void perfmon_event_fn(void *context, const char *name, const char *source, const char *description);
+typedef void perfmon_event_fn(void *context, const char *name, const char *source,
+			      const char *description);
 void perfmon_events_list(const struct perfmon_core *core, perfmon_event_fn *found, void *context);
 
 const char *perfmon_event_source(const struct perfmon_core *core, enum perfmon_event_class class);
@@ -42,5 +44,7 @@ const char *perfmon_source_description(const char *source);
 /* Which byte of PERF_METRICS an event is, or -1. */
 static inline int perfmon_event_metric_byte(const struct perfmon_event *event)
 {
-	return event->intel_topdown && event->config >= PERFMON_METRICS_CONFIG ? (int)(event->config >> 8 & 7) : -1;
+	return event->intel_topdown && event->config >= PERFMON_METRICS_CONFIG
+		       ? (int)(event->config >> 8 & 7)
+		       : -1;
 }

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 enum {
-	LOCK_STEP = 2,	       /* what a page's lock rises by when its thread is scheduled in */
+	LOCK_STEP = 2,		 /* what a page's lock rises by when its thread is scheduled in */
 	METRIC_FULL_SCALE = 255, /* a byte of PERF_METRICS is a share of this */
 	ARM_USER_ACCESS = 1 << 1,
 	OVERFLOW_RING_PAGES = 8,
@@ -30,7 +30,9 @@ static int map(struct perfmon_counter *counter, bool writable, struct perfmon_er
 }
 
 /* Every occurrence leaves an empty record in a ring, so the ring's head is the count. */
-static int open_ring(struct perfmon_counter *counter, const char *name, struct perf_event_attr *attr, struct perfmon_target target, struct perfmon_error *err)
+static int open_ring(struct perfmon_counter *counter, const char *name,
+		     struct perf_event_attr *attr, struct perfmon_target target,
+		     struct perfmon_error *err)
 {
 	attr->sample_period = 1;
 	counter->ring_pages = 1;
@@ -42,7 +44,9 @@ static int open_ring(struct perfmon_counter *counter, const char *name, struct p
 	return rc;
 }
 
-static int open_interrupts(struct perfmon_group *group, struct perfmon_counter *counter, struct perf_event_attr *attr, struct perfmon_target target, struct perfmon_error *err)
+static int open_interrupts(struct perfmon_group *group, struct perfmon_counter *counter,
+			   struct perf_event_attr *attr, struct perfmon_target target,
+			   struct perfmon_error *err)
 {
 	attr->type = PERF_TYPE_TRACEPOINT;
 	for (size_t i = 0; i < PERFMON_MAX_TRACEPOINTS; i++) {
@@ -66,14 +70,20 @@ static int open_interrupts(struct perfmon_group *group, struct perfmon_counter *
 			return fd;
 		group->tracepoints[group->tracepoint_count++] = fd;
 		if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, counter->fd))
-			return perfmon_fail(err, -errno, "cannot count interrupts into one ring: %m");
+			return perfmon_fail(err, -errno,
+					    "cannot count interrupts into one ring: %m");
 	}
 	if (!counter->word)
-		return perfmon_fail(err, -EACCES, "cannot count interrupts: /sys/kernel/tracing is not readable; run as root after `mount -t tracefs tracefs /sys/kernel/tracing`");
+		return perfmon_fail(
+			err, -EACCES,
+			"cannot count interrupts: /sys/kernel/tracing is not readable; run as root "
+			"after `mount -t tracefs tracefs /sys/kernel/tracing`");
 	return 0;
 }
 
-static int open_word(struct perfmon_group *group, struct perfmon_counter *counter, const struct perfmon_event *event, struct perfmon_target target, struct perfmon_error *err)
+static int open_word(struct perfmon_group *group, struct perfmon_counter *counter,
+		     const struct perfmon_event *event, struct perfmon_target target,
+		     struct perfmon_error *err)
 {
 	struct perf_event_attr attr = perfmon_kernel_attributes(event);
 
@@ -93,12 +103,14 @@ static int open_word(struct perfmon_group *group, struct perfmon_counter *counte
 	return rc;
 }
 
-static int open_counter(struct perfmon_group *group, const struct perfmon_group_spec *spec, size_t position, struct perfmon_target target, struct perfmon_error *err)
+static int open_counter(struct perfmon_group *group, const struct perfmon_group_spec *spec,
+			size_t position, struct perfmon_target target, struct perfmon_error *err)
 {
 	const struct perfmon_event *event = spec->events[position];
 	struct perfmon_counter *counter = &group->counters[position];
 	struct perf_event_attr attr = perfmon_kernel_attributes(event);
-	bool user_read = spec->reader != PERFMON_READ_SYSCALL, sampled = !position && spec->sample_period;
+	bool user_read = spec->reader != PERFMON_READ_SYSCALL,
+	     sampled = !position && spec->sample_period;
 
 	attr.disabled = !position;
 	attr.pinned = !position && spec->pinned;
@@ -113,19 +125,25 @@ static int open_counter(struct perfmon_group *group, const struct perfmon_group_
 #endif
 	if (spec->reader == PERFMON_READ_METRICS)
 		counter->metric_byte = (int8_t)perfmon_event_metric_byte(event);
-	counter->fd = perfmon_kernel_open(event->name, &attr, target, position ? group->counters[0].fd : -1, err);
+	counter->fd = perfmon_kernel_open(event->name, &attr, target,
+					  position ? group->counters[0].fd : -1, err);
 	if (counter->fd < 0)
 		return counter->fd;
 	return user_read || sampled ? map(counter, sampled, err) : 0;
 }
 
-int perfmon_group_open(struct perfmon_group *group, const struct perfmon_group_spec *spec, struct perfmon_target target, struct perfmon_error *err)
+int perfmon_group_open(struct perfmon_group *group, const struct perfmon_group_spec *spec,
+		       struct perfmon_target target, struct perfmon_error *err)
 {
 	int rc = 0;
 
-	*group = (struct perfmon_group){ .reader = spec->reader, .epoch = 1, .hybrid = spec->hybrid, .last_break = PERFMON_LOST };
+	*group = (struct perfmon_group){ .reader = spec->reader,
+					 .epoch = 1,
+					 .hybrid = spec->hybrid,
+					 .last_break = PERFMON_LOST };
 	for (size_t i = 0; i < spec->count && !rc; i++) {
-		group->counters[group->count++] = (struct perfmon_counter){ .fd = -1, .metric_byte = -1 };
+		group->counters[group->count++] =
+			(struct perfmon_counter){ .fd = -1, .metric_byte = -1 };
 		if (spec->reader == PERFMON_READ_SIMULATOR)
 			group->simulated[i] = spec->events[i]->config;
 		else if (spec->reader == PERFMON_READ_WORDS)
@@ -169,20 +187,25 @@ bool perfmon_group_totals(const struct perfmon_group *group, struct perfmon_tota
 		return read(group->counters[0].fd, totals, size) == (ssize_t)size;
 	totals->enabled = totals->running = perfmon_nanoseconds(CLOCK_MONOTONIC);
 	for (size_t i = 0; i < group->count; i++)
-		totals->values[i] = group->counters[i].word ? *group->counters[i].word : perfmon_ticks();
+		totals->values[i] =
+			group->counters[i].word ? *group->counters[i].word : perfmon_ticks();
 	return true;
 }
 
 uint64_t perfmon_scale_count(uint64_t count, uint64_t enabled, uint64_t running)
 {
-	return enabled == running ? count : (uint64_t)((double)count * (double)enabled / (double)running);
+	return enabled == running ? count
+				  : (uint64_t)((double)count * (double)enabled / (double)running);
 }
 
 uint64_t perfmon_group_units(enum perfmon_reader reader, const struct perfmon_event *event)
 {
 	if (reader == PERFMON_READ_WORDS)
-		return event->class == PERFMON_EVENT_SWITCHES ? LOCK_STEP : sizeof(struct perf_event_header);
-	return reader == PERFMON_READ_METRICS && perfmon_event_metric_byte(event) >= 0 ? METRIC_FULL_SCALE : 1;
+		return event->class == PERFMON_EVENT_SWITCHES ? LOCK_STEP
+							      : sizeof(struct perf_event_header);
+	return reader == PERFMON_READ_METRICS && perfmon_event_metric_byte(event) >= 0
+		       ? METRIC_FULL_SCALE
+		       : 1;
 }
 
 int perfmon_group_try(struct perfmon_group_spec *spec, struct perfmon_error *err)
@@ -205,7 +228,11 @@ int perfmon_group_try(struct perfmon_group_spec *spec, struct perfmon_error *err
 			if (perfmon_group_totals(&group, &totals) && totals.running)
 				spec->reader = PERFMON_READ_SYSCALL;
 			else
-				rc = perfmon_fail(err, -ENOSPC, "cannot count %s: too few counters are free; stop other profilers, or free the NMI watchdog's with `sysctl kernel.nmi_watchdog=0`", spec->events[spec->count - 1]->name);
+				rc = perfmon_fail(err, -ENOSPC,
+						  "cannot count %s: too few counters are free; "
+						  "stop other profilers, or free the NMI "
+						  "watchdog's with `sysctl kernel.nmi_watchdog=0`",
+						  spec->events[spec->count - 1]->name);
 		}
 	}
 	perfmon_group_close(&group);

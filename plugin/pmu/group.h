@@ -16,9 +16,16 @@ enum perfmon_reader {
 };
 
 /* Why two readings cannot be subtracted. */
-enum perfmon_break { PERFMON_PREEMPTED, PERFMON_LOST, PERFMON_MOVED, PERFMON_BREAKS };
+enum perfmon_break {
+	PERFMON_PREEMPTED,
+	PERFMON_LOST,
+	PERFMON_MOVED,
+	PERFMON_BREAKS
+};
 
-enum { PERFMON_MAX_TRACEPOINTS = 5 };
+enum {
+	PERFMON_MAX_TRACEPOINTS = 5
+};
 
 struct perfmon_group {
 	enum perfmon_reader reader;
@@ -63,7 +70,8 @@ struct perfmon_totals {
 };
 
 /* Opens a group, switched off. On failure nothing is left open. */
-int perfmon_group_open(struct perfmon_group *group, const struct perfmon_group_spec *spec, struct perfmon_target target, struct perfmon_error *err);
+int perfmon_group_open(struct perfmon_group *group, const struct perfmon_group_spec *spec,
+		       struct perfmon_target target, struct perfmon_error *err);
 void perfmon_group_switch(struct perfmon_group *group, bool on);
 void perfmon_group_close(struct perfmon_group *group);
 

@@ -17,10 +17,12 @@ struct perfmon_target {
 struct perf_event_attr perfmon_kernel_attributes(const struct perfmon_event *event);
 
 /* A descriptor. -ENOSPC means that the event does not fit into the group of `leader`. */
-int perfmon_kernel_open(const char *name, struct perf_event_attr *attr, struct perfmon_target target, int leader, struct perfmon_error *err);
+int perfmon_kernel_open(const char *name, struct perf_event_attr *attr,
+			struct perfmon_target target, int leader, struct perfmon_error *err);
 
 /* Maps an event's page and `ring_pages` more. A read-only ring overwrites its oldest records. */
-struct perf_event_mmap_page *perfmon_kernel_map(int fd, size_t ring_pages, bool writable, struct perfmon_error *err);
+struct perf_event_mmap_page *perfmon_kernel_map(int fd, size_t ring_pages, bool writable,
+						struct perfmon_error *err);
 void perfmon_kernel_unmap(struct perf_event_mmap_page *page, size_t ring_pages);
 
 /* kernel.perf_event_paranoid, or INT_MAX if the kernel has no perf events. */

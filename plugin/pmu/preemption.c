@@ -44,7 +44,8 @@ static void *spin_until_preempted(void *cpus)
 	if (perfmon_spawn(&rival, cpus, keep_waking, NULL))
 		return NULL;
 	perfmon_preemption_rearm(flag);
-	for (uint64_t start = perfmon_ticks(); *flag && (double)(perfmon_ticks() - start) < patience;)
+	for (uint64_t start = perfmon_ticks();
+	     *flag && (double)(perfmon_ticks() - start) < patience;)
 		;
 	detectable = !*flag;
 	PERFMON_STORE(test_over, true);

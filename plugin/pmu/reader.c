@@ -2,7 +2,10 @@
 
 #include "pmu/simulator.h"
 
-enum { ATTEMPTS = 3, FIXED_COUNTER = 1 << 30 };
+enum {
+	ATTEMPTS = 3,
+	FIXED_COUNTER = 1 << 30
+};
 
 static void next_epoch(struct perfmon_group *group)
 {
@@ -37,13 +40,16 @@ bool perfmon_group_resync(struct perfmon_group *group)
 		PERFMON_COMPILER_BARRIER();
 		uint32_t index = counter->page->index, width = counter->page->pmc_width;
 
-		on_pmu &= index && counter->page->cap_user_rdpmc && (!group->hybrid || on_both_core_types(index - 1));
+		on_pmu &= index && counter->page->cap_user_rdpmc &&
+			  (!group->hybrid || on_both_core_types(index - 1));
 		moved |= index - 1 != counter->selector;
 		counter->selector = index - 1;
 		counter->offset = (uint64_t)counter->page->offset;
 		counter->shift = counter->metric_byte < 0 ? (64 - width) & 63 : 0;
 	}
-	perfmon_group_break(group, !on_pmu || !group->on_pmu ? PERFMON_LOST : moved ? PERFMON_MOVED : PERFMON_PREEMPTED);
+	perfmon_group_break(group, !on_pmu || !group->on_pmu ? PERFMON_LOST
+				   : moved		     ? PERFMON_MOVED
+							     : PERFMON_PREEMPTED);
 	group->on_pmu = on_pmu;
 	group->last_slots = 0;
 	return on_pmu;
@@ -81,7 +87,6 @@ void perfmon_group_zero_metrics(struct perfmon_group *group)
 {
 	struct perfmon_totals ignored;
 
-	
 	perfmon_group_totals(group, &ignored);
 	group->last_slots = 0;
 	next_epoch(group);
@@ -90,7 +95,9 @@ void perfmon_group_zero_metrics(struct perfmon_group *group)
 static bool read_in_user_space(struct perfmon_group *group, uint64_t *values)
 {
 	for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
-		if (group->reader == PERFMON_READ_METRICS ? read_metrics(group, values) : perfmon_group_read_counters(group, group->count, values))
+		if (group->reader == PERFMON_READ_METRICS
+			    ? read_metrics(group, values)
+			    : perfmon_group_read_counters(group, group->count, values))
 			return true;
 		if (!perfmon_group_resync(group))
 			break;
@@ -103,7 +110,9 @@ bool perfmon_group_own_totals(struct perfmon_group *group, struct perfmon_totals
 	if (group->reader != PERFMON_READ_COUNTERS || !read_in_user_space(group, totals->values))
 		return false;
 	for (size_t i = 0; i < group->count; i++)
-		totals->values[i] = group->counters[i].offset + perfmon_counter_delta(&group->counters[i], 0, totals->values[i]);
+		totals->values[i] =
+			group->counters[i].offset +
+			perfmon_counter_delta(&group->counters[i], 0, totals->values[i]);
 	totals->enabled = group->counters[0].page->time_enabled;
 	totals->running = group->counters[0].page->time_running;
 	return perfmon_group_unchanged(group, group->count);
@@ -113,7 +122,8 @@ static bool read_by_system_call(struct perfmon_group *group, uint64_t *values)
 {
 	struct perfmon_totals totals;
 	int host_errno = errno;
-	bool counting = perfmon_group_totals(group, &totals) && totals.running != group->last_running;
+	bool counting =
+		perfmon_group_totals(group, &totals) && totals.running != group->last_running;
 	uint32_t turns = PERFMON_LOAD(group->turns);
 
 	errno = host_errno;
@@ -136,7 +146,8 @@ static void read_clock(struct perfmon_group *group, uint64_t *values)
 	volatile uint64_t *flag = perfmon_preemption_flag();
 
 	/* Read again after a preemption, which may have come just after the reading. */
-	for (values[0] = perfmon_ticks(); perfmon_preemption_rearm(flag); values[0] = perfmon_ticks())
+	for (values[0] = perfmon_ticks(); perfmon_preemption_rearm(flag);
+	     values[0] = perfmon_ticks())
 		perfmon_group_break(group, PERFMON_PREEMPTED);
 }
 

@@ -10,7 +10,9 @@
 #include "pmu/preemption.h"
 
 /* The epoch of a reading that could not be taken. */
-enum { PERFMON_NO_EPOCH = 0 };
+enum {
+	PERFMON_NO_EPOCH = 0
+};
 
 /* Takes note of the pages' present state and starts a new epoch. False if off the PMU. */
 bool perfmon_group_resync(struct perfmon_group *group);
@@ -86,7 +88,8 @@ PERFMON_INLINE bool perfmon_group_unchanged(const struct perfmon_group *group, s
 }
 
 /* The usual case of PERFMON_READ_COUNTERS. If it returns false, call perfmon_group_read(). */
-PERFMON_INLINE bool perfmon_group_read_counters(const struct perfmon_group *group, size_t count, uint64_t *values)
+PERFMON_INLINE bool perfmon_group_read_counters(const struct perfmon_group *group, size_t count,
+						uint64_t *values)
 {
 	perfmon_drain_pipeline();
 	if (PERFMON_UNLIKELY(!group->on_pmu || !perfmon_group_unchanged(group, count)))
@@ -97,7 +100,8 @@ PERFMON_INLINE bool perfmon_group_read_counters(const struct perfmon_group *grou
 }
 
 /* The count between two values, through a wrap of the counter. */
-PERFMON_INLINE uint64_t perfmon_counter_delta(const struct perfmon_counter *counter, uint64_t from, uint64_t to)
+PERFMON_INLINE uint64_t perfmon_counter_delta(const struct perfmon_counter *counter, uint64_t from,
+					      uint64_t to)
 {
 	return (uint64_t)((int64_t)((to - from) << counter->shift) >> counter->shift);
 }

@@ -21,4 +21,5 @@ static inline uint64_t perfmon_ring_head(const struct perf_event_mmap_page *page
 }
 
 /* Hands over the records before `head` and frees their room. The ring has `ring_pages` pages. */
-void perfmon_ring_drain(struct perf_event_mmap_page *page, size_t ring_pages, uint64_t head, perfmon_record_fn *on_record, void *context);
+void perfmon_ring_drain(struct perf_event_mmap_page *page, size_t ring_pages, uint64_t head,
+			perfmon_record_fn *on_record, void *context);

@@ -9,10 +9,15 @@
 #include <unistd.h>
 #include <valgrind/callgrind.h>
 
-enum { TAIL_BYTES = 512 };
+enum {
+	TAIL_BYTES = 512
+};
 
 /* All threads dump into one folder, so one thread at a time makes and reads one. */
 static pthread_mutex_t dump_lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* Switching the model on or off also turns collection off in every thread. */
+static unsigned session = 1;
 
 bool perfmon_simulating(void)
 {
@@ -26,9 +31,15 @@ const char *perfmon_simulated_caches(void)
 
 void perfmon_simulator_switch(bool on)
 {
-	if (perfmon_simulating() && on)
+	static bool is_on;
+
+	if (!perfmon_simulating() || on == is_on)
+		return;
+	is_on = on;
+	PERFMON_ADD(session, 1);
+	if (on)
 		CALLGRIND_START_INSTRUMENTATION;
-	else if (perfmon_simulating())
+	else
 		CALLGRIND_STOP_INSTRUMENTATION;
 }
 
@@ -37,7 +48,8 @@ static bool add_totals(int fd, uint64_t *columns)
 {
 	off_t size = lseek(fd, 0, SEEK_END);
 	char tail[TAIL_BYTES];
-	ssize_t got = pread(fd, tail, sizeof(tail) - 1, PERFMON_MAX(0, size - (off_t)sizeof(tail) + 1));
+	ssize_t got =
+		pread(fd, tail, sizeof(tail) - 1, PERFMON_MAX(0, size - (off_t)sizeof(tail) + 1));
 
 	tail[PERFMON_MAX(got, 0)] = '\0';
 	char *at = strstr(tail, "\ntotals:");
@@ -63,7 +75,9 @@ static bool take_dump(uint64_t *columns)
 	pthread_mutex_lock(&dump_lock);
 	CALLGRIND_DUMP_STATS;
 	for (struct dirent *entry; (entry = readdir(folder));) {
-		int fd = strncmp(entry->d_name, prefix, strlen(prefix)) ? -1 : openat(dirfd(folder), entry->d_name, O_RDONLY | O_CLOEXEC);
+		int fd = strncmp(entry->d_name, prefix, strlen(prefix))
+				 ? -1
+				 : openat(dirfd(folder), entry->d_name, O_RDONLY | O_CLOEXEC);
 
 		if (fd < 0)
 			continue;
@@ -80,9 +94,9 @@ bool perfmon_simulator_read(const uint64_t *configs, size_t count, uint64_t *val
 {
 	/* A dump holds what the thread did since its last. Collection is off while we read it. */
 	static __thread uint64_t columns[PERFMON_SIM_COLUMNS];
-	static __thread bool collecting;
+	static __thread unsigned collecting_in;
 
-	if (collecting)
+	if (collecting_in == PERFMON_LOAD(session))
 		CALLGRIND_TOGGLE_COLLECT;
 	bool taken = take_dump(columns);
 
@@ -91,7 +105,7 @@ bool perfmon_simulator_read(const uint64_t *configs, size_t count, uint64_t *val
 		for (size_t column = 0; column < PERFMON_SIM_COLUMNS; column++)
 			values[i] += configs[i] >> column & 1 ? columns[column] : 0;
 	}
-	collecting = true;
+	collecting_in = PERFMON_LOAD(session);
 	CALLGRIND_TOGGLE_COLLECT;
 	return taken;
 }

@@ -77,13 +77,15 @@ size_t perfmon_sysfs_pmu_instances(const char *name, char instances[][PERFMON_PM
 
 	if (!devices)
 		return 0;
-	for (struct dirent *entry; count < PERFMON_MAX_PMU_INSTANCES && (entry = readdir(devices));) {
+	for (struct dirent *entry;
+	     count < PERFMON_MAX_PMU_INSTANCES && (entry = readdir(devices));) {
 		if (strncmp(entry->d_name, name, length) != 0)
 			continue;
 		const char *rest = entry->d_name + length;
 
 		/* Digits only: uncore_imc_free_running_0 counts the same traffic again. */
-		if (!*rest || (*rest == '_' && rest[1] && !rest[1 + strspn(rest + 1, "0123456789")]))
+		if (!*rest ||
+		    (*rest == '_' && rest[1] && !rest[1 + strspn(rest + 1, "0123456789")]))
 			perfmon_copy_text(instances[count++], PERFMON_PMU_NAME_SIZE, entry->d_name);
 	}
 	closedir(devices);
@@ -98,8 +100,10 @@ static int place_term(const char *pmu, char *term, uint64_t config[2], struct pe
 	char format[128], *end = "";
 	uint64_t value = term ? strtoull(perfmon_trim(term), &end, 0) : 1;
 
-	if (!perfmon_read_line(format, sizeof(format), DEVICES "/%s/format/%s", perfmon_sysfs(), pmu, name))
-		return perfmon_fail(err, -ENODEV, "the kernel's %s PMU has no field or event '%s'", pmu, name);
+	if (!perfmon_read_line(format, sizeof(format), DEVICES "/%s/format/%s", perfmon_sysfs(),
+			       pmu, name))
+		return perfmon_fail(err, -ENODEV, "the kernel's %s PMU has no field or event '%s'",
+				    pmu, name);
 	uint64_t *word = &config[!strncmp(format, "config1:", 8)];
 	const char *bits = strchrnul(format, ':');
 
@@ -108,17 +112,20 @@ static int place_term(const char *pmu, char *term, uint64_t config[2], struct pe
 		for (; bit <= last && bit < 64; bit++, value >>= 1)
 			*word |= (value & 1) << bit;
 	if (value || *end)
-		return perfmon_fail(err, -EINVAL, "'%s' is no value for the field '%s' (%s) of %s", term ? term : "", name, format, pmu);
+		return perfmon_fail(err, -EINVAL, "'%s' is no value for the field '%s' (%s) of %s",
+				    term ? term : "", name, format, pmu);
 	return 0;
 }
 
-int perfmon_sysfs_encode(const char *pmu, const char *terms, uint64_t config[2], struct perfmon_error *err)
+int perfmon_sysfs_encode(const char *pmu, const char *terms, uint64_t config[2],
+			 struct perfmon_error *err)
 {
 	char copy[256], *rest = copy;
 	int rc = 0;
 
 	config[0] = config[1] = 0;
-	if (!perfmon_read_line(copy, sizeof(copy), DEVICES "/%s/events/%s", perfmon_sysfs(), pmu, terms))
+	if (!perfmon_read_line(copy, sizeof(copy), DEVICES "/%s/events/%s", perfmon_sysfs(), pmu,
+			       terms))
 		perfmon_copy_text(copy, sizeof(copy), terms);
 	while (rest && !rc)
 		rc = place_term(pmu, strsep(&rest, ","), config, err);

@@ -16,8 +16,13 @@
 #include <perfmon/region.h>
 #include <rte_eal.h>
 #include <rte_graph_worker.h>
+#include <stdlib.h>
 
-enum { MOST_WAYS = 24, MOST_ROUNDS = 2000, WARM_UP_WALKS = 200 };
+enum {
+	MOST_WAYS = 24,
+	MOST_ROUNDS = 2000,
+	WARM_UP_WALKS = 200
+};
 
 static struct rte_graph *graph;
 static uint16_t batch;
@@ -27,7 +32,9 @@ static struct perfmon_group pair_group;
 static struct perfmon_region *region;
 static struct perfmon_eventset *meter;
 
-#define NODE(name) static uint16_t name(struct rte_graph *walked, struct rte_node *node, void **objs, uint16_t count)
+#define NODE(name)                                                                                 \
+	static uint16_t name(struct rte_graph *walked, struct rte_node *node, void **objs,         \
+			     uint16_t count)
 #define CALL_NODE() (node->id ? forward : produce)(walked, node, objs, count)
 #define SUMS sums[node->id % RTE_GRAPH_BURST_SIZE]
 
@@ -106,15 +113,21 @@ static void set_functions(rte_node_process_t wrapper)
 static void make_graph(long nodes)
 {
 	for (long i = 0; i < nodes; i++) {
-		struct rte_node_register node = { .process = forward, .flags = i ? 0 : RTE_NODE_SOURCE_F, .parent_id = RTE_NODE_ID_INVALID };
+		struct rte_node_register node = { .process = forward,
+						  .flags = i ? 0 : RTE_NODE_SOURCE_F,
+						  .parent_id = RTE_NODE_ID_INVALID };
 
 		snprintf(node.name, sizeof(node.name), "n%ld", i);
 		if (__rte_node_register(&node) != i)
 			rte_exit(EXIT_FAILURE, "other nodes are registered\n");
 		if (i)
-			rte_node_edge_update((rte_node_t)i - 1, 0, (const char *[]){ node.name }, 1);
+			rte_node_edge_update((rte_node_t)i - 1, 0, (const char *[]){ node.name },
+					     1);
 	}
-	rte_graph_create("bench", &(struct rte_graph_param){ .socket_id = SOCKET_ID_ANY, .nb_node_patterns = 1, .node_patterns = (const char *[]){ "n0" } });
+	rte_graph_create("bench",
+			 &(struct rte_graph_param){ .socket_id = SOCKET_ID_ANY,
+						    .nb_node_patterns = 1,
+						    .node_patterns = (const char *[]){ "n0" } });
 	graph = rte_graph_lookup("bench");
 }
 
@@ -130,7 +143,9 @@ static const char *command(const char *line)
 
 static const char *start_papi(char *events)
 {
-	int rc = PAPI_is_initialized() || PAPI_library_init(PAPI_VER_CURRENT) == PAPI_VER_CURRENT ? PAPI_create_eventset(&papi_set) : PAPI_ENOINIT;
+	int rc = PAPI_is_initialized() || PAPI_library_init(PAPI_VER_CURRENT) == PAPI_VER_CURRENT
+			 ? PAPI_create_eventset(&papi_set)
+			 : PAPI_ENOINIT;
 
 	while (events && !rc)
 		rc = PAPI_add_named_event(papi_set, strsep(&events, ","));
@@ -146,7 +161,8 @@ static const char *start_rdpmc_pair(char *names)
 	struct perfmon_group_spec spec = { .reader = PERFMON_READ_COUNTERS };
 
 	for (; names; spec.count++) {
-		if (perfmon_event_resolve(perfmon_cpu()->cores, strsep(&names, ","), &events[spec.count], &err))
+		if (perfmon_event_resolve(perfmon_cpu()->cores, strsep(&names, ","),
+					  &events[spec.count], &err))
 			return err.text;
 		spec.events[spec.count] = &events[spec.count];
 	}
@@ -165,7 +181,9 @@ static const char *begin(const char *way)
 	snprintf(copy, sizeof(copy), "%s", way);
 	const char *kind = strsep(&rest, ":+");
 
-	set_functions(strstr(way, "+region") ? in_region : !strcmp(kind, "tsc-pair") ? between_tsc_pair : NULL);
+	set_functions(strstr(way, "+region")	  ? in_region
+		      : !strcmp(kind, "tsc-pair") ? between_tsc_pair
+						  : NULL);
 	if (strstr(way, "+region"))
 		region = perfmon_region_get("region", 0, NULL);
 	if (!strcmp(kind, "papi"))
@@ -219,7 +237,9 @@ static void take_round(const char *way, long walks, struct result *result, long 
 
 		walk(walks);
 		result->costs[round] = (double)(now() - start) / (double)walks;
-		result->reads = pmu_model_knob ? (double)(pmu_model_knob("reads", -1) - reads) / (double)walks : 0;
+		result->reads = pmu_model_knob ? (double)(pmu_model_knob("reads", -1) - reads) /
+							 (double)walks
+					       : 0;
 	}
 	end();
 }
@@ -232,7 +252,8 @@ int main(int argc, char **argv)
 	if (argc < 6 || argc - 5 > MOST_WAYS || strtol(argv[3], NULL, 10) > MOST_ROUNDS)
 		return EXIT_FAILURE;
 	long rounds = strtol(argv[3], NULL, 10), walks = strtol(argv[4], NULL, 10);
-	char *eal[] = { argv[0], "--no-huge", "--no-pci", "--no-shconf", "--no-telemetry", "-m64", "--log-level=*:error", lcores };
+	char *eal[] = { argv[0], "--no-huge",		"--no-pci", "--no-shconf", "--no-telemetry",
+			"-m64",	 "--log-level=*:error", lcores };
 
 	snprintf(lcores, sizeof(lcores), "--lcores=0@%d", sched_getcpu());
 	if (rte_eal_init(RTE_DIM(eal), eal) < 0)
@@ -241,7 +262,8 @@ int main(int argc, char **argv)
 	make_graph(strtol(argv[1], NULL, 10));
 	if (getenv("BENCH_COUNT")) {
 		meter = perfmon_eventset_create();
-		if (perfmon_eventset_add(meter, getenv("BENCH_COUNT"), NULL) || perfmon_eventset_start(meter, NULL))
+		if (perfmon_eventset_add(meter, getenv("BENCH_COUNT"), NULL) ||
+		    perfmon_eventset_start(meter, NULL))
 			return EXIT_FAILURE;
 	}
 	for (long round = 0; round < rounds; round++)
@@ -250,7 +272,8 @@ int main(int argc, char **argv)
 	for (int way = 5; way < argc; way++) {
 		const struct result *result = &results[way - 5];
 
-		printf("{\"way\": \"%s\", \"problem\": \"%s\", \"reads\": %.2f, \"walks\": [", argv[way], result->problem ?: "", result->reads);
+		printf("{\"way\": \"%s\", \"problem\": \"%s\", \"reads\": %.2f, \"walks\": [",
+		       argv[way], result->problem ?: "", result->reads);
 		for (long round = 0; round < rounds && !result->problem; round++)
 			printf("%s%.2f", round ? ", " : "", result->costs[round]);
 		puts("]}");

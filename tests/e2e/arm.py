@@ -13,7 +13,10 @@ from rig import BUILD, ROOT
 FOLDER = BUILD / "arm"
 TOOLS = ("qemu-system-aarch64", "aarch64-linux-gnu-gcc", "apt-get", "cpio")
 PROGRAMS = ["bin/perfmonctl", "lib/libperfmon-dpdk.so"]
-PROGRAMS += [f"tests/{name}" for name in ("perfmon-lab", "perfmon-lab-regions", "perfmon-bench", "counted-loop")]
+PROGRAMS += [
+    f"tests/{name}"
+    for name in ("perfmon-lab", "perfmon-lab-regions", "perfmon-bench", "counted-loop")
+]
 
 PRELUDE = """#!/bin/busybox sh
 /bin/busybox --install -s /bin
@@ -43,7 +46,9 @@ def tools_are_here():
 
 @cache
 def build():
-    result = subprocess.run([ROOT / "tests/rigs/arm-sysroot", FOLDER], capture_output=True, text=True)
+    result = subprocess.run(
+        [ROOT / "tests/rigs/arm-sysroot", FOLDER], capture_output=True, text=True
+    )
     assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
 
 
@@ -52,7 +57,9 @@ def copy_with_libraries(file, to, guest):
         return
     shutil.copy(file, to)
     folders = [FOLDER / "build/lib", *FOLDER.glob("root/**/lib/aarch64-linux-gnu")]
-    for name in re.findall(r"NEEDED.*\[(.*)\]", subprocess.check_output(["readelf", "-d", file], text=True)):
+    for name in re.findall(
+        r"NEEDED.*\[(.*)\]", subprocess.check_output(["readelf", "-d", file], text=True)
+    ):
         found = next(folder / name for folder in folders if (folder / name).exists())
         copy_with_libraries(found, guest / "lib" / name, guest)
 
@@ -70,7 +77,9 @@ def boot(script, shift):
             copy_with_libraries(FOLDER / "build" / program, guest / folder / program.name, guest)
         (guest / "init").write_text(f"{PRELUDE}{script}\necho FINISHED\npoweroff -f\n")
         (guest / "init").chmod(0o755)
-        subprocess.run("find . | cpio -o -H newc --quiet > ../initrd", shell=True, cwd=guest, check=True)
+        subprocess.run(
+            "find . | cpio -o -H newc --quiet > ../initrd", shell=True, cwd=guest, check=True
+        )
         output = subprocess.run(
             ["qemu-system-aarch64", "-M", "virt", "-cpu", "neoverse-n1", "-smp", "1", "-m", "768",
              "-icount", f"shift={shift},sleep=off", "-nic", "none", "-nographic", "-no-reboot",

@@ -5,7 +5,19 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from rig import BUILD, DEMO, LIBDIR, ROOT, SANITIZER, X86, Dataplane, Lab, Terminal, eal_options, wait_for
+from rig import (
+    BUILD,
+    DEMO,
+    LIBDIR,
+    ROOT,
+    SANITIZER,
+    X86,
+    Dataplane,
+    Lab,
+    Terminal,
+    eal_options,
+    wait_for,
+)
 
 
 def pytest_configure(config):
@@ -101,7 +113,9 @@ def capture(tmp_path_factory):
 @pytest.fixture
 def l3fwd(need, capture):
     """The command line of DPDK's own example, built from Debian's source as it is."""
-    source = Path(os.environ.get("L3FWD_GRAPH_SOURCE", "/usr/share/dpdk/examples/l3fwd-graph/main.c"))
+    source = Path(
+        os.environ.get("L3FWD_GRAPH_SOURCE", "/usr/share/dpdk/examples/l3fwd-graph/main.c")
+    )
     program = BUILD / "tests/l3fwd-graph"
     need(source.exists() and shutil.which("cc"), "the package dpdk-doc")
     if not program.exists():
@@ -123,8 +137,18 @@ def example(tmp_path):
 
     def build(name, *packages):
         env = {**os.environ, "PKG_CONFIG_PATH": str(LIBDIR / "pkgconfig")}
-        flags = subprocess.check_output(["pkg-config", "--cflags", "--libs", *packages], env=env, text=True)
-        command = ["cc", "-Wall", "-Wextra", "-Werror", ROOT / f"examples/{name}.c", "-o", tmp_path / name]
+        flags = subprocess.check_output(
+            ["pkg-config", "--cflags", "--libs", *packages], env=env, text=True
+        )
+        command = [
+            "cc",
+            "-Wall",
+            "-Wextra",
+            "-Werror",
+            ROOT / f"examples/{name}.c",
+            "-o",
+            tmp_path / name,
+        ]
         subprocess.run([*command, *flags.split(), "-Wl,--allow-shlib-undefined"], check=True)
         return tmp_path / name
 

@@ -205,7 +205,9 @@ class Terminal:
         return subprocess.run(command, check=check, capture_output=True, text=True, env=env).stdout
 
     def start(self, command, env):
-        self.tmux("new-session", "-d", "-x", 150, "-y", 30, f"{command}; echo ended $?; sleep 60", env=env)
+        self.tmux(
+            "new-session", "-d", "-x", 150, "-y", 30, f"{command}; echo ended $?; sleep 60", env=env
+        )
 
     def press(self, *keys):
         self.tmux("send-keys", *keys)

@@ -21,9 +21,13 @@ def papi(need):
     clients = []
 
     def connect(dataplane, bootstrap=True):
-        files = None if bootstrap else [str(f) for f in (PREFIX / "share/perfmon").glob("*.api.json")]
+        files = (
+            None if bootstrap else [str(f) for f in (PREFIX / "share/perfmon").glob("*.api.json")]
+        )
         client = VPPApiClient(
-            server_address=str(dataplane.run_dir / "api.sock"), apifiles=files, bootstrapapi=bootstrap
+            server_address=str(dataplane.run_dir / "api.sock"),
+            apifiles=files,
+            bootstrapapi=bootstrap,
         )
         client.connect("test")
         clients.append(client)
@@ -57,7 +61,9 @@ def test_vpp_papi_lists_loads_runs_listens_and_dumps(lab, papi, bootstrap):
     assert [event.interval for event in heard[:3]] == [1, 2, 3]
     assert {(event.run, event.pid) for event in heard} == {(started.run, 42)}
     stats = dataplane.stats()
-    for row, shown in zip(api.perfmon_stats_dump(), stats["rows"] + stats["remainder"], strict=True):
+    for row, shown in zip(
+        api.perfmon_stats_dump(), stats["rows"] + stats["remainder"], strict=True
+    ):
         assert (row.thread, row.node, row.calls, row.packets) == tuple(
             shown[key] for key in ("thread", "node", "calls", "packets")
         )
@@ -66,7 +72,9 @@ def test_vpp_papi_lists_loads_runs_listens_and_dumps(lab, papi, bootstrap):
     assert {row.interval for row in api.perfmon_history_dump(interval_number=2)} == {2}
     health = {row.name: row.count for row in api.perfmon_health_dump()}
     assert health["batches_seen"] == sum(row["calls"] for row in stats["rows"])
-    assert api.cli_inband(cmd="show perfmon statistics").reply == dataplane.ctl("show perfmon statistics")
+    assert api.cli_inband(cmd="show perfmon statistics").reply == dataplane.ctl(
+        "show perfmon statistics"
+    )
 
 
 def test_every_other_message_answers(lab, papi, perf_events):
@@ -85,7 +93,10 @@ def test_every_other_message_answers(lab, papi, perf_events):
     assert sum(row.percent for row in api.perfmon_profile_dump()) == approx(100)
     assert "linux" in {source.name for source in api.perfmon_sources_dump()}
     assert "TOPDOWN.SLOTS" in {event.name for event in api.perfmon_events_dump(names="slots")}
-    assert [(edge.source, edge.target) for edge in api.perfmon_graph_dump()] == [("rx", "acl"), ("acl", "tx")]
+    assert [(edge.source, edge.target) for edge in api.perfmon_graph_dump()] == [
+        ("rx", "acl"),
+        ("acl", "tx"),
+    ]
     assert api.perfmon_findings_dump() == []
     assert api.perfmon_reset().retval == 0 and api.perfmon_stats_dump() == []
 
@@ -106,7 +117,9 @@ def test_errors_carry_a_code_and_the_text(lab, papi):
     assert "budget must be" in api.perfmon_start(bundle="clocks", budget=float("nan")).error
     assert "valid type" in api.perfmon_start(bundle="clocks", type=9).error
     assert "not running" in api.perfmon_stop().error
-    assert api.perfmon_load_bundle(file="a.ini", text="[bundle]\nnom = x").error.startswith("a.ini:2: ")
+    assert api.perfmon_load_bundle(file="a.ini", text="[bundle]\nnom = x").error.startswith(
+        "a.ini:2: "
+    )
     assert "no bundle selected" in api.perfmon_stats_get()[0].error
     dataplane.measure("clocks", 5)
     reply, rows = api.perfmon_stats_get(node="caf*")
@@ -117,12 +130,16 @@ def test_the_python_example_runs(lab, papi):
     dataplane = lab(CHAIN)
     dataplane.do("run")
     command = [sys.executable, ROOT / "examples/client.py", dataplane.run_dir / "api.sock"]
-    assert "worker-1 acl {'packets_per_call': 32.0, 'clocks_per_packet'" in subprocess.check_output(command, text=True)
+    assert "worker-1 acl {'packets_per_call': 32.0, 'clocks_per_packet'" in subprocess.check_output(
+        command, text=True
+    )
 
 
 def test_the_c_example_runs(lab, example):
     dataplane = lab(CHAIN)
     dataplane.do("run")
     env = {**dataplane.env, "LD_LIBRARY_PATH": str(LIBDIR), "LD_PRELOAD": preload()}
-    lines = subprocess.check_output([example("client", "perfmon-client")], env=env, text=True).splitlines()
+    lines = subprocess.check_output(
+        [example("client", "perfmon-client")], env=env, text=True
+    ).splitlines()
     assert [line.split()[1] for line in lines] == list(CHAIN)

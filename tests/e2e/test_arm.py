@@ -113,6 +113,10 @@ def test_event_sets_give_known_counts_and_agree_with_papi(guest):
     loop = guest("loop")
     print(loop)
     assert (loop["counters"], loop["user_reads"]) == (6, 1)
-    assert loop["user"] == approx(2e6, rel=0.001) and loop["user"] == approx(loop["papi"], rel=0.001)
-    assert loop["kernel"] > 50000 and loop["both"] == approx(loop["user"] + loop["kernel"], rel=0.02)
+    assert loop["user"] == approx(2e6, rel=0.001) and loop["user"] == approx(
+        loop["papi"], rel=0.001
+    )
+    assert loop["kernel"] > 50000 and loop["both"] == approx(
+        loop["user"] + loop["kernel"], rel=0.02
+    )
     assert loop["multiplexed"] == approx(1e8, rel=0.02)

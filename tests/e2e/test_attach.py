@@ -113,7 +113,9 @@ def test_client_finds_one_dataplane_and_lists_several(lab):
     assert client.json("show perfmon status")["running"] is False
     second = lab(CHAIN, env=private)
     listed = client.refusal("show perfmon status")
-    assert f"/{first.process.pid}/api.sock" in listed and f"/{second.process.pid}/api.sock" in listed
+    assert (
+        f"/{first.process.pid}/api.sock" in listed and f"/{second.process.pid}/api.sock" in listed
+    )
     second.process.kill()
     second.process.wait()
     time.sleep(0.1)

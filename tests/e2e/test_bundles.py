@@ -45,7 +45,9 @@ def test_replacing_a_running_bundle_leaves_the_run_alone(lab):
 def test_the_bundle_folder_is_read_at_start_and_its_faults_are_shown(lab, tmp_path):
     (tmp_path / "GOOD.INI").write_text(BRANCHES)
     (tmp_path / "bad.ini").write_text("[bundle]\nname = bad\n[events]\nx = nonsense\n")
-    listing = lab(CHAIN, model="", env={"PERFMON_BUNDLE_DIR": str(tmp_path)}).ctl("show perfmon bundle")
+    listing = lab(CHAIN, model="", env={"PERFMON_BUNDLE_DIR": str(tmp_path)}).ctl(
+        "show perfmon bundle"
+    )
     assert "\nbranches " in listing and "bad.ini:4: unknown event 'nonsense'" in listing
 
 
@@ -56,7 +58,9 @@ def test_ad_hoc_events_of_different_kinds_take_turns(lab, perf_events):
     dataplane.ctl("wait 0.3")
     metrics = dataplane.nodes()["acl"]["metrics"]
     assert (metrics["branches_per_packet"], metrics["cycles_per_packet"]) == (20, 2)
-    assert metrics["page_faults_per_packet"] == approx(0, abs=1e-4) and metrics["ticks_per_packet"] > 0
+    assert (
+        metrics["page_faults_per_packet"] == approx(0, abs=1e-4) and metrics["ticks_per_packet"] > 0
+    )
 
 
 def test_a_file_past_the_limit_is_refused(lab):

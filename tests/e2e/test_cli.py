@@ -76,7 +76,7 @@ def test_help_at_every_level(lab):
     assert len(commands) > 15 and "perfmon stop" in dataplane.ctl("perfmon ?")
     assert "perfmon stop" not in dataplane.ctl("help show perfmon")
     for command in commands:
-        assert command in dataplane.ctl(command, "help")
+        assert command in dataplane.ctl(f"{command} help")
 
 
 def test_with_no_graph_there_is_still_a_title(lab):
@@ -96,9 +96,13 @@ def test_sorting_filtering_and_adding_up(lab):
     assert [node for _, node in names("sort Clocks/Packet")][::4] == ["slow", "slow"]
     assert names("thread 2 node *x sort node") == [("worker-2", "rx"), ("worker-2", "tx")]
     total = dataplane.nodes("sum")["fast"]
-    assert (total["thread"], total["calls"]) == ("total", 1000) and total["metrics"]["batch_p50"] > 1500
+    assert (total["thread"], total["calls"]) == ("total", 1000) and total["metrics"][
+        "batch_p50"
+    ] > 1500
     assert "did you mean calls" in dataplane.refusal("show perfmon statistics sort cals")
-    assert re.search(r"Calls +Packets +ticks +Coverage", dataplane.ctl("show perfmon statistics raw"))
+    assert re.search(
+        r"Calls +Packets +ticks +Coverage", dataplane.ctl("show perfmon statistics raw")
+    )
 
 
 def test_hostile_names_stay_text_in_every_format(lab):
@@ -110,7 +114,9 @@ def test_hostile_names_stay_text_in_every_format(lab):
     for form in ("text", "csv", "prometheus", "json"):
         output = dataplane.ctl("--format", form, "show perfmon statistics")
         assert not re.search(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", output) and HOSTILE[3] in output
-    rows = list(csv.DictReader(io.StringIO(dataplane.ctl("--format", "csv", "show perfmon statistics"))))
+    rows = list(
+        csv.DictReader(io.StringIO(dataplane.ctl("--format", "csv", "show perfmon statistics")))
+    )
     assert rows[1]["node"] == "'" + HOSTILE[0] and rows[3]["node"] == HOSTILE[2]
     assert float(rows[1]["packets_per_call"]) == 32 and rows[-1]["clocks_per_packet"] == ""
 
@@ -118,7 +124,9 @@ def test_hostile_names_stay_text_in_every_format(lab):
 def test_the_steps_of_vpps_own_perfmon_test(lab, perf_events):
     dataplane = lab(CHAIN)
     assert "context-switches" in vppctl(dataplane, "show perfmon bundle")
-    assert "description: Linux kernel performance counters" in vppctl(dataplane, "show perfmon source linux verbose")
+    assert "description: Linux kernel performance counters" in vppctl(
+        dataplane, "show perfmon source linux verbose"
+    )
     assert vppctl(dataplane, "perfmon start bundle context-switches type thread") == ""
     assert "name: context-switches" in vppctl(dataplane, "show perfmon active-bundle")
     assert vppctl(dataplane, "perfmon stop") == ""
@@ -129,12 +137,17 @@ def test_the_steps_of_vpps_own_perfmon_test(lab, perf_events):
     assert "name: context-switches" not in vppctl(dataplane, "show perfmon active-bundle")
 
 
-@pytest.mark.parametrize("cpu", ["skx", "spr", "snr", "grt", "srf", "zen2", "zen5", "neoverse-n1", "neoverse-v2"])
+@pytest.mark.parametrize(
+    "cpu", ["skx", "spr", "snr", "grt", "srf", "zen2", "zen5", "neoverse-n1", "neoverse-v2"]
+)
 def test_csits_tables_have_six_plain_numbers_on_every_cpu(lab, cpu):
     work = f"{CYCLES}=9 0x76=9 0x11=9 {INSTRUCTIONS}=9 0x8=9 0x1d1=9 0x129=9 0x4=9"
     dataplane = lab({"rx": work, "a node": work}, model="", cpu=cpu)
     cache = "cache-data" if cpu.startswith("neoverse") else "cache-hierarchy"
-    for bundle, title in (("inst-and-clock", "instructions/packet, cycles/packet and IPC"), (cache, "cache hits and misses")):
+    for bundle, title in (
+        ("inst-and-clock", "instructions/packet, cycles/packet and IPC"),
+        (cache, "cache hits and misses"),
+    ):
         dataplane.measure(f"{bundle} every 1", 1000)
         first, _, thread, *rows = vppctl(dataplane, "show perfmon statistics").splitlines()
         assert first.lstrip() == title and thread == "worker-1 (1)"
@@ -146,12 +159,16 @@ def test_show_runtime_counts_from_clear_runtime(lab):
     dataplane.do("walk 5")
     assert vppctl(dataplane, "clear runtime") == ""
     dataplane.do("walk 10")
-    assert re.search(r"^slow +active +10 +320 +0 +[\d.]+ +32.00$", vppctl(dataplane, "show runtime"), re.M)
+    assert re.search(
+        r"^slow +active +10 +320 +0 +[\d.]+ +32.00$", vppctl(dataplane, "show runtime"), re.M
+    )
 
 
 def test_a_pipe_into_the_cli_socket_gets_plain_text(lab):
     with connect(lab(CHAIN)) as connection:
-        connection.sendall(b"x" * 100000 + b"\nperfmon start bundle clocks\r\nwait 0.1\nshow perfmon status")
+        connection.sendall(
+            b"x" * 100000 + b"\nperfmon start bundle clocks\r\nwait 0.1\nshow perfmon status"
+        )
         connection.shutdown(socket.SHUT_WR)
         output = connection.makefile("rb").read().removeprefix(b"\xff\xfa\x18\x01\xff\xf0").decode()
     assert output.startswith("the command is longer") and "running: yes" in output
@@ -174,7 +191,7 @@ def test_the_shell_completes_and_remembers(lab, terminal, tmp_path):
     dataplane = lab(CHAIN)
     terminal.start(f"HOME={tmp_path} {CTL}; HOME={tmp_path} {CTL}", dataplane.env)
     terminal.shows("perfmon#")
-    terminal.press("perfmon sta", "Tab", "bu", "Tab", "clo", "Tab")
+    terminal.press("perfmon sta", "Tab", "bun", "Tab", "clo", "Tab")
     terminal.shows("perfmon start bundle clocks")
     terminal.press("Enter", "quit", "Enter")
     terminal.shows("quit.*quit.*quit.*perfmon#")
@@ -184,5 +201,8 @@ def test_the_shell_completes_and_remembers(lab, terminal, tmp_path):
 
 def test_a_script_on_standard_input_reports_failure(lab):
     dataplane = lab(CHAIN)
-    assert dataplane.attempt(input="\ufeff# note\r\n\r\nperfmon start bundle clocks\r\n").returncode == 0
+    assert (
+        dataplane.attempt(input="\ufeff# note\r\n\r\nperfmon start bundle clocks\r\n").returncode
+        == 0
+    )
     assert dataplane.attempt(input="perfmon start bundle clocks\nperfmon stop\n").returncode == 1

@@ -105,7 +105,9 @@ def test_rows_are_consistent_while_the_worker_runs(lab):
 
 @pytest.mark.uninstrumented
 def test_noise_puts_a_page_fault_on_the_node_that_took_it(lab, perf_events):
-    dataplane = lab({"rx": "", "before": "", "faulty": "faults=1", "after": "", "sleepy": "sleep=1"})
+    dataplane = lab(
+        {"rx": "", "before": "", "faulty": "faults=1", "after": "", "sleepy": "sleep=1"}
+    )
     dataplane.do("walk 1")
     dataplane.measure("noise", 5000)
     assert dataplane.metric("page_faults_per_call") == {
@@ -119,7 +121,9 @@ def test_noise_counts_interrupts_where_tracefs_is_mounted(lab, perf_events, root
     mount = 'mount -t tracefs tracefs /sys/kernel/tracing; exec "$@"'
     if subprocess.run(["unshare", "-m", "sh", "-ec", mount, "-", "true"]).returncode:
         pytest.skip("tracefs cannot be mounted here")
-    dataplane = lab({"rx": "", "work": "spin=100000"}, launcher=["unshare", "-m", "sh", "-c", mount, "-"])
+    dataplane = lab(
+        {"rx": "", "work": "spin=100000"}, launcher=["unshare", "-m", "sh", "-c", mount, "-"]
+    )
     dataplane.do("run")
     dataplane.timed("noise", 0.5)
     interrupts = dataplane.metric("interrupts_total")

@@ -185,10 +185,15 @@ def test_top_down_takes_turns_where_there_is_no_perf_metrics(lab):
 
 
 def test_inconsistent_top_down_is_flagged(lab):
-    dataplane = lab({"rx": "", "odd": "0x400=100 0x2c2=13273", "fine": topdown(40, 5, 20, 35)}, model="")
+    dataplane = lab(
+        {"rx": "", "odd": "0x400=100 0x2c2=13273", "fine": topdown(40, 5, 20, 35)}, model=""
+    )
     dataplane.measure("topdown-lvl1 every 1", 40)
     rows = dataplane.nodes()
-    assert rows["odd"]["problem"] == "inconsistent counts" and rows["odd"]["metrics"]["retiring"] is None
+    assert (
+        rows["odd"]["problem"] == "inconsistent counts"
+        and rows["odd"]["metrics"]["retiring"] is None
+    )
     assert rows["odd"]["counts"]["retired"] == 40 * 13273
     assert sum(rows["fine"]["metrics"][key] for key in SHARES) == approx(100)
 
@@ -224,7 +229,11 @@ def test_no_running_time_gives_no_value(lab):
     dataplane = lab(CHAIN, model="off=1")
     dataplane.measure("inst-and-clock type thread", 100)
     row = dataplane.stats("thread worker-1")["rows"][0]
-    assert (row["counts"]["cycles"], row["metrics"]["ipc"], row["problem"]) == (None, None, "not measured")
+    assert (row["counts"]["cycles"], row["metrics"]["ipc"], row["problem"]) == (
+        None,
+        None,
+        "not measured",
+    )
 
 
 def test_cpi_splits_user_from_kernel(lab):

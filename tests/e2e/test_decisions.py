@@ -27,13 +27,17 @@ def saved(tmp_path, name, costs, intervals=None, **fields):
 
     history = [row for n, each in enumerate(intervals or []) for row in rows(each, interval=n)]
     run = {"schema": 1, "bundle": "clocks", "running": False, "seconds": 1.0, "simulated": False}
-    (tmp_path / name).write_text(json.dumps({**run, "rows": rows(costs), "history": history, **fields}))
+    (tmp_path / name).write_text(
+        json.dumps({**run, "rows": rows(costs), "history": history, **fields})
+    )
     return tmp_path / name
 
 
 def verdicts(*words):
     result = OFFLINE.attempt("--format", "json", "diff", *words)
-    return result.returncode, {row["node"]: row["verdict"] for row in json.loads(result.stdout)["rows"]}
+    return result.returncode, {
+        row["node"]: row["verdict"] for row in json.loads(result.stdout)["rows"]
+    }
 
 
 @pytest.mark.uninstrumented
@@ -49,7 +53,9 @@ def test_the_gate_catches_20_percent_and_passes_ten_unchanged_pairs(lab, tmp_pat
     for old, new in zip(runs, runs[1:], strict=False):
         OFFLINE.ctl("diff", "--fail-above", 10, old, new)
     status, changes = verdicts("--fail-above", 10, runs[0], record("slower.json", 6000))
-    assert status == 1 and [node for node, verdict in changes.items() if verdict == "REGRESSION"] == ["fast"]
+    assert status == 1 and [
+        node for node, verdict in changes.items() if verdict == "REGRESSION"
+    ] == ["fast"]
 
 
 def test_noise_is_not_a_regression_and_nodes_may_come_and_go(tmp_path):
@@ -58,7 +64,10 @@ def test_noise_is_not_a_regression_and_nodes_may_come_and_go(tmp_path):
 
     old = saved(tmp_path, "old", {"steady": 100, "jumpy": 100, "gone": 1}, swings(100, 100))
     new = saved(tmp_path, "new", {"steady": 120, "jumpy": 120, "come": 1}, swings(120, 120))
-    assert verdicts(old, new) == (1, {"steady": "REGRESSION", "jumpy": "noise", "come": "added", "gone": "removed"})
+    assert verdicts(old, new) == (
+        1,
+        {"steady": "REGRESSION", "jumpy": "noise", "come": "added", "gone": "removed"},
+    )
     assert verdicts(new, old)[0] == verdicts("--fail-above", 25, old, new)[0] == 0
 
 
@@ -68,7 +77,9 @@ def test_noise_is_not_a_regression_and_nodes_may_come_and_go(tmp_path):
      ({"bundle": "noise"}, "no per-packet cost"), ({"rows": [{"node": "a"}]}, "row 1 lacks")],
 )  # fmt: skip
 def test_runs_that_cannot_be_compared_are_refused(tmp_path, fields, expected):
-    result = OFFLINE.attempt("diff", saved(tmp_path, "a", {"x": 1}), saved(tmp_path, "b", {"x": 1}, **fields))
+    result = OFFLINE.attempt(
+        "diff", saved(tmp_path, "a", {"x": 1}), saved(tmp_path, "b", {"x": 1}, **fields)
+    )
     assert result.returncode == 2 and expected in result.stderr
 
 
@@ -80,7 +91,12 @@ def test_damaged_files_are_refused_and_resaved_ones_read_the_same(tmp_path):
     for encoding in ("utf-8", "utf-8-sig", "utf-16"):
         copy.write_bytes(pretty.encode(encoding))
         assert OFFLINE.ctl("diff", "--all", RELEASED, copy) == expected
-    for content, cause in ((text[:500], "truncated"), ("", "empty"), ("<html>", "not JSON"), ("[" * 99999, "not JSON")):
+    for content, cause in (
+        (text[:500], "truncated"),
+        ("", "empty"),
+        ("<html>", "not JSON"),
+        ("[" * 99999, "not JSON"),
+    ):
         copy.write_text(content)
         assert cause in OFFLINE.refusal("report", copy, "-o", tmp_path / "page.html")
     assert "larger than the limit" in OFFLINE.refusal("diff", "/dev/zero", RELEASED)
@@ -93,7 +109,9 @@ def test_record_replaces_nothing_by_accident(lab, tmp_path):
     assert "--force" in dataplane.refusal("record", "-o", file)
     assert "no packet came" in dataplane.refusal("record", "-o", file, "--force", "--seconds", 0.1)
     dataplane.do("run")
-    with subprocess.Popen([CTL, "record", "-o", file, "--force", "--bundle", "clocks"], env=dataplane.env) as recorder:
+    with subprocess.Popen(
+        [CTL, "record", "-o", file, "--force", "--bundle", "clocks"], env=dataplane.env
+    ) as recorder:
         wait_for(lambda: dataplane.json("show perfmon status")["running"])
         assert "please stop first" in dataplane.refusal("record", "-o", tmp_path / "other.json")
         recorder.send_signal(signal.SIGINT)
@@ -105,8 +123,12 @@ def test_findings_name_what_matters_with_evidence(lab):
     heavy = f"spin=30000 0x1d1=99 0x8d1=99 0x10d1=99 0x20d1=4 {CYCLES}=9"
     dataplane = lab({"rx": "burst=2", "lookup": heavy, "tx": ""}, model="")
     dataplane.measure("clocks,cache-hierarchy every 1", 3000)
-    findings = {row["finding"]: row["text"] for row in dataplane.json("show perfmon findings")["rows"]}
-    assert findings["memory_bound"].startswith("lookup is memory bound at 2 last-level misses a packet")
+    findings = {
+        row["finding"]: row["text"] for row in dataplane.json("show perfmon findings")["rows"]
+    }
+    assert findings["memory_bound"].startswith(
+        "lookup is memory bound at 2 last-level misses a packet"
+    )
     assert findings["small_batches"].startswith("lookup runs on batches of 2 packets")
 
 
@@ -121,7 +143,9 @@ def test_findings_see_an_unbalanced_and_a_preempted_worker(lab):
     lopsided.do("workers 2")
     wait_for(lambda: lopsided.do("hooked") == 8)
     lopsided.do("walk 100")
-    assert "worker-1 carries 90.9% of the packets of 2 workers" in lopsided.ctl("show perfmon findings")
+    assert "worker-1 carries 90.9% of the packets of 2 workers" in lopsided.ctl(
+        "show perfmon findings"
+    )
 
 
 class Page(HTMLParser):
@@ -141,23 +165,67 @@ class Page(HTMLParser):
 def test_the_report_in_a_browser(lab, need, tmp_path, perf_events):
     need(shutil.which("chromium"), "chromium")
     hostile = "</svg><script>alert(1)</script>"
-    nodes = {"rx": topdown(50, 5, 5, 40), hostile: f"spin=90000 {topdown(14, 2, 4, 80)}", "tx": topdown(60, 12, 5, 23)}
+    nodes = {
+        "rx": topdown(50, 5, 5, 40),
+        hostile: f"spin=90000 {topdown(14, 2, 4, 80)}",
+        "tx": topdown(60, 12, 5, 23),
+    }
     dataplane = lab(nodes, model="")
     dataplane.do("run")
-    dataplane.ctl("record", "-o", tmp_path / "run.json", "--seconds", 3, "--bundle", "clocks,topdown-lvl1,page-faults")
+    dataplane.ctl(
+        "record",
+        "-o",
+        tmp_path / "run.json",
+        "--seconds",
+        3,
+        "--bundle",
+        "clocks,topdown-lvl1,page-faults",
+    )
     run = json.loads((tmp_path / "run.json").read_text())
-    assert (run["cpu"], run["version"]) == ("spr", dataplane.ctl("-V").split()[1]) and run["machine"]["kernel"]
+    assert (run["cpu"], run["version"]) == ("spr", dataplane.ctl("-V").split()[1]) and run[
+        "machine"
+    ]["kernel"]
     dataplane.ctl("perfmon profile start event cpu-clock")
     dataplane.ctl("wait 0.2")
     stacks = (line.rsplit(" ", 1) for line in dataplane.ctl("flamegraph", "--folded").splitlines())
-    (tmp_path / "run.json").write_text(json.dumps({**run, "profile": {stack: int(n) for stack, n in stacks}}))
+    (tmp_path / "run.json").write_text(
+        json.dumps({**run, "profile": {stack: int(n) for stack, n in stacks}})
+    )
     dataplane.do("park")
-    dataplane.ctl("report", tmp_path / "run.json", "--baseline", tmp_path / "run.json", "-o", tmp_path / "page.html")
+    dataplane.ctl(
+        "report",
+        tmp_path / "run.json",
+        "--baseline",
+        tmp_path / "run.json",
+        "-o",
+        tmp_path / "page.html",
+    )
     assert not re.search(r"(src|href)=|url\((?!#)", (tmp_path / "page.html").read_text())
-    browser = ["chromium", "--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]
-    browser += [f"--user-data-dir={tmp_path}/profile", "--dump-dom", (tmp_path / "page.html").as_uri()]
-    page = Page(subprocess.run(browser, capture_output=True, text=True, check=True, timeout=120).stdout)
-    assert {"findings", "graph", "topdown", "spread", "history", "flames", "comparison", "edge"} <= page.ids
+    browser = [
+        "chromium",
+        "--headless",
+        "--no-sandbox",
+        "--disable-gpu",
+        "--disable-background-networking",
+    ]
+    browser += [
+        f"--user-data-dir={tmp_path}/profile",
+        "--dump-dom",
+        (tmp_path / "page.html").as_uri(),
+    ]
+    page = Page(
+        subprocess.run(browser, capture_output=True, text=True, check=True, timeout=120).stdout
+    )
+    assert {
+        "findings",
+        "graph",
+        "topdown",
+        "spread",
+        "history",
+        "flames",
+        "comparison",
+        "edge",
+    } <= page.ids
     assert "script" not in page.tags and page.text.count(hostile) >= 6 and "80%" in page.text
 
 
@@ -180,7 +248,9 @@ def test_top_sorts_filters_switches_and_survives(lab, terminal, perf_events):
     terminal.tmux("resize-window", "-x", 150, "-y", 30)
     dataplane.process.kill()
     terminal.shows("waiting for the dataplane")
-    restarted = lab({"rx": "", "reborn": "spin=1000"}, env={"PERFMON_RUN_DIR": str(dataplane.run_dir)})
+    restarted = lab(
+        {"rx": "", "reborn": "spin=1000"}, env={"PERFMON_RUN_DIR": str(dataplane.run_dir)}
+    )
     restarted.do("run")
     terminal.shows("reborn")
     terminal.press("q")

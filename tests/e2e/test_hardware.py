@@ -21,9 +21,21 @@ def test_own_pmu_agrees_with_perf_stat_and_read(lab):
     dataplane.measure("inst-and-clock type thread", 2000)
     worker = dataplane.stats("thread worker-1")["rows"][0]
     assert worker["metrics"]["instructions_per_packet"] == approx(by_rdpmc, rel=0.005)
-    command = ["perf", "stat", "-x,", "-e", "instructions:u", "-p", str(dataplane.process.pid), "sleep", "4"]
+    command = [
+        "perf",
+        "stat",
+        "-x,",
+        "-e",
+        "instructions:u",
+        "-p",
+        str(dataplane.process.pid),
+        "sleep",
+        "4",
+    ]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as perf:
         time.sleep(1)
         dataplane.do("walk 2000")
         counts = [line.split(",")[0] for line in perf.stderr.read().splitlines()]
-    assert sum(int(count) for count in counts if count.isdigit()) / 64000 == approx(by_rdpmc, rel=0.01)
+    assert sum(int(count) for count in counts if count.isdigit()) / 64000 == approx(
+        by_rdpmc, rel=0.01
+    )

@@ -28,25 +28,43 @@ def test_a_region_shows_beside_its_node_and_costs_it_nothing(lab):
     dataplane = lab(nodes, workers=2, program=WITH_REGIONS, model="read_cost=300")
     dataplane.measure("inst-and-clock every 1", 100)
     rows = dataplane.nodes("sum")
-    assert (rows["inner"]["kind"], rows["inner"]["calls"], rows["inner"]["packets"]) == ("region", 200, 6400)
-    assert rows["inner"]["metrics"]["instructions_per_packet"] == 200 and rows["inner"]["elapsed"] > 0
+    assert (rows["inner"]["kind"], rows["inner"]["calls"], rows["inner"]["packets"]) == (
+        "region",
+        200,
+        6400,
+    )
+    assert (
+        rows["inner"]["metrics"]["instructions_per_packet"] == 200 and rows["inner"]["elapsed"] > 0
+    )
     assert rows["host"]["metrics"]["instructions_per_packet"] == 300
-    assert 'node="inner",kind="region"' in dataplane.ctl("--format", "prometheus", "show perfmon statistics")
+    assert 'node="inner",kind="region"' in dataplane.ctl(
+        "--format", "prometheus", "show perfmon statistics"
+    )
 
 
 def test_the_event_set_example_runs(example, perf_events):
     env = {**os.environ, "LD_LIBRARY_PATH": str(LIBDIR), "LD_PRELOAD": preload()}
     output = subprocess.check_output([example("eventset", "perfmon")], env=env, text=True)
-    assert 0 < int(re.search(r"page-faults: (\d+)", output)[1]) < 2500 and re.search(r"ticks: \d+", output)
+    assert 0 < int(re.search(r"page-faults: (\d+)", output)[1]) < 2500 and re.search(
+        r"ticks: \d+", output
+    )
 
 
 def test_the_forwarder_example_has_regions_and_no_graph(example, started):
-    command = [example("forwarder", "libdpdk", "perfmon-dpdk"), *eal_options(0), "--no-shconf", "--vdev=net_null0"]
+    command = [
+        example("forwarder", "libdpdk", "perfmon-dpdk"),
+        *eal_options(0),
+        "--no-shconf",
+        "--vdev=net_null0",
+    ]
     forwarder = started(Dataplane(command, env={"LD_LIBRARY_PATH": str(LIBDIR)}, libraries=[]))
     forwarder.start("clocks")
     wait_for(lambda: forwarder.nodes().get("forward", {}).get("calls", 0) > 10000)
     clocks = forwarder.metric("clocks_per_packet")
-    assert set(clocks) == {"receive", "forward", "rewrite"} and clocks["forward"] > clocks["rewrite"] > 0
+    assert (
+        set(clocks) == {"receive", "forward", "rewrite"}
+        and clocks["forward"] > clocks["rewrite"] > 0
+    )
 
 
 def test_clones_of_one_function_get_their_own_samples(lab, perf_events):
@@ -55,7 +73,9 @@ def test_clones_of_one_function_get_their_own_samples(lab, perf_events):
     print({name: row["percent"] for name, row in nodes.items()})
     assert (nodes["three"]["percent"], nodes["one"]["percent"]) == approx((75, 25), abs=3)
     hottest = dataplane.json("show perfmon profile node three")["rows"][0]
-    assert hottest["function"].startswith("spin_for") and re.fullmatch(r"\w+\.[ch]:\d+", hottest["source"])
+    assert hottest["function"].startswith("spin_for") and re.fullmatch(
+        r"\w+\.[ch]:\d+", hottest["source"]
+    )
     health = dataplane.health()
     assert health["samples_recorded"] == sum(row["samples"] for row in nodes.values())
     assert health["frames_total"] > health["samples_recorded"]
@@ -74,7 +94,10 @@ def test_samples_go_to_the_region_inside_a_node(lab, perf_events):
     assert (nodes["inner"]["percent"], nodes["host"]["percent"]) == approx((75, 25), abs=8)
     folded = dataplane.ctl("flamegraph", "--folded")
     assert re.search(r"^worker-1;host;inner;.*process.* \d+$", folded, re.M)
-    assert sum(int(line.split()[-1]) for line in folded.splitlines()) == dataplane.health()["samples_recorded"]
+    assert (
+        sum(int(line.split()[-1]) for line in folded.splitlines())
+        == dataplane.health()["samples_recorded"]
+    )
 
 
 def test_health_adds_up_when_the_ring_overflows(lab, perf_events):
@@ -104,7 +127,11 @@ def test_the_flame_graph_is_svg_with_names_as_text(lab, perf_events, tmp_path):
 
 @pytest.mark.parametrize(
     ("options", "expected"),
-    [("frequency 999999", "frequency must be"), ("event ticks", "cannot be sampled"), ("pages 3", "power of two")],
+    [
+        ("frequency 999999", "frequency must be"),
+        ("event ticks", "cannot be sampled"),
+        ("pages 3", "power of two"),
+    ],
 )
 def test_bad_profile_settings_are_named(lab, options, expected):
     assert expected in lab(CLONES).refusal(f"perfmon profile start {options}")

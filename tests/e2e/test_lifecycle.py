@@ -174,7 +174,11 @@ def test_with_no_descriptor_left_it_refuses_and_recovers(lab, perf_events):
 def test_each_allocation_of_a_command_may_fail(lab, perf_events, line, tmp_path):
     dial = tmp_path / "dial"
     dial.write_bytes(bytes(8))
-    dataplane = lab(CHAIN, libraries=[BUILD / "tests/libfailing-memory.so", PLUGIN], env={"FAILING_MEMORY": str(dial)})
+    dataplane = lab(
+        CHAIN,
+        libraries=[BUILD / "tests/libfailing-memory.so", PLUGIN],
+        env={"FAILING_MEMORY": str(dial)},
+    )
     dataplane.do("run")
     dataplane.ctl("perfmon profile start")
     dataplane.timed("clocks interval 0.02", 0.05)
@@ -221,9 +225,24 @@ def churn(dataplane, stop):
 
 
 def pester(dataplane, dice):
-    starts = ["clocks", "noise", "clocks,noise interval 0.01", "inst-and-clock", "cache-hierarchy,topdown every 50", "page-faults"]
-    others = ["perfmon stop", "perfmon reset", "perfmon profile start event cpu-clock", "perfmon profile stop"]
-    others += [f"show perfmon {what}" for what in ("statistics", "history", "health", "findings", "profile")]
+    starts = [
+        "clocks",
+        "noise",
+        "clocks,noise interval 0.01",
+        "inst-and-clock",
+        "cache-hierarchy,topdown every 50",
+        "page-faults",
+    ]
+    others = [
+        "perfmon stop",
+        "perfmon reset",
+        "perfmon profile start event cpu-clock",
+        "perfmon profile stop",
+    ]
+    others += [
+        f"show perfmon {what}"
+        for what in ("statistics", "history", "health", "findings", "profile")
+    ]
     client = Raw(dataplane)
     command(client, f"perfmon start bundle {dice.choice(starts)}")
     for _ in range(5):
@@ -254,8 +273,12 @@ def test_soak(lab, perf_events):
     """PERFMON_SOAK_SECONDS=600 makes it the long one."""
     dataplane = lab(CHAIN, workers=3, lcores=1, model="")
     resources, memory = soak(dataplane, 3)
-    resources_after, memory_after = soak(dataplane, float(os.environ.get("PERFMON_SOAK_SECONDS", 6)))
-    print(f"{resources} and {memory} KiB, then {resources_after} and {memory_after} KiB; {dataplane.do('made')} packets")
+    resources_after, memory_after = soak(
+        dataplane, float(os.environ.get("PERFMON_SOAK_SECONDS", 6))
+    )
+    print(
+        f"{resources} and {memory} KiB, then {resources_after} and {memory_after} KiB; {dataplane.do('made')} packets"
+    )
     assert dataplane.do("lost") == dataplane.do("hooked") == 0 and dataplane.do("made") > 0
     assert resources_after == resources
     assert SANITIZER or memory_after < memory + 1024

@@ -54,7 +54,9 @@ def test_every_available_bundle_starts_with_the_vendors_codes(lab, tmp_path, cpu
     assert PORTABLE <= available
     assert ("topdown" in available) == ("topdown-lvl1" in available) == (cpu not in NO_TOP_DOWN)
     if cpu in NO_TOP_DOWN:
-        assert "stall" in available and "`stall`" in dataplane.refusal("perfmon start bundle topdown")
+        assert "stall" in available and "`stall`" in dataplane.refusal(
+            "perfmon start bundle topdown"
+        )
     script = "".join(f"perfmon start bundle {name}\nperfmon stop\n" for name in available)
     dataplane.ctl(input=script)
     opened = [line.split() for line in (tmp_path / "opens").read_text().splitlines()]
@@ -162,7 +164,9 @@ def test_memory_bandwidth_adds_up_the_controllers(lab, tmp_path):
          {0x3807 + low + (high << 32) for low in (0, 0x40, 0x80, 0xC0) for high in (0, 1)}),
     ],
 )  # fmt: skip
-def test_uncore_events_follow_the_kernels_format_files(lab, tmp_path, cpu, bundle, name, fields, expected):
+def test_uncore_events_follow_the_kernels_format_files(
+    lab, tmp_path, cpu, bundle, name, fields, expected
+):
     env = lay_out(tmp_path, pmu(name, 20, "0", **{"event": "config:0-7", **fields}))
     dataplane = lab(CHAIN, model="", cpu=cpu, env={**env, "PMU_MODEL_LOG": str(tmp_path / "opens")})
     dataplane.start(bundle)
@@ -205,6 +209,8 @@ def test_on_a_hybrid_cpu_an_unpinned_worker_is_left_out_and_moves_do_no_harm(hyb
 def test_doctor_needs_no_dataplane_and_gives_the_command():
     client = Client({**os.environ, "PERFMON_RUN_DIR": "/nonexistent"})
     assert "Bundles that can run: " in client.ctl("doctor")
-    denied = client.ctl("run", "--", BUILD / "tests/without-perf", client.attempt("-V").args[0], "doctor")
+    denied = client.ctl(
+        "run", "--", BUILD / "tests/without-perf", client.attempt("-V").args[0], "doctor"
+    )
     assert "Bundles that can run: clocks." in denied
     assert "--cap-add PERFMON" in denied or "sysctl kernel.perf_event_paranoid=2" in denied

@@ -34,7 +34,9 @@ def background():
     processes = []
 
     def start(*command, **options):
-        processes.append(subprocess.Popen(list(map(str, command)), stderr=subprocess.DEVNULL, **options))
+        processes.append(
+            subprocess.Popen(list(map(str, command)), stderr=subprocess.DEVNULL, **options)
+        )
 
     yield start
     for process in processes:
@@ -53,13 +55,20 @@ def exporter(background):
     return start
 
 
-def test_a_real_prometheus_gives_the_clis_figure_under_sampling(lab, exporter, background, need, tmp_path):
+def test_a_real_prometheus_gives_the_clis_figure_under_sampling(
+    lab, exporter, background, need, tmp_path
+):
     need(shutil.which("prometheus"), "the package prometheus")
     dataplane = lab(CHAIN, model="")
     dataplane.do("run")
     dataplane.start("inst-and-clock,clocks every 1000")
     target, port = exporter(env=dataplane.env), free_port()
-    subprocess.run(["promtool", "check", "metrics"], input=get(f"http://{target}/metrics"), text=True, check=True)
+    subprocess.run(
+        ["promtool", "check", "metrics"],
+        input=get(f"http://{target}/metrics"),
+        text=True,
+        check=True,
+    )
     rules = ROOT / "monitoring/perfmon.rules.yml"
     subprocess.run(["promtool", "check", "rules", rules], check=True)
     (tmp_path / "config.yml").write_text(json.dumps({
@@ -75,11 +84,19 @@ def test_a_real_prometheus_gives_the_clis_figure_under_sampling(lab, exporter, b
         answer = get(f"http://127.0.0.1:{port}/api/v1/query?query={urllib.parse.quote(promql)}")
         return answer and json.loads(answer)["data"]["result"]
 
-    found = wait_for(lambda: query('node:perfmon_events_per_packet:rate5m{event="instructions",node!="rx"}'), 60)
+    found = wait_for(
+        lambda: query('node:perfmon_events_per_packet:rate5m{event="instructions",node!="rx"}'), 60
+    )
     assert found[0]["metric"]["node"] == 'a"cl\\'
-    assert float(found[0]["value"][1]) == approx(dataplane.metric("instructions_per_packet")['a"cl\\'])
+    assert float(found[0]["value"][1]) == approx(
+        dataplane.metric("instructions_per_packet")['a"cl\\']
+    )
     for panel in json.loads((ROOT / "monitoring/grafana-dashboard.json").read_text())["panels"]:
-        promql = panel["targets"][0]["expr"].replace("$__rate_interval", "1m").replace("$event", "cycles")
+        promql = (
+            panel["targets"][0]["expr"]
+            .replace("$__rate_interval", "1m")
+            .replace("$event", "cycles")
+        )
         assert query(re.sub(r"\$\w+", ".*", promql)), panel["title"]
 
 
@@ -104,7 +121,9 @@ def test_exported_counters_never_fall(lab):
     dataplane.start("clocks")
     for _ in range(40):
         page = dataplane.ctl("--format", "prometheus", "show perfmon statistics")
-        now = {name: int(value) for name, value in re.findall(r"^(\w+_total\{.*\}) (\d+)$", page, re.M)}
+        now = {
+            name: int(value) for name, value in re.findall(r"^(\w+_total\{.*\}) (\d+)$", page, re.M)
+        }
         assert all(now[name] >= value for name, value in last.items())
         last = now
         time.sleep(0.005)
@@ -112,13 +131,15 @@ def test_exported_counters_never_fall(lab):
 
 
 def test_stock_dpdk_telemetry_reads_a_large_graph_whole(lab, need):
-    need(shutil.which("dpdk-telemetry.py"), "the package dpdk")
+    need(shutil.which("dpdk-telemetry.py"), "the package dpdk-dev")
     names = [f"node-{i}-" + "x" * 50 for i in range(300)]
     dataplane = lab(dict.fromkeys(names, ""), workers=2)
 
     def ask(line):
         env = {**dataplane.env, "RUNTIME_DIRECTORY": str(dataplane.folder)}
-        output = subprocess.check_output(["dpdk-telemetry.py"], input=line + "\n", env=env, text=True)
+        output = subprocess.check_output(
+            ["dpdk-telemetry.py"], input=line + "\n", env=env, text=True
+        )
         return json.loads(output.splitlines()[-1])[line.split(",")[0]]
 
     assert "no bundle selected" in ask("/perfmon/stats")["error"]
@@ -135,6 +156,8 @@ def test_stock_dpdk_telemetry_reads_a_large_graph_whole(lab, need):
     assert len(rows) == page["total_rows"] == 301
     for number, shown in enumerate(dataplane.stats("thread worker-2")["rows"]):
         assert (rows[number]["node"], rows[number]["packets"]) == (names[number], 640)
-        assert float(rows[number]["metrics/clocks_per_packet"]) == approx(shown["metrics"]["clocks_per_packet"], abs=1e-5)
+        assert float(rows[number]["metrics/clocks_per_packet"]) == approx(
+            shown["metrics"]["clocks_per_packet"], abs=1e-5
+        )
     assert "no such page" in ask("/perfmon/page,1:5")["error"]
     assert ask("/perfmon/bundles")["total_rows"] > 25

@@ -19,9 +19,17 @@ def valgrind(need):
 def instructions_of_l3fwd(command):
     router = Dataplane([*SIMULATE, *command], libraries=[])
     try:
-        wait_for(lambda: "Entering main loop" in router.log() and "ip4_lookup" in router.ctl("show runtime"), 200)
+        wait_for(
+            lambda: (
+                "Entering main loop" in router.log() and "ip4_lookup" in router.ctl("show runtime")
+            ),
+            200,
+        )
         router.start("inst-and-clock")
-        wait_for(lambda: time.sleep(0.5) or router.nodes().get("ethdev_tx-0", {}).get("calls", 0) > 60, 200)
+        wait_for(
+            lambda: time.sleep(0.5) or router.nodes().get("ethdev_tx-0", {}).get("calls", 0) > 60,
+            200,
+        )
         return router.metric("instructions_per_packet")
     finally:
         router.close()
@@ -34,8 +42,18 @@ def test_two_simulated_runs_of_stock_l3fwd_graph_agree(l3fwd):
 
 
 def test_tables_and_branches_show_as_they_are_and_say_simulated(lab, tmp_path):
-    nodes = {"rx": "", "small": "table=4", "large": "table=65536", "fixed": "branches=8", "random": "branches=8 random"}
-    dataplane = lab({**nodes, "base": "instructions=2", "known": "instructions=6402"}, launcher=SIMULATE, libraries=[])
+    nodes = {
+        "rx": "",
+        "small": "table=4",
+        "large": "table=65536",
+        "fixed": "branches=8",
+        "random": "branches=8 random",
+    }
+    dataplane = lab(
+        {**nodes, "base": "instructions=2", "known": "instructions=6402"},
+        launcher=SIMULATE,
+        libraries=[],
+    )
     dataplane.measure("cache-hierarchy", 40)
     misses = dataplane.metric("l3_misses_per_packet")
     assert misses["large"] > 0.8 and misses["small"] < 0.1
@@ -45,7 +63,10 @@ def test_tables_and_branches_show_as_they_are_and_say_simulated(lab, tmp_path):
     assert mispredicted["random"] > 3 and mispredicted["fixed"] < 0.5
     dataplane.measure("inst-and-clock", 10)
     instructions = dataplane.metric("instructions_per_packet")
-    assert instructions["known"] - instructions["base"] == 200 and dataplane.metric("ipc")["known"] is None
+    assert (
+        instructions["known"] - instructions["base"] == 200
+        and dataplane.metric("ipc")["known"] is None
+    )
     assert dataplane.stats()["simulated"]
     for form in ("text", "csv", "json", "prometheus"):
         output = dataplane.ctl("--format", form, "show perfmon statistics")
@@ -57,7 +78,9 @@ def test_tables_and_branches_show_as_they_are_and_say_simulated(lab, tmp_path):
     for name, length in (("old", 6402), ("same", 6402), ("new", 6530)):
         dataplane.do(f"set known instructions={length}")
         dataplane.ctl("record", "-o", tmp_path / name, "--seconds", 2, "--bundle", "inst-and-clock")
-    assert "simulated" in dataplane.ctl("diff", "--fail-above", 1, tmp_path / "old", tmp_path / "same")
+    assert "simulated" in dataplane.ctl(
+        "diff", "--fail-above", 1, tmp_path / "old", tmp_path / "same"
+    )
     result = dataplane.attempt("diff", "--fail-above", 1, tmp_path / "old", tmp_path / "new")
     print(result.stdout)
     assert result.returncode == 1 and result.stdout.count("REGRESSION") == 1

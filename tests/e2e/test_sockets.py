@@ -29,7 +29,9 @@ def test_the_handshake_is_as_vpps_clients_expect(lab):
     assert (client.ids["sockclnt_create"], client.ids["sockclnt_create_reply"]) == (15, 16)
     names = [name.rstrip(b"\0").decode() for _, name in client.table]
     assert all("\0" not in name for name in names)
-    assert [name for name in names if name.startswith("sockclnt_delete_")][-1] == "sockclnt_delete_8ac76db6"
+    assert [name for name in names if name.startswith("sockclnt_delete_")][
+        -1
+    ] == "sockclnt_delete_8ac76db6"
     assert {
         "sockclnt_create_455fb9c4", "sockclnt_create_reply_35166268", "sockclnt_delete_reply_8f38b1ee",
         "control_ping_51077d14", "control_ping_reply_f6b0b8ca", "cli_inband_f8377302",
@@ -69,7 +71,9 @@ def test_leaving_or_stalling_in_mid_dump_delays_nobody(large):
     leaver.send("perfmon_stats_dump", DUMP_ALL)
     assert leaver.name_of(leaver.receive()) == "perfmon_stats_details"
     leaver.close()
-    staller.socket.sendall(staller.request("perfmon_stats_dump", DUMP_ALL) * 3 + staller.request("control_ping"))
+    staller.socket.sendall(
+        staller.request("perfmon_stats_dump", DUMP_ALL) * 3 + staller.request("control_ping")
+    )
     assert other.ping() == "control_ping_reply"
     details = 0
     while staller.name_of(staller.receive()) != "control_ping_reply":
@@ -103,7 +107,9 @@ def test_any_body_under_any_id_gets_an_answer_or_a_closed_connection(lab):
     for number in range(80):
         for body in (b"", bytes(8), b"\xff" * 12, dice.randbytes(2000)):
             client = Raw(dataplane)
-            client.socket.sendall(frame(struct.pack(">H", number) + body) + client.request("control_ping"))
+            client.socket.sendall(
+                frame(struct.pack(">H", number) + body) + client.request("control_ping")
+            )
             while (message := client.receive()) and client.name_of(message) != "control_ping_reply":
                 assert client.name_of(message).endswith(("_reply", "_details"))
             client.close()
@@ -146,13 +152,19 @@ def test_a_run_folder_that_others_can_write_is_refused(lab, tmp_path):
 
 def test_a_run_folder_of_another_user_is_refused(lab, tmp_path, root):
     os.chown(tmp_path, NOBODY, NOBODY)
-    assert "not a folder that this user owns" in lab(CHAIN, env={"PERFMON_RUN_DIR": str(tmp_path)}).log()
+    assert (
+        "not a folder that this user owns"
+        in lab(CHAIN, env={"PERFMON_RUN_DIR": str(tmp_path)}).log()
+    )
 
 
 def admitted(dataplane, **identity):
     script = "import socket, sys; s = socket.socket(socket.AF_UNIX); s.connect(sys.argv[1]); assert s.recv(1)"
     command = [os.path.realpath(sys.executable), "-c", script, dataplane.run_dir / "cli.sock"]
-    return subprocess.run(command, user=NOBODY, cwd="/", capture_output=True, **identity).returncode == 0
+    return (
+        subprocess.run(command, user=NOBODY, cwd="/", capture_output=True, **identity).returncode
+        == 0
+    )
 
 
 def test_only_the_user_root_and_the_group_connect(lab, root):

@@ -34,7 +34,9 @@ class Raw:
         return self.file.read(struct.unpack(">8xI4x", header)[0]) if header else None
 
     def name_of(self, message):
-        return next(name for name, number in self.ids.items() if message[:2] == struct.pack(">H", number))
+        return next(
+            name for name, number in self.ids.items() if message[:2] == struct.pack(">H", number)
+        )
 
     def ping(self):
         self.send("control_ping")

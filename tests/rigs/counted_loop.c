@@ -5,13 +5,18 @@
 #include <perfmon/eventset.h>
 #include <unistd.h>
 
-enum { INSTRUCTIONS = 2000000, SYSTEM_CALLS = 1000, TURNS = 12 };
+enum {
+	INSTRUCTIONS = 2000000,
+	SYSTEM_CALLS = 1000,
+	TURNS = 12
+};
 
 static struct perfmon_eventset *start(enum perfmon_domain domain, int events)
 {
 	struct perfmon_eventset *set = perfmon_eventset_create();
 	struct perfmon_error err;
-	int rc = perfmon_eventset_set_domain(set, domain, &err) ?: perfmon_eventset_set_multiplex(set, events > 1, &err);
+	int rc = perfmon_eventset_set_domain(set, domain, &err)
+			 ?: perfmon_eventset_set_multiplex(set, events > 1, &err);
 
 	/* The same event under several spellings, to outnumber the counters. */
 	for (int i = 0; i < events && !rc; i++) {
@@ -26,7 +31,8 @@ static struct perfmon_eventset *start(enum perfmon_domain domain, int events)
 	return set;
 }
 
-static unsigned long count_loop(enum perfmon_domain domain, int events, uint64_t instructions, int system_calls)
+static unsigned long count_loop(enum perfmon_domain domain, int events, uint64_t instructions,
+				int system_calls)
 {
 	struct perfmon_eventset *set = start(domain, events);
 	uint64_t counts[TURNS] = { 0 };
@@ -45,7 +51,8 @@ static long long count_with_papi(void)
 	long long before = 0, after = 0;
 	int set = PAPI_NULL;
 
-	if (PAPI_library_init(PAPI_VER_CURRENT) != PAPI_VER_CURRENT || PAPI_create_eventset(&set) || PAPI_add_named_event(set, "PAPI_TOT_INS") || PAPI_start(set))
+	if (PAPI_library_init(PAPI_VER_CURRENT) != PAPI_VER_CURRENT || PAPI_create_eventset(&set) ||
+	    PAPI_add_named_event(set, "PAPI_TOT_INS") || PAPI_start(set))
 		return -1;
 	PAPI_read(set, &before);
 	lab_run_instructions(INSTRUCTIONS / 2);
@@ -58,11 +65,14 @@ int main(void)
 	struct perfmon_hardware hardware;
 
 	perfmon_hardware_info(&hardware);
-	printf("{\"cpu\": \"%s\", \"counters\": %u, \"user_reads\": %d, ", hardware.cpu, hardware.free_counters, hardware.user_reads);
+	printf("{\"cpu\": \"%s\", \"counters\": %u, \"user_reads\": %d, ", hardware.cpu,
+	       hardware.free_counters, hardware.user_reads);
 	printf("\"user\": %lu, ", count_loop(PERFMON_DOMAIN_USER, 1, INSTRUCTIONS, 0));
-	printf("\"kernel\": %lu, ", count_loop(PERFMON_DOMAIN_KERNEL, 1, INSTRUCTIONS, SYSTEM_CALLS));
+	printf("\"kernel\": %lu, ",
+	       count_loop(PERFMON_DOMAIN_KERNEL, 1, INSTRUCTIONS, SYSTEM_CALLS));
 	printf("\"both\": %lu, ", count_loop(PERFMON_DOMAIN_BOTH, 1, INSTRUCTIONS, SYSTEM_CALLS));
-	printf("\"multiplexed\": %lu, ", count_loop(PERFMON_DOMAIN_USER, TURNS, 50ULL * INSTRUCTIONS, 0));
+	printf("\"multiplexed\": %lu, ",
+	       count_loop(PERFMON_DOMAIN_USER, TURNS, 50ULL * INSTRUCTIONS, 0));
 	printf("\"papi\": %lld}\n", count_with_papi());
 	return EXIT_SUCCESS;
 }

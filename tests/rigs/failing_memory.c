@@ -26,7 +26,9 @@ static bool fails(void)
 {
 	char name[16];
 
-	if (!dial || *dial <= 0 || prctl(PR_GET_NAME, name) || strncmp(name, "perfmon-serve", sizeof(name)) != 0 || __atomic_sub_fetch(dial, 1, __ATOMIC_RELAXED))
+	if (!dial || *dial <= 0 || prctl(PR_GET_NAME, name) ||
+	    strncmp(name, "perfmon-serve", sizeof(name)) != 0 ||
+	    __atomic_sub_fetch(dial, 1, __ATOMIC_RELAXED))
 		return false;
 	errno = ENOMEM;
 	return true;
@@ -55,7 +57,8 @@ void *aligned_alloc(size_t alignment, size_t size)
 void *mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset)
 {
 	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-	return fails() ? MAP_FAILED : (void *)syscall(SYS_mmap, address, size, protection, flags, fd, offset);
+	return fails() ? MAP_FAILED
+		       : (void *)syscall(SYS_mmap, address, size, protection, flags, fd, offset);
 }
 
 int mprotect(void *address, size_t size, int protection)

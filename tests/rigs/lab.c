@@ -13,7 +13,11 @@
 #include <perfmon/dpdk.h>
 #endif
 
-enum { MOST_WORKERS = 128, FOREVER = -1, LEAVE = -2 };
+enum {
+	MOST_WORKERS = 128,
+	FOREVER = -1,
+	LEAVE = -2
+};
 
 /* Worker n is lcore n if there is one, and otherwise a plain thread. */
 struct worker {
@@ -32,7 +36,10 @@ static int work(void *argument)
 	struct worker *worker = argument;
 
 	while (!sem_wait(&worker->go) && worker->walks != LEAVE) {
-		for (long done = 0; worker->walks == FOREVER ? __atomic_load_n(&worker->running, __ATOMIC_RELAXED) : done < worker->walks; done++) {
+		for (long done = 0;
+		     worker->walks == FOREVER ? __atomic_load_n(&worker->running, __ATOMIC_RELAXED)
+					      : done < worker->walks;
+		     done++) {
 			rte_graph_walk(worker->graph);
 			lab_rest();
 		}
@@ -132,7 +139,8 @@ static long share_one_graph(unsigned count)
 
 	rte_graph_worker_model_set(RTE_GRAPH_MODEL_MCORE_DISPATCH);
 	for (; worker_count < count; worker_count++) {
-		rte_graph_t clone = rte_graph_clone(parent, (char[]){ (char)('1' + worker_count), 0 }, &shape);
+		rte_graph_t clone =
+			rte_graph_clone(parent, (char[]){ (char)('1' + worker_count), 0 }, &shape);
 
 		workers[worker_count].graph = rte_graph_lookup(rte_graph_id_to_name(clone));
 		rte_graph_model_mcore_dispatch_core_bind(clone, (int)worker_count + 1);

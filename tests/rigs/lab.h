@@ -3,6 +3,7 @@
 
 #include <rte_graph_worker.h>
 #include <stdbool.h>
+#include <stdlib.h>
 
 /*
  * Adds a node to the end of the chain. The first is the source; `source` makes another one.

@@ -3,31 +3,35 @@
 
 #include <rte_cycles.h>
 #include <rte_lcore.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 #ifdef LAB_REGIONS
 #include <perfmon/region.h>
 #endif
 
-enum { MOST_NODES = 1024, MOST_WORK = 24 };
+enum {
+	MOST_NODES = 1024,
+	MOST_WORK = 24
+};
 
 #define SETTINGS(X)                                                                                \
-	X(burst)	/* packets that a source makes; by default 32 */                           \
-	X(idle)		/* a source's empty polls after each batch */                              \
-	X(empty)	/* a source that never has a packet */                                     \
+	X(burst) /* packets that a source makes; by default 32 */                                  \
+	X(idle)	 /* a source's empty polls after each batch */                                     \
+	X(empty) /* a source that never has a packet */                                            \
 	X(source)                                                                                  \
 	X(spin)		/* ticks to wait */                                                        \
 	X(instructions) /* to run, for each call */                                                \
 	X(faults)	/* page faults to take */                                                  \
 	X(syscalls)                                                                                \
-	X(sleep)	/* microseconds */                                                         \
-	X(table)	/* kilobytes of a table in which each packet reads a random line */        \
-	X(branches)	/* for each packet; random ones if `random` */                             \
+	X(sleep)    /* microseconds */                                                             \
+	X(table)    /* kilobytes of a table in which each packet reads a random line */            \
+	X(branches) /* for each packet; random ones if `random` */                                 \
 	X(random)                                                                                  \
-	X(period)	/* one call in this many declares ten times the work */                    \
-	X(by_lcore)	/* the work is multiplied by the lcore's number */                         \
-	X(region)	/* instructions to run inside a region called "inner" */                   \
-	X(lcore)	/* in the mcore-dispatch model */
+	X(period)   /* one call in this many declares ten times the work */                        \
+	X(by_lcore) /* the work is multiplied by the lcore's number */                             \
+	X(region)   /* instructions to run inside a region called "inner" */                       \
+	X(lcore)    /* in the mcore-dispatch model */
 
 /* Besides these, "0x3c=2000" declares work to the PMU model, and "k0x3c=..." in kernel mode. */
 struct behaviour {
@@ -76,7 +80,8 @@ static void touch_packets(const struct behaviour *behaviour, uint16_t count)
 	for (uint64_t i = 0; i < count * (behaviour->branches ?: 1); i++) {
 		state = state * 6364136223846793005ULL + 1442695040888963407ULL;
 		if (behaviour->memory)
-			(void)*(volatile uint8_t *)&behaviour->memory[(state >> 33) % (behaviour->table << 10)];
+			(void)*(volatile uint8_t *)&behaviour
+				->memory[(state >> 33) % (behaviour->table << 10)];
 		if ((state >> 63) & behaviour->random)
 			__asm__ volatile("nop");
 	}
@@ -103,10 +108,12 @@ static void run_region(uint64_t instructions, uint16_t count)
 
 static void behave(const struct behaviour *behaviour, uint64_t call, uint16_t count)
 {
-	uint64_t times = (behaviour->period && call % behaviour->period == 0 ? 10 : 1) * (behaviour->by_lcore ? rte_lcore_id() : 1);
+	uint64_t times = (behaviour->period && call % behaviour->period == 0 ? 10 : 1) *
+			 (behaviour->by_lcore ? rte_lcore_id() : 1);
 
 	for (size_t i = 0; i < behaviour->work_count && pmu_model_work; i++)
-		pmu_model_work(behaviour->work[i].config, times * behaviour->work[i].count, behaviour->work[i].kernel);
+		pmu_model_work(behaviour->work[i].config, times * behaviour->work[i].count,
+			       behaviour->work[i].kernel);
 	if (behaviour->spin)
 		spin_for(times * behaviour->spin);
 	if (behaviour->instructions)
@@ -137,7 +144,9 @@ static uint16_t process(struct rte_graph *graph, struct rte_node *node, void **o
 
 	(void)objs;
 	if (behaviour->source) {
-		count = behaviour->empty || call % (behaviour->idle + 1) ? 0 : (uint16_t)(behaviour->burst ?: 32);
+		count = behaviour->empty || call % (behaviour->idle + 1)
+				? 0
+				: (uint16_t)(behaviour->burst ?: 32);
 		__atomic_add_fetch(&lab_made, count, __ATOMIC_RELAXED);
 		node->idx = count;
 	}
@@ -192,7 +201,8 @@ void lab_change_node(const char *name, char *settings)
 
 		apply(behaviour, key, value ? strtoull(value, NULL, 0) : 1);
 	}
-	if (behaviour->table && !behaviour->memory && (behaviour->memory = malloc(behaviour->table << 10)))
+	if (behaviour->table && !behaviour->memory &&
+	    (behaviour->memory = malloc(behaviour->table << 10)))
 		memset(behaviour->memory, 1, behaviour->table << 10);
 	if (behaviour->region)
 		run_region(0, 0);
@@ -201,7 +211,9 @@ void lab_change_node(const char *name, char *settings)
 void lab_add_node(const char *name, char *settings)
 {
 	struct behaviour *behaviour = &behaviours[node_count++];
-	struct rte_node_register registration = { .process = process, .init = initialise, .parent_id = RTE_NODE_ID_INVALID };
+	struct rte_node_register registration = { .process = process,
+						  .init = initialise,
+						  .parent_id = RTE_NODE_ID_INVALID };
 
 	snprintf(behaviour->name, sizeof(behaviour->name), "%s", name);
 	behaviour->source = node_count == 1;
@@ -212,11 +224,14 @@ void lab_add_node(const char *name, char *settings)
 	__rte_node_register(&registration);
 #ifdef RTE_GRAPH_MODEL_MCORE_DISPATCH
 	if (behaviour->lcore)
-		rte_graph_model_mcore_dispatch_node_lcore_affinity_set(behaviour->name, (unsigned)behaviour->lcore);
+		rte_graph_model_mcore_dispatch_node_lcore_affinity_set(behaviour->name,
+								       (unsigned)behaviour->lcore);
 #endif
-	for (struct behaviour *before = behaviours; before < behaviour && !behaviour->source; before++) {
+	for (struct behaviour *before = behaviours; before < behaviour && !behaviour->source;
+	     before++) {
 		if (!rte_node_edge_count(rte_node_from_name(before->name)))
-			rte_node_edge_update(rte_node_from_name(before->name), 0, (const char *[]){ behaviour->name }, 1);
+			rte_node_edge_update(rte_node_from_name(before->name), 0,
+					     (const char *[]){ behaviour->name }, 1);
 		before->last = false;
 	}
 }
@@ -229,7 +244,8 @@ struct rte_graph *lab_make_graph(const char *name)
 	for (size_t i = 0; i < node_count; i++)
 		if (behaviours[i].source)
 			sources[shape.nb_node_patterns++] = behaviours[i].name;
-	return rte_graph_create(name, &shape) == RTE_GRAPH_ID_INVALID ? NULL : rte_graph_lookup(name);
+	return rte_graph_create(name, &shape) == RTE_GRAPH_ID_INVALID ? NULL
+								      : rte_graph_lookup(name);
 }
 
 void lab_destroy_graph(struct rte_graph *graph)
@@ -237,9 +253,11 @@ void lab_destroy_graph(struct rte_graph *graph)
 	rte_graph_destroy(graph->id);
 }
 
-static uint16_t replacement(struct rte_graph *graph, struct rte_node *node, void **objs, uint16_t count)
+static uint16_t replacement(struct rte_graph *graph, struct rte_node *node, void **objs,
+			    uint16_t count)
 {
-	return (chained[((struct context *)node->ctx)->behaviour - behaviours] ?: process)(graph, node, objs, count);
+	return (chained[((struct context *)node->ctx)->behaviour - behaviours]
+			?: process)(graph, node, objs, count);
 }
 
 unsigned lab_hooked_nodes(const struct rte_graph *graph)

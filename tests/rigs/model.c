@@ -22,25 +22,33 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-enum { MOST_FDS = 4096, FIXED = 1 << 30, METRICS = 1 << 29, SLOTS = 0x400, FIRST_UNCORE_TYPE = 20, TICK_NS = 1000, PAGE = 4096 };
+enum {
+	MOST_FDS = 4096,
+	FIXED = 1 << 30,
+	METRICS = 1 << 29,
+	SLOTS = 0x400,
+	FIRST_UNCORE_TYPE = 20,
+	TICK_NS = 1000,
+	PAGE = 4096
+};
 
 #define KNOBS(X)                                                                                   \
-	X(counters, 8)	   /* general ones */                                                      \
-	X(intel, 1)	   /* fixed counters, and PERF_METRICS unless no_metrics */                \
+	X(counters, 8) /* general ones */                                                          \
+	X(intel, 1)    /* fixed counters, and PERF_METRICS unless no_metrics */                    \
 	X(no_metrics, 0)                                                                           \
-	X(watchdog, 0)	   /* the NMI watchdog holds a cycle counter */                            \
-	X(taken, 0)	   /* general counters that somebody else holds */                         \
+	X(watchdog, 0) /* the NMI watchdog holds a cycle counter */                                \
+	X(taken, 0)    /* general counters that somebody else holds */                             \
 	X(width, 48)                                                                               \
-	X(headroom, 1000)  /* counters start this far below a wrap, or below the sign bit */       \
-	X(read_cost, 0)	   /* what an rdpmc adds to every counter */                               \
-	X(move_every, 0)   /* rdpmcs between shuffles of the counters, in mid-reading */           \
-	X(lose_every, 0)   /* declarations of work between times off the PMU */                    \
-	X(off, 0)	   /* nothing gets on the PMU, for threads other than the opener */        \
+	X(headroom, 1000) /* counters start this far below a wrap, or below the sign bit */        \
+	X(read_cost, 0)	  /* what an rdpmc adds to every counter */                                \
+	X(move_every, 0)  /* rdpmcs between shuffles of the counters, in mid-reading */            \
+	X(lose_every, 0)  /* declarations of work between times off the PMU */                     \
+	X(off, 0)	  /* nothing gets on the PMU, for threads other than the opener */         \
 	X(no_rdpmc, 0)                                                                             \
-	X(dead, 0)	   /* counters open and never move */                                      \
-	X(fail_open, 0)	   /* the Nth open from now fails */                                       \
+	X(dead, 0)	/* counters open and never move */                                         \
+	X(fail_open, 0) /* the Nth open from now fails */                                          \
 	X(fail_mmap, 0)                                                                            \
-	X(reads, 0)	   /* results: rdpmcs, those of no assigned counter, open events */        \
+	X(reads, 0) /* results: rdpmcs, those of no assigned counter, open events */               \
 	X(stray_reads, 0)                                                                          \
 	X(open_events, 0)
 
@@ -83,7 +91,9 @@ static void unlock(void)
 }
 
 #define REAL(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
-#define EACH(each, condition) for (struct event * (each) = events; (each); (each) = (each)->next) if (condition)
+#define EACH(each, condition)                                                                      \
+	for (struct event * (each) = events; (each); (each) = (each)->next)                        \
+		if (condition)
 
 static bool is_metric(const struct event *event)
 {
@@ -95,16 +105,23 @@ static int fixed_for(const struct event *event)
 {
 	uint64_t config = event->attr.config;
 
-	return !knob.intel ? -1 : config == 0xc0 ? 0 : config == 0x3c ? 1 : config == 0x300 ? 2 : config == SLOTS ? 3 : -1;
+	return !knob.intel	 ? -1
+	       : config == 0xc0	 ? 0
+	       : config == 0x3c	 ? 1
+	       : config == 0x300 ? 2
+	       : config == SLOTS ? 3
+				 : -1;
 }
 
 /* Gives a group counters out of those that are left. */
-static bool assign(struct event *leader, unsigned *fixed_used, int64_t *general_used, int64_t general, bool commit)
+static bool assign(struct event *leader, unsigned *fixed_used, int64_t *general_used,
+		   int64_t general, bool commit)
 {
 	unsigned fixed = *fixed_used;
 	int64_t used = *general_used, low = 0;
 
-	EACH(event, event->leader == leader) {
+	EACH(event, event->leader == leader)
+	{
 		uint32_t selector = METRICS;
 
 		if (fixed_for(event) >= 0 && !(fixed >> fixed_for(event) & 1)) {
@@ -148,22 +165,27 @@ static void schedule(pid_t tid, bool all_off)
 	unsigned fixed = knob.watchdog ? 1U << 1 : 0, groups = 0;
 
 	EACH(leader, leader->tid == tid && leader->leader == leader)
-		groups++;
+	groups++;
 	for (unsigned turn = 0; turn < groups; turn++) {
 		unsigned position = 0;
 
-		EACH(leader, leader->tid == tid && leader->leader == leader && position++ == (turn + shuffles) % groups) {
-			bool on = leader->enabled && !all_off && !(knob.off && tid != leader->opener) && assign(leader, &fixed, &used, general, true);
+		EACH(leader, leader->tid == tid && leader->leader == leader &&
+				     position++ == (turn + shuffles) % groups)
+		{
+			bool on = leader->enabled && !all_off &&
+				  !(knob.off && tid != leader->opener) &&
+				  assign(leader, &fixed, &used, general, true);
 
 			EACH(event, event->leader == leader && (on || event->on_pmu))
-				publish(event, on);
+			publish(event, on);
 		}
 	}
 }
 
 static void pass_time(pid_t tid)
 {
-	EACH(event, event->tid == tid && event->leader->enabled) {
+	EACH(event, event->tid == tid && event->leader->enabled)
+	{
 		event->enabled_ns += TICK_NS;
 		event->running_ns += event->on_pmu ? TICK_NS : 0;
 	}
@@ -185,9 +207,11 @@ void pmu_model_work(uint64_t config, uint64_t count, int in_kernel)
 	if (loses)
 		schedule(tid, true);
 	pass_time(tid);
-	EACH(event, event->tid == tid) {
+	EACH(event, event->tid == tid)
+	{
 		crowded |= event->leader->enabled && !event->on_pmu && !knob.off;
-		if (event->on_pmu && event->attr.config == config && !(in_kernel ? event->attr.exclude_kernel : event->attr.exclude_user))
+		if (event->on_pmu && event->attr.config == config &&
+		    !(in_kernel ? event->attr.exclude_kernel : event->attr.exclude_user))
 			add(event, count);
 	}
 	/* At random, so that the turns do not keep step with the work. */
@@ -211,8 +235,9 @@ static uint64_t read_counter(pid_t tid, uint32_t selector)
 	bool assigned = false, with_metrics = false;
 
 	EACH(event, event->tid == tid && event->on_pmu && is_metric(event))
-		with_metrics = true;
-	EACH(event, event->tid == tid && event->on_pmu && event->selector == selector) {
+	with_metrics = true;
+	EACH(event, event->tid == tid && event->on_pmu && event->selector == selector)
+	{
 		assigned = true;
 		if (is_metric(event))
 			value |= metric_byte(event) << 8 * (event->attr.config >> 8 & 7);
@@ -231,7 +256,8 @@ static void on_fault(int number, siginfo_t *info, void *context)
 	pid_t tid = self();
 
 	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-	if (info->si_code != SI_KERNEL || memcmp((const void *)registers[REG_RIP], "\x0f\x33", 2) != 0) {
+	if (info->si_code != SI_KERNEL ||
+	    memcmp((const void *)registers[REG_RIP], "\x0f\x33", 2) != 0) {
 		signal(number, SIG_DFL);
 		return;
 	}
@@ -244,7 +270,7 @@ static void on_fault(int number, siginfo_t *info, void *context)
 
 	knob.reads++;
 	EACH(event, event->tid == tid && event->on_pmu && !is_metric(event))
-		add(event, (uint64_t)knob.read_cost);
+	add(event, (uint64_t)knob.read_cost);
 	unlock();
 	registers[REG_RAX] = (greg_t)(value & UINT32_MAX);
 	registers[REG_RDX] = (greg_t)(value >> 32);
@@ -267,7 +293,7 @@ static void remove_event(struct event *gone)
 		link = &(*link)->next;
 	*link = gone->next;
 	EACH(event, event->leader == gone)
-		event->leader = event;
+	event->leader = event;
 	by_fd[gone->fd] = NULL;
 	knob.open_events--;
 	munmap(gone->page, PAGE);
@@ -293,27 +319,38 @@ static bool is_valid(struct event *event)
 	if (is_metric(event) && (knob.no_metrics || event->leader->attr.config != SLOTS))
 		return false;
 	if (event->attr.type >= FIRST_UNCORE_TYPE)
-		return event->tid < 0 && !event->attr.exclude_kernel && !event->attr.exclude_user && !event->attr.exclude_hv;
+		return event->tid < 0 && !event->attr.exclude_kernel && !event->attr.exclude_user &&
+		       !event->attr.exclude_hv;
 	return assign(event->leader, &fixed, &used, knob.counters, false);
 }
 
 static long open_event(const struct perf_event_attr *attr, pid_t tid, int cpu, int leader)
 {
 	static const char low_counters_only[] = "\xd1\x79\x80\xe6\x60\x61\xab\x28\x47\x48";
-	int fd = memfd_create("pmu-model", MFD_CLOEXEC), problem = fd < 0 || fd >= MOST_FDS ? EMFILE : 0;
-	struct event *event = problem || ftruncate(fd, PAGE) ? NULL : calloc(1, sizeof(*event)), **end = &events;
+	int fd = memfd_create("pmu-model", MFD_CLOEXEC),
+	    problem = fd < 0 || fd >= MOST_FDS ? EMFILE : 0;
+	struct event *event = problem || ftruncate(fd, PAGE) ? NULL : calloc(1, sizeof(*event)),
+		     **end = &events;
 
 	if (event) {
-		*event = (struct event){ fd, tid ?: self(), self(), *attr, .enabled = !attr->disabled, .opened_ns = now_ns() };
+		*event = (struct event){ fd,
+					 tid ?: self(),
+					 self(),
+					 *attr,
+					 .enabled = !attr->disabled,
+					 .opened_ns = now_ns() };
 		event->page = REAL(mmap)(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-		event->low = knob.intel && memchr(low_counters_only, (int)(attr->config & 0xff), strlen(low_counters_only));
+		event->low = knob.intel && memchr(low_counters_only, (int)(attr->config & 0xff),
+						  strlen(low_counters_only));
 		lock();
 		event->leader = leader < 0 ? event : by_fd[leader];
 		while (*end)
 			end = &(*end)->next;
 		*end = by_fd[fd] = event;
 		knob.open_events++;
-		problem = knob.fail_open && !--knob.fail_open ? EMFILE : is_valid(event) ? 0 : EINVAL;
+		problem = knob.fail_open && !--knob.fail_open ? EMFILE
+			  : is_valid(event)		      ? 0
+							      : EINVAL;
 		if (problem)
 			remove_event(event);
 		unlock();
@@ -339,7 +376,8 @@ long syscall(long number, ...)
 	va_end(list);
 	const struct perf_event_attr *attr = (void *)a[0]; /* NOLINT(performance-no-int-to-ptr) */
 
-	if (number == SYS_perf_event_open && attr->type != PERF_TYPE_SOFTWARE && attr->type != PERF_TYPE_TRACEPOINT)
+	if (number == SYS_perf_event_open && attr->type != PERF_TYPE_SOFTWARE &&
+	    attr->type != PERF_TYPE_TRACEPOINT)
 		return open_event(attr, (pid_t)a[1], (int)a[2], (int)a[3]);
 	real = real ?: REAL(syscall);
 	return real(number, a[0], a[1], a[2], a[3], a[4], a[5]);
@@ -370,9 +408,12 @@ ssize_t read(int fd, void *to, size_t size)
 
 	lock();
 	pass_time(first->tid);
-	EACH(event, event->leader == first->leader) {
+	EACH(event, event->leader == first->leader)
+	{
 		members++;
-		event->count += is_metric(event) ? metric_byte(event) * event->leader->since_reset / 255 : 0;
+		event->count += is_metric(event)
+					? metric_byte(event) * event->leader->since_reset / 255
+					: 0;
 		if (event->tid < 0)
 			advance_system_wide(event);
 	}
@@ -381,7 +422,8 @@ ssize_t read(int fd, void *to, size_t size)
 		*at++ = first->enabled_ns;
 	if (format & PERF_FORMAT_TOTAL_TIME_RUNNING)
 		*at++ = first->running_ns;
-	EACH(event, event->leader == first->leader) {
+	EACH(event, event->leader == first->leader)
+	{
 		event->since_reset = 0;
 		if (format & PERF_FORMAT_GROUP)
 			*at++ = event->count;
@@ -420,7 +462,8 @@ void *mmap(void *address, size_t size, int protection, int flags, int fd, off_t 
 		errno = EPERM;
 		return MAP_FAILED;
 	}
-	return (void *)syscall(SYS_mmap, address, size, protection, flags, fd, offset); /* NOLINT(performance-no-int-to-ptr) */
+	return (void *)syscall(SYS_mmap, address, size, protection, flags, fd,
+			       offset); /* NOLINT(performance-no-int-to-ptr) */
 }
 
 int close(int fd)
@@ -443,8 +486,9 @@ int64_t pmu_model_knob(const char *wanted, int64_t value)
 		abort();
 	lock();
 	*found = value < 0 ? *found : value;
-	EACH(event, value >= 0 && (found == &knob.off || found == &knob.taken) && event->leader == event)
-		schedule(event->tid, false);
+	EACH(event,
+	     value >= 0 && (found == &knob.off || found == &knob.taken) && event->leader == event)
+	schedule(event->tid, false);
 	value = *found;
 	unlock();
 	return value;
@@ -460,5 +504,6 @@ __attribute__((constructor)) static void switch_on(void)
 
 		pmu_model_knob(name, value ? strtoll(value, NULL, 0) : 1);
 	}
-	sigaction(SIGSEGV, &(struct sigaction){ .sa_sigaction = on_fault, .sa_flags = SA_SIGINFO }, NULL);
+	sigaction(SIGSEGV, &(struct sigaction){ .sa_sigaction = on_fault, .sa_flags = SA_SIGINFO },
+		  NULL);
 }

@@ -17,12 +17,16 @@ int main(int argc, char **argv)
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
 	};
-	struct perf_event_attr any = { .size = sizeof(any), .type = PERF_TYPE_SOFTWARE, .exclude_kernel = 1 };
+	struct perf_event_attr any = { .size = sizeof(any),
+				       .type = PERF_TYPE_SOFTWARE,
+				       .exclude_kernel = 1 };
 
 	/* With --check it only says whether the call is allowed without us. */
 	if (argc < 2 || !strcmp(argv[1], "--check"))
 		return syscall(SYS_perf_event_open, &any, 0, -1, -1, 0) < 0;
-	if (!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) && !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ sizeof(rules) / sizeof(rules[0]), rules }))
+	if (!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) &&
+	    !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
+		   &(struct sock_fprog){ sizeof(rules) / sizeof(rules[0]), rules }))
 		execv(argv[1], argv + 1);
 	return 1;
 }

@@ -21,7 +21,8 @@ typedef void perfmon_message_fn(void *context, enum perfmon_message kind, const 
  *
  * @return The client, or NULL with @p err filled in.
  */
-struct perfmon_client *perfmon_client_open(const char *socket_path, double timeout_seconds, struct perfmon_error *err);
+struct perfmon_client *perfmon_client_open(const char *socket_path, double timeout_seconds,
+					   struct perfmon_error *err);
 
 void perfmon_client_close(struct perfmon_client *client);
 
@@ -33,10 +34,13 @@ void perfmon_client_close(struct perfmon_client *client);
  * @return 0; the reply's retval, with its text in @p err; or -ETIMEDOUT if the dataplane was silent
  *         for the client's timeout. After any failure but a reply's, close the client.
  */
-int perfmon_client_call(struct perfmon_client *client, enum perfmon_message kind, const void *request, size_t size, perfmon_message_fn *on_message, void *context, struct perfmon_error *err);
+int perfmon_client_call(struct perfmon_client *client, enum perfmon_message kind,
+			const void *request, size_t size, perfmon_message_fn *on_message,
+			void *context, struct perfmon_error *err);
 
 /** Waits for one message, such as an event, and passes it on. Fails as perfmon_client_call(). */
-int perfmon_client_receive(struct perfmon_client *client, perfmon_message_fn *on_message, void *context, struct perfmon_error *err);
+int perfmon_client_receive(struct perfmon_client *client, perfmon_message_fn *on_message,
+			   void *context, struct perfmon_error *err);
 
 /** The process at the other end. */
 int perfmon_client_pid(const struct perfmon_client *client);

@@ -21,7 +21,11 @@ extern "C" {
 struct perfmon_eventset;
 
 /** Which code is counted, for events that have no :u or :k of their own. */
-enum perfmon_domain { PERFMON_DOMAIN_USER, PERFMON_DOMAIN_KERNEL, PERFMON_DOMAIN_BOTH };
+enum perfmon_domain {
+	PERFMON_DOMAIN_USER,
+	PERFMON_DOMAIN_KERNEL,
+	PERFMON_DOMAIN_BOTH
+};
 
 /** An empty, stopped set for the thread that will start it, in user mode. NULL without memory. */
 struct perfmon_eventset *perfmon_eventset_create(void);
@@ -32,9 +36,12 @@ void perfmon_eventset_destroy(struct perfmon_eventset *set);
 /* These six need a stopped set, and return -EBUSY otherwise. */
 
 /** Takes any name that perfmon_events_each() gives, a raw code such as r2a4, or libpfm4's name. */
-int perfmon_eventset_add(struct perfmon_eventset *set, const char *event, struct perfmon_error *err);
-int perfmon_eventset_remove(struct perfmon_eventset *set, const char *event, struct perfmon_error *err);
-int perfmon_eventset_set_domain(struct perfmon_eventset *set, enum perfmon_domain domain, struct perfmon_error *err);
+int perfmon_eventset_add(struct perfmon_eventset *set, const char *event,
+			 struct perfmon_error *err);
+int perfmon_eventset_remove(struct perfmon_eventset *set, const char *event,
+			    struct perfmon_error *err);
+int perfmon_eventset_set_domain(struct perfmon_eventset *set, enum perfmon_domain domain,
+				struct perfmon_error *err);
 
 enum perfmon_scope {
 	PERFMON_SCOPE_THREAD,  /**< `id` is a thread's, or 0 for the one that starts the set */
@@ -42,7 +49,8 @@ enum perfmon_scope {
 	PERFMON_SCOPE_CPU,     /**< all that runs on CPU `id` */
 };
 
-int perfmon_eventset_set_target(struct perfmon_eventset *set, enum perfmon_scope scope, int id, struct perfmon_error *err);
+int perfmon_eventset_set_target(struct perfmon_eventset *set, enum perfmon_scope scope, int id,
+				struct perfmon_error *err);
 
 /** Lets the events take turns on the PMU, so that they need not fit together. Counts are scaled. */
 int perfmon_eventset_set_multiplex(struct perfmon_eventset *set, int on, struct perfmon_error *err);
@@ -55,7 +63,9 @@ typedef void perfmon_overflow_fn(void *context, uint64_t address);
  * runs a moment later on a thread of the library, never in a signal handler, and must not use the
  * set. All calls have been made when perfmon_eventset_stop() returns. A period of 0 turns it off.
  */
-int perfmon_eventset_on_overflow(struct perfmon_eventset *set, const char *event, uint64_t period, perfmon_overflow_fn *callback, void *context, struct perfmon_error *err);
+int perfmon_eventset_on_overflow(struct perfmon_eventset *set, const char *event, uint64_t period,
+				 perfmon_overflow_fn *callback, void *context,
+				 struct perfmon_error *err);
 
 /** Starts from zero. -ENOSPC if the events do not fit on the PMU together. */
 int perfmon_eventset_start(struct perfmon_eventset *set, struct perfmon_error *err);
@@ -74,15 +84,18 @@ int perfmon_eventset_stop(struct perfmon_eventset *set, struct perfmon_error *er
 int perfmon_eventset_read(struct perfmon_eventset *set, uint64_t *counts, size_t capacity);
 
 /** The same, with perfmon_real_ns() at that moment. */
-int perfmon_eventset_read_timed(struct perfmon_eventset *set, uint64_t *counts, size_t capacity, uint64_t *real_ns);
+int perfmon_eventset_read_timed(struct perfmon_eventset *set, uint64_t *counts, size_t capacity,
+				uint64_t *real_ns);
 
-/** Adds the counts to @p sums and resets them, losing nothing in between. Returns as reading does. */
+/** Adds the counts to @p sums and resets them, losing nothing in between. Returns as reading does.
+ */
 int perfmon_eventset_accumulate(struct perfmon_eventset *set, uint64_t *sums, size_t capacity);
 
 int perfmon_eventset_reset(struct perfmon_eventset *set);
 
 /** For how long event number @p index was wanted, and for how long it was on the PMU. */
-int perfmon_eventset_times(struct perfmon_eventset *set, size_t index, uint64_t *enabled_ns, uint64_t *running_ns);
+int perfmon_eventset_times(struct perfmon_eventset *set, size_t index, uint64_t *enabled_ns,
+			   uint64_t *running_ns);
 
 int perfmon_eventset_is_running(const struct perfmon_eventset *set);
 
@@ -92,7 +105,8 @@ const char *perfmon_eventset_event(const struct perfmon_eventset *set, size_t in
 /* Any thread may call the rest. */
 
 /** The texts are valid during the call only, which must not call into this library. */
-typedef void perfmon_describe_fn(void *context, const char *name, const char *source, const char *description);
+typedef void perfmon_describe_fn(void *context, const char *name, const char *source,
+				 const char *description);
 
 /** Describes each event whose name matches the shell pattern @p pattern; with NULL, all. */
 void perfmon_events_each(const char *pattern, perfmon_describe_fn *found, void *context);

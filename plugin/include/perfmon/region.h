@@ -26,7 +26,8 @@ struct perfmon_region;
  *
  * @return The region, or NULL with @p err filled in. Enter and leave accept NULL and do nothing.
  */
-struct perfmon_region *perfmon_region_get(const char *name, unsigned flags, struct perfmon_error *err);
+struct perfmon_region *perfmon_region_get(const char *name, unsigned flags,
+					  struct perfmon_error *err);
 
 /* For the two functions below only. */
 extern int perfmon_regions_on;

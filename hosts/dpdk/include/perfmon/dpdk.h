@@ -9,7 +9,8 @@ extern "C" {
 /**
  * Links perfmon in. Call it on the main thread, before or after rte_eal_init(). It may be repeated.
  *
- * @return 0, or a negative errno value after logging the reason. The dataplane can go on either way.
+ * @return 0, or a negative errno value after logging the reason. The dataplane can go on either
+ * way.
  */
 int perfmon_dpdk_init(void);
 

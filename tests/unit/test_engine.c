@@ -1,0 +1,243 @@
+/*
+ * The engine under a host of a few lines: regions, limits, and the hand-over of probes between
+ * workers and the control side. The thread sanitizer runs this.
+ */
+#include "cli/words.h"
+#include "measure/borrow.h"
+#include "measure/engine.h"
+#include "unit.h"
+
+#include <perfmon/region.h>
+#include <pthread.h>
+#include <unistd.h>
+
+enum {
+	WORKERS = 3,
+	BATCH = 7
+};
+
+static struct perfmon_table table;
+static struct perfmon_error err;
+static int nodes[2];
+static bool stopping;
+
+static int wrap(unsigned wrapping, struct perfmon_error *problem)
+{
+	(void)wrapping, (void)problem;
+	return WORKERS;
+}
+
+static void dispatch(size_t node, bool first)
+{
+	struct perfmon_visit visit;
+
+	if (!perfmon_visit_begin(&visit))
+		return;
+	struct perfmon_probe *probe = PERFMON_ACQUIRE(visit.thread->probe);
+
+	if (probe) {
+		perfmon_before(probe, first);
+		perfmon_after(probe, node, BATCH);
+	}
+	perfmon_visit_end(&visit);
+}
+
+static void rehearse(unsigned wrapping)
+{
+	(void)wrapping;
+	for (size_t node = PERFMON_REHEARSAL_SOURCE; node <= PERFMON_REHEARSAL_LAST; node++)
+		dispatch(node, node == PERFMON_REHEARSAL_SOURCE);
+}
+
+static int no_token(void)
+{
+	return -1;
+}
+
+static void run(const char *line)
+{
+	perfmon_table_free(&table);
+	if (perfmon_cli_run(line, &table, &err))
+		fail_msg("%s: %s", line, err.text);
+}
+
+static uint64_t health(const char *key)
+{
+	run("show perfmon health");
+	return perfmon_cell_integer(perfmon_table_get(&table, key));
+}
+
+static struct perfmon_cell field_of(const char *node, const char *key)
+{
+	char line[128];
+
+	snprintf(line, sizeof(line), "show perfmon statistics sum node %s", node);
+	run(line);
+	return table.row_count ? perfmon_table_field(&table, 0, key) : perfmon_absent();
+}
+
+static void *work(void *region)
+{
+	while (!PERFMON_LOAD(stopping)) {
+		dispatch((size_t)nodes[0], true);
+		perfmon_region_enter(region);
+		dispatch((size_t)nodes[1], false);
+		perfmon_region_leave(region, BATCH);
+	}
+	return NULL;
+}
+
+TEST(rows_stay_consistent_while_runs_and_workers_come_and_go)
+{
+	static const char *const starts[] = { "perfmon start bundle clocks",
+					      "perfmon start bundle clocks every 3 interval 0.01",
+					      "perfmon start bundle clocks budget 5" };
+	struct perfmon_region *region = perfmon_region_get("around", 0, &err);
+	pthread_t workers[WORKERS];
+	size_t rows = 0;
+
+	for (int round = 0; round < 60; round++) {
+		for (int i = 0; i < WORKERS && round % 10 == 0; i++)
+			pthread_create(&workers[i], NULL, work, region);
+		run(starts[dice(PERFMON_COUNT_OF(starts))]);
+		for (int look = 0; look < 5; look++, usleep(dice(2000))) {
+			run("show perfmon statistics");
+			for (size_t i = 0; i < table.row_count; i++, rows++)
+				assert_int_equal(
+					perfmon_table_row(&table, i)[PERFMON_COLUMN_PACKETS]
+						.integer,
+					BATCH * perfmon_table_row(&table, i)[PERFMON_COLUMN_CALLS]
+							.integer);
+		}
+		PERFMON_STORE(stopping, round % 10 == 9);
+		for (int i = 0; i < WORKERS && round % 10 == 9; i++)
+			pthread_join(workers[i], NULL);
+		PERFMON_STORE(stopping, false);
+		run(dice(2) ? "perfmon stop" : "perfmon reset");
+	}
+	assert_true(rows > 100);
+}
+
+TEST(unbalanced_regions_are_counted_and_spoil_no_other_row)
+{
+	struct perfmon_region *good = perfmon_region_get("good", 0, &err),
+			      *open = perfmon_region_get("open", 0, &err),
+			      *stray = perfmon_region_get("stray", 0, &err);
+
+	run("perfmon start bundle clocks");
+	for (int i = 0; i < 100; i++) {
+		perfmon_region_enter(good);
+		perfmon_region_enter(open);
+		perfmon_region_leave(stray, 1);
+		perfmon_region_leave(good, 3);
+	}
+	assert_int_equal(field_of("good", "packets").integer, 300);
+	assert_int_equal(field_of("open", "calls").kind, PERFMON_CELL_ABSENT);
+	assert_int_equal(health("regions_never_left"), 99);
+	assert_int_equal(health("regions_never_entered"), 100);
+	run("perfmon reset");
+}
+
+TEST(regions_nest_to_the_limit_and_deeper_ones_are_counted)
+{
+	struct perfmon_region *levels[1000];
+
+	for (size_t i = 0; i < PERFMON_COUNT_OF(levels); i++) {
+		char name[16];
+
+		snprintf(name, sizeof(name), "level-%zu", i + 1);
+		levels[i] = perfmon_region_get(name, 0, &err);
+	}
+	run("perfmon start bundle clocks");
+	for (size_t i = 0; i < PERFMON_COUNT_OF(levels); i++)
+		perfmon_region_enter(levels[i]);
+	for (size_t i = PERFMON_COUNT_OF(levels); i--;)
+		perfmon_region_leave(levels[i], 1);
+	assert_int_equal(field_of("level-16", "calls").integer, 1);
+	assert_int_equal(health("regions_too_deep"),
+			 PERFMON_COUNT_OF(levels) - PERFMON_MAX_REGION_DEPTH);
+	assert_int_equal(health("regions_never_entered"), 0);
+	run("perfmon reset");
+}
+
+static void *sleep_in_team(void *region)
+{
+	perfmon_region_enter(region);
+	usleep(100000);
+	perfmon_region_leave(region, 5);
+	return NULL;
+}
+
+TEST(a_team_region_spans_its_threads_in_a_system_wide_run)
+{
+	struct perfmon_region *team = perfmon_region_get("together", PERFMON_REGION_TEAM, &err);
+	pthread_t workers[WORKERS];
+
+	perfmon_table_free(&table);
+	if (perfmon_cli_run("perfmon start events cpu-clock type system", &table, &err)) {
+		print_message("skipped: %s\n", err.text);
+		skip();
+	}
+	usleep(200000);
+	for (int i = 0; i < WORKERS; i++)
+		pthread_create(&workers[i], NULL, sleep_in_team, team);
+	for (int i = 0; i < WORKERS; i++)
+		pthread_join(workers[i], NULL);
+	run("show perfmon statistics thread together");
+	double elapsed = perfmon_table_field(&table, 0, "elapsed").real;
+
+	assert_int_equal(table.row_count, 1);
+	assert_int_equal(perfmon_table_field(&table, 0, "packets").integer, 5 * WORKERS);
+	assert_true(elapsed >= 0.1 && elapsed < 0.29);
+	assert_near(
+		table.cells[perfmon_table_find(&table, PERFMON_ROLE_COUNT, "cpu_clock")].integer /
+			1e9 / sysconf(_SC_NPROCESSORS_ONLN),
+		elapsed, 0.03);
+	run("perfmon reset");
+}
+
+TEST(names_past_the_limit_are_refused_and_the_others_still_count)
+{
+	struct perfmon_region *last = NULL, *next = NULL;
+
+	run("perfmon start bundle clocks");
+	for (int i = 0; i < 10 * PERFMON_MAX_NODES; i++) {
+		char name[16];
+
+		snprintf(name, sizeof(name), "many-%d", i);
+		next = perfmon_region_get(name, 0, &err);
+		last = next ?: last;
+	}
+	assert_null(next);
+	assert_contains(err.text, "the limit");
+	perfmon_region_enter(last);
+	perfmon_region_enter(NULL);
+	perfmon_region_leave(last, 9);
+	assert_int_equal(field_of("many-*", "packets").integer, 9);
+	run("perfmon reset");
+	perfmon_table_free(&table);
+}
+
+int main(void)
+{
+	static const struct perfmon_host host = {
+		.name = "test", .wrap = wrap, .rehearse = rehearse, .thread_token = no_token
+	};
+
+	perfmon_engine_prepare();
+	if (perfmon_engine_start(&host, &err))
+		return EXIT_FAILURE;
+	perfmon_engine_lock();
+	nodes[0] = perfmon_engine_add_node("source", true, &err);
+	nodes[1] = perfmon_engine_add_node("sink", false, &err);
+	perfmon_engine_unlock();
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(rows_stay_consistent_while_runs_and_workers_come_and_go),
+		cmocka_unit_test(unbalanced_regions_are_counted_and_spoil_no_other_row),
+		cmocka_unit_test(regions_nest_to_the_limit_and_deeper_ones_are_counted),
+		cmocka_unit_test(a_team_region_spans_its_threads_in_a_system_wide_run),
+		cmocka_unit_test(names_past_the_limit_are_refused_and_the_others_still_count),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
