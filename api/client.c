@@ -129,7 +129,7 @@ static int next_message(struct perfmon_client *client, const char **message,
 int perfmon_client_receive(struct perfmon_client *client, perfmon_message_fn *on_message,
 			   void *context, struct perfmon_error *err)
 {
-	const char *message = NULL;
+	const char *message = "";
 	int kind = next_message(client, &message, err);
 
 	if (kind >= 0 && kind != UNKNOWN && on_message)

@@ -154,7 +154,8 @@ def c_header(apis: list[Api]) -> str:
         "#ifndef PERFMON_MESSAGES_H\n#define PERFMON_MESSAGES_H\n\n#include <stdint.h>\n",
         "enum perfmon_message {",
         *(f"\t{c_name(name).upper()}," for api in apis for name in api.messages),
-        "\tPERFMON_MESSAGES\n};\n",
+        "\tPERFMON_MESSAGES,",
+        f"\tPERFMON_FIRST_OWN_MESSAGE = {len(apis[0].messages)}\n}};\n",
     ]
     for api in apis:
         for name, values in api.enums.items():
@@ -198,6 +199,8 @@ def c_source(apis: list[Api]) -> str:
             parts.append("\t} },")
     documents = json.dumps([as_json(api) for api in apis])
     parts.append(f"}};\n\nconst char perfmon_api_json[] = {json.dumps(documents)};\n")
+    own = json.dumps(as_json(apis[-1]))
+    parts.append(f"const char perfmon_own_api_json[] = {json.dumps(own)};\n")
     return "\n".join(parts)
 
 

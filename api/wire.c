@@ -84,15 +84,21 @@ void *perfmon_frame_add(struct perfmon_buffer *out, enum perfmon_message message
 	return bytes;
 }
 
-bool perfmon_message_is_whole(enum perfmon_message message, const void *bytes, size_t size)
+size_t perfmon_message_size(enum perfmon_message message, const void *bytes)
 {
 	size_t count_size = 0;
 	const struct perfmon_field *last = tail_of(message, &count_size);
 
-	if (size < perfmon_messages[message].size)
-		return false;
-	return !last || load((const char *)bytes + last->offset - count_size, count_size) <=
-				(size - last->offset) / last->size;
+	if (!last)
+		return perfmon_messages[message].size;
+	return last->offset +
+	       last->size * load((const char *)bytes + last->offset - count_size, count_size);
+}
+
+bool perfmon_message_is_whole(enum perfmon_message message, const void *bytes, size_t size)
+{
+	return size >= perfmon_messages[message].size &&
+	       size >= perfmon_message_size(message, bytes);
 }
 
 uint64_t perfmon_field_number(const void *message, const struct perfmon_field *field)

@@ -37,7 +37,8 @@ struct perfmon_message_shape {
 };
 
 extern const struct perfmon_message_shape perfmon_messages[PERFMON_MESSAGES];
-extern const char perfmon_api_json[];
+/* A list of both files' definitions, and those of perfmon.api alone. */
+extern const char perfmon_api_json[], perfmon_own_api_json[];
 
 /* The payload's length in a frame's header. */
 size_t perfmon_frame_length(const char *header);
@@ -45,6 +46,9 @@ size_t perfmon_frame_length(const char *header);
 /* Adds a frame with a zeroed message and `tail` more bytes. Sets id, context and a tail's count. */
 void *perfmon_frame_add(struct perfmon_buffer *out, enum perfmon_message message, uint32_t context,
 			size_t tail);
+
+/* The size that a message claims to have, from its fixed part. */
+size_t perfmon_message_size(enum perfmon_message message, const void *bytes);
 
 /* Whether `size` bytes hold a whole message, with all of its variable tail. */
 bool perfmon_message_is_whole(enum perfmon_message message, const void *bytes, size_t size);

@@ -20,7 +20,7 @@ add_library(other-dpdk MODULE rigs/other_dpdk.c)
 add_library(failing-memory MODULE rigs/failing_memory.c)
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-	add_library(pmu-model MODULE rigs/model.c)
+	add_library(pmu-model MODULE rigs/model.c rigs/model_kernel.c)
 	# It stands in for the kernel, and runs before a sanitizer is ready.
 	target_compile_options(pmu-model PRIVATE -fno-sanitize=all)
 	target_link_options(pmu-model PRIVATE -fno-sanitize=all)

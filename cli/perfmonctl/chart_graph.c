@@ -133,7 +133,7 @@ void draw_graph(struct perfmon_buffer *out, const struct saved_run *run)
 		"orient=\"auto\"><path d=\"M0 0L7 3L0 6z\" fill=\"#888\"/></marker>\n",
 		run->node_count > MOST_DRAWN ? " Only the first 256 nodes are drawn." : "",
 		columns * COLUMN, rows * ROW + 8, columns * COLUMN * 3 / 4, columns * COLUMN);
-	for (i = 0; i < picture.count * picture.count; i++)
+	for (i = 0; picture.count && i < picture.count * picture.count; i++)
 		if (feeds[i / picture.count][i % picture.count])
 			draw_edge(out, &picture.boxes[i / picture.count],
 				  &picture.boxes[i % picture.count]);

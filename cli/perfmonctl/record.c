@@ -137,7 +137,7 @@ static int choose_bundles(struct recording *recording, const char *wanted)
 
 	/* `clocks` goes first, so that clocks_per_packet means the same with a PMU as without. */
 	for (size_t i = 0; i < 2 * list.row_count && !rc; i++) {
-		size_t row = i % list.row_count;
+		size_t row = i < list.row_count ? i : i - list.row_count;
 		const char *name = perfmon_cell_text(perfmon_table_field(&list, row, "name")),
 			   *types = perfmon_cell_text(perfmon_table_field(&list, row, "types"));
 		enum perfmon_type type = 0;

@@ -10,7 +10,7 @@
 #define PERFMON_MAX(a, b) ((a) > (b) ? (a) : (b))
 #define PERFMON_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define PERFMON_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
-#define PERFMON_INLINE static inline __attribute__((always_inline))
+#define PERFMON_INLINE static inline __attribute__((__always_inline__))
 #define PERFMON_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 #define PERFMON_CACHE_LINE 64
 

@@ -35,7 +35,7 @@ int perfmon_spawn(pthread_t *thread, const cpu_set_t *cpus, void *(*body)(void *
 int perfmon_service_start(const char *name, void *(*body)(void *), void *argument,
 			  struct perfmon_error *err)
 {
-	pthread_t thread;
+	pthread_t thread = { 0 };
 
 	pthread_mutex_lock(&lock);
 	int rc = perfmon_spawn(&thread, CPU_COUNT(&service_cpus) ? &service_cpus : NULL, body,

@@ -54,8 +54,8 @@ static size_t merge(struct spot *spots, size_t count, bool whole_nodes)
 		struct spot part = spots[i], *last = &spots[kept - (kept > 0)];
 
 		part.hottest_samples = part.samples;
-		if (!kept ||
-		    (whole_nodes ? strcmp(last->node, part.node) : compare_places(last, &part))) {
+		if (!kept || (whole_nodes ? strcmp(last->node, part.node) != 0
+					  : compare_places(last, &part) != 0)) {
 			spots[kept++] = part;
 			continue;
 		}

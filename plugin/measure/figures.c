@@ -53,8 +53,10 @@ void perfmon_figures_load(struct perfmon_figures *figures, const struct perfmon_
 
 	figures->row = row;
 	figures->bundle = &plan->bundles[bundle];
+	static const struct perfmon_planned_group none;
+
 	figures->groups =
-		figures->bundle->group_count ? &plan->groups[figures->bundle->first_group] : NULL;
+		figures->bundle->group_count ? &plan->groups[figures->bundle->first_group] : &none;
 	figures->loaded = NOTHING;
 	for (size_t i = 0; i < figures->bundle->group_count; i++)
 		add_up_group(row, &figures->groups[i], replicate, &figures->sums[i]);

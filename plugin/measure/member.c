@@ -207,7 +207,7 @@ bool perfmon_member_fold(struct perfmon_member *member)
 {
 	const struct perfmon_probe *probe = member->probe;
 
-	if (!member->plan || !(probe || member->timed))
+	if (!member->plan || (member->kind == PERFMON_ROW_NODE ? !probe : !probe && !member->timed))
 		return true;
 	size_t rows = member->kind == PERFMON_ROW_NODE
 			      ? perfmon_probe_room(probe, perfmon_node_count())

@@ -107,6 +107,8 @@ static int try_group(struct packing *packing, uint32_t events, struct perfmon_pl
 	make_group(packing, events, group);
 	const struct perfmon_event *first = group->spec.events[0];
 
+	if (!first)
+		return 0;
 	if (group->spec.reader == PERFMON_READ_NOTHING)
 		return perfmon_fail(err, -ENODEV, "%s counts only with type %s", first->name,
 				    first->class == PERFMON_EVENT_UNCORE ? "system" : "node");

@@ -72,7 +72,9 @@ static int choose_bundles(struct perfmon_run *run, const struct perfmon_settings
 			continue;
 		struct perfmon_bundle *bundle = perfmon_registry_find(name, err);
 
-		if (bundle && bundle->include)
+		if (!bundle)
+			return err->code;
+		if (bundle->include)
 			rc = add_bundle(choice, perfmon_registry_find(bundle->include, err), err);
 		rc = rc ?: add_bundle(choice, bundle, err);
 		if (!rc)

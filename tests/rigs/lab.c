@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <rte_eal.h>
 #include <rte_launch.h>
+#include <rte_lcore.h>
 #include <semaphore.h>
 #include <sys/wait.h>
 #include <unistd.h>

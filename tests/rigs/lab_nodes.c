@@ -79,9 +79,9 @@ static void touch_packets(const struct behaviour *behaviour, uint16_t count)
 
 	for (uint64_t i = 0; i < count * (behaviour->branches ?: 1); i++) {
 		state = state * 6364136223846793005ULL + 1442695040888963407ULL;
-		if (behaviour->memory)
+		if (behaviour->table)
 			(void)*(volatile uint8_t *)&behaviour
-				->memory[(state >> 33) % (behaviour->table << 10)];
+				->memory[((state >> 32) * behaviour->table) >> 22];
 		if ((state >> 63) & behaviour->random)
 			__asm__ volatile("nop");
 	}

@@ -3,99 +3,33 @@
  * memfd that holds the kernel's page, and the real rdpmc instruction from the fault that it raises.
  * Programs declare their work, so the truth is known. PMU_MODEL="knob=value,..." sets the knobs.
  */
-#include "model.h"
+#include "model_state.h"
 
-#include <dlfcn.h>
-#include <errno.h>
-#include <linux/perf_event.h>
-#include <sched.h>
-#include <signal.h>
-#include <stdarg.h>
-#include <stdbool.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/ioctl.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
-#include <time.h>
-#include <ucontext.h>
-#include <unistd.h>
-
-enum {
-	MOST_FDS = 4096,
-	FIXED = 1 << 30,
-	METRICS = 1 << 29,
-	SLOTS = 0x400,
-	FIRST_UNCORE_TYPE = 20,
-	TICK_NS = 1000,
-	PAGE = 4096
-};
-
-#define KNOBS(X)                                                                                   \
-	X(counters, 8) /* general ones */                                                          \
-	X(intel, 1)    /* fixed counters, and PERF_METRICS unless no_metrics */                    \
-	X(no_metrics, 0)                                                                           \
-	X(watchdog, 0) /* the NMI watchdog holds a cycle counter */                                \
-	X(taken, 0)    /* general counters that somebody else holds */                             \
-	X(width, 48)                                                                               \
-	X(headroom, 1000) /* counters start this far below a wrap, or below the sign bit */        \
-	X(read_cost, 0)	  /* what an rdpmc adds to every counter */                                \
-	X(move_every, 0)  /* rdpmcs between shuffles of the counters, in mid-reading */            \
-	X(lose_every, 0)  /* declarations of work between times off the PMU */                     \
-	X(off, 0)	  /* nothing gets on the PMU, for threads other than the opener */         \
-	X(no_rdpmc, 0)                                                                             \
-	X(dead, 0)	/* counters open and never move */                                         \
-	X(fail_open, 0) /* the Nth open from now fails */                                          \
-	X(fail_mmap, 0)                                                                            \
-	X(reads, 0) /* results: rdpmcs, those of no assigned counter, open events */               \
-	X(stray_reads, 0)                                                                          \
-	X(open_events, 0)
-
-#define DECLARE(name, initial) int64_t name;
 #define INITIALISE(name, initial) .name = (initial),
-static struct {
-	KNOBS(DECLARE)
-} knob = { KNOBS(INITIALISE) };
+struct knobs knob = { KNOBS(INITIALISE) };
+struct event *events;
 
-struct event {
-	int fd;
-	pid_t tid, opener;
-	struct perf_event_attr attr;
-	struct event *leader, *next;
-	struct perf_event_mmap_page *page;
-	bool enabled, on_pmu, low;
-	uint32_t selector;
-	uint64_t count, base, since_reset, enabled_ns, running_ns, opened_ns;
-};
-
-static struct event *events, *by_fd[MOST_FDS];
 static unsigned shuffles, works;
 static bool busy;
 static __thread pid_t own_tid;
 
-static pid_t self(void)
+pid_t self(void)
 {
 	return own_tid = own_tid ?: gettid();
 }
 
-static void lock(void)
+void lock(void)
 {
 	while (__atomic_test_and_set(&busy, __ATOMIC_ACQUIRE))
 		sched_yield();
 }
 
-static void unlock(void)
+void unlock(void)
 {
 	__atomic_clear(&busy, __ATOMIC_RELEASE);
 }
 
-#define REAL(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
-#define EACH(each, condition)                                                                      \
-	for (struct event * (each) = events; (each); (each) = (each)->next)                        \
-		if (condition)
-
-static bool is_metric(const struct event *event)
+bool is_metric(const struct event *event)
 {
 	return knob.intel && (event->attr.config & ~0x700ULL) == 0x8000;
 }
@@ -114,8 +48,8 @@ static int fixed_for(const struct event *event)
 }
 
 /* Gives a group counters out of those that are left. */
-static bool assign(struct event *leader, unsigned *fixed_used, int64_t *general_used,
-		   int64_t general, bool commit)
+bool assign(struct event *leader, unsigned *fixed_used, int64_t *general_used, int64_t general,
+	    bool commit)
 {
 	unsigned fixed = *fixed_used;
 	int64_t used = *general_used, low = 0;
@@ -159,7 +93,7 @@ static void publish(struct event *event, bool on_pmu)
 }
 
 /* As the kernel does: groups get on the PMU in turn while they fit. */
-static void schedule(pid_t tid, bool all_off)
+void schedule(pid_t tid, bool all_off)
 {
 	int64_t general = knob.counters - knob.taken - (knob.watchdog && !knob.intel), used = 0;
 	unsigned fixed = knob.watchdog ? 1U << 1 : 0, groups = 0;
@@ -182,7 +116,7 @@ static void schedule(pid_t tid, bool all_off)
 	}
 }
 
-static void pass_time(pid_t tid)
+void pass_time(pid_t tid)
 {
 	EACH(event, event->tid == tid && event->leader->enabled)
 	{
@@ -222,7 +156,7 @@ void pmu_model_work(uint64_t config, uint64_t count, int in_kernel)
 	unlock();
 }
 
-static uint64_t metric_byte(const struct event *metric)
+uint64_t metric_byte(const struct event *metric)
 {
 	uint64_t slots = metric->leader->since_reset;
 
@@ -277,205 +211,6 @@ static void on_fault(int number, siginfo_t *info, void *context)
 	registers[REG_RIP] += 2;
 }
 
-static uint64_t now_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
-
-static void remove_event(struct event *gone)
-{
-	struct event **link = &events;
-
-	while (*link != gone)
-		link = &(*link)->next;
-	*link = gone->next;
-	EACH(event, event->leader == gone)
-	event->leader = event;
-	by_fd[gone->fd] = NULL;
-	knob.open_events--;
-	munmap(gone->page, PAGE);
-	free(gone);
-}
-
-static void log_open(const struct perf_event_attr *attr, int cpu)
-{
-	FILE *log = getenv("PMU_MODEL_LOG") ? fopen(getenv("PMU_MODEL_LOG"), "ae") : NULL;
-
-	if (log) {
-		fprintf(log, "%u %#llx %d\n", attr->type, attr->config, cpu);
-		fclose(log);
-	}
-}
-
-/* Like x86, it checks a group against an empty PMU. */
-static bool is_valid(struct event *event)
-{
-	unsigned fixed = 0;
-	int64_t used = 0;
-
-	if (is_metric(event) && (knob.no_metrics || event->leader->attr.config != SLOTS))
-		return false;
-	if (event->attr.type >= FIRST_UNCORE_TYPE)
-		return event->tid < 0 && !event->attr.exclude_kernel && !event->attr.exclude_user &&
-		       !event->attr.exclude_hv;
-	return assign(event->leader, &fixed, &used, knob.counters, false);
-}
-
-static long open_event(const struct perf_event_attr *attr, pid_t tid, int cpu, int leader)
-{
-	static const char low_counters_only[] = "\xd1\x79\x80\xe6\x60\x61\xab\x28\x47\x48";
-	int fd = memfd_create("pmu-model", MFD_CLOEXEC),
-	    problem = fd < 0 || fd >= MOST_FDS ? EMFILE : 0;
-	struct event *event = problem || ftruncate(fd, PAGE) ? NULL : calloc(1, sizeof(*event)),
-		     **end = &events;
-
-	if (event) {
-		*event = (struct event){ fd,
-					 tid ?: self(),
-					 self(),
-					 *attr,
-					 .enabled = !attr->disabled,
-					 .opened_ns = now_ns() };
-		event->page = REAL(mmap)(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-		event->low = knob.intel && memchr(low_counters_only, (int)(attr->config & 0xff),
-						  strlen(low_counters_only));
-		lock();
-		event->leader = leader < 0 ? event : by_fd[leader];
-		while (*end)
-			end = &(*end)->next;
-		*end = by_fd[fd] = event;
-		knob.open_events++;
-		problem = knob.fail_open && !--knob.fail_open ? EMFILE
-			  : is_valid(event)		      ? 0
-							      : EINVAL;
-		if (problem)
-			remove_event(event);
-		unlock();
-	}
-	if (event && !problem) {
-		log_open(attr, cpu);
-		return fd;
-	}
-	close(fd);
-	errno = problem ?: ENOMEM;
-	return -1;
-}
-
-long syscall(long number, ...)
-{
-	static long (*real)(long, ...);
-	va_list list;
-	long a[6];
-
-	va_start(list, number);
-	for (int i = 0; i < 6; i++)
-		a[i] = va_arg(list, long);
-	va_end(list);
-	const struct perf_event_attr *attr = (void *)a[0]; /* NOLINT(performance-no-int-to-ptr) */
-
-	if (number == SYS_perf_event_open && attr->type != PERF_TYPE_SOFTWARE &&
-	    attr->type != PERF_TYPE_TRACEPOINT)
-		return open_event(attr, (pid_t)a[1], (int)a[2], (int)a[3]);
-	real = real ?: REAL(syscall);
-	return real(number, a[0], a[1], a[2], a[3], a[4], a[5]);
-}
-
-static struct event *event_of(int fd)
-{
-	return fd >= 0 && fd < MOST_FDS ? by_fd[fd] : NULL;
-}
-
-/* A whole CPU or socket runs at a rate that its config gives, in events a microsecond. */
-static void advance_system_wide(struct event *event)
-{
-	event->enabled_ns = event->running_ns = now_ns() - event->opened_ns;
-	event->count = (event->attr.config & 0xffff) * event->running_ns / 1000;
-}
-
-ssize_t read(int fd, void *to, size_t size)
-{
-	static ssize_t (*real)(int, void *, size_t);
-	struct event *first = event_of(fd);
-	uint64_t words[3 + 64], *at = words, members = 0;
-
-	real = real ?: REAL(read);
-	if (!first)
-		return real(fd, to, size);
-	uint64_t format = first->attr.read_format;
-
-	lock();
-	pass_time(first->tid);
-	EACH(event, event->leader == first->leader)
-	{
-		members++;
-		event->count += is_metric(event)
-					? metric_byte(event) * event->leader->since_reset / 255
-					: 0;
-		if (event->tid < 0)
-			advance_system_wide(event);
-	}
-	*at++ = format & PERF_FORMAT_GROUP ? members : first->count;
-	if (format & PERF_FORMAT_TOTAL_TIME_ENABLED)
-		*at++ = first->enabled_ns;
-	if (format & PERF_FORMAT_TOTAL_TIME_RUNNING)
-		*at++ = first->running_ns;
-	EACH(event, event->leader == first->leader)
-	{
-		event->since_reset = 0;
-		if (format & PERF_FORMAT_GROUP)
-			*at++ = event->count;
-	}
-	bool in_error = first->attr.pinned && first->enabled && !first->on_pmu;
-
-	unlock();
-	size_t length = in_error ? 0 : (size_t)(at - words) * sizeof(*at);
-
-	memcpy(to, words, length < size ? length : size);
-	return (ssize_t)length;
-}
-
-int ioctl(int fd, unsigned long request, ...)
-{
-	struct event *event = event_of(fd);
-	va_list list;
-
-	va_start(list, request);
-	void *argument = va_arg(list, void *);
-
-	va_end(list);
-	if (!event)
-		return REAL(ioctl)(fd, request, argument);
-	lock();
-	if (request == PERF_EVENT_IOC_ENABLE || request == PERF_EVENT_IOC_DISABLE)
-		event->enabled = request == PERF_EVENT_IOC_ENABLE;
-	schedule(event->tid, false);
-	unlock();
-	return 0;
-}
-
-void *mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset)
-{
-	if (event_of(fd) && knob.fail_mmap && !--knob.fail_mmap) {
-		errno = EPERM;
-		return MAP_FAILED;
-	}
-	return (void *)syscall(SYS_mmap, address, size, protection, flags, fd,
-			       offset); /* NOLINT(performance-no-int-to-ptr) */
-}
-
-int close(int fd)
-{
-	if (event_of(fd)) {
-		lock();
-		remove_event(by_fd[fd]);
-		unlock();
-	}
-	return (int)syscall(SYS_close, fd);
-}
-
 int64_t pmu_model_knob(const char *wanted, int64_t value)
 {
 	int64_t *found = NULL;
@@ -504,6 +239,6 @@ __attribute__((constructor)) static void switch_on(void)
 
 		pmu_model_knob(name, value ? strtoll(value, NULL, 0) : 1);
 	}
-	sigaction(SIGSEGV, &(struct sigaction){ .sa_sigaction = on_fault, .sa_flags = SA_SIGINFO },
-		  NULL);
+	REAL(sigaction)
+	(SIGSEGV, &(struct sigaction){ .sa_sigaction = on_fault, .sa_flags = SA_SIGINFO }, NULL);
 }

@@ -1,0 +1,110 @@
+/* How the plugin comes to life in VPP, and the process node that keeps house for it. */
+#include "command/command.h"
+#include "hosts/vpp/host.h"
+#include "measure/threads.h"
+
+#include <vlib/threads.h>
+#include <vlib/unix/plugin.h>
+#include <vpp/app/version.h>
+
+enum {
+	STACK_BYTES = 1 << 20
+};
+
+static const double ROUND_SECONDS = 0.02;
+
+static char *stack;
+
+struct call {
+	void (*command)(void *argument);
+	void *argument;
+};
+
+static uword keep_house(vlib_main_t *vm, vlib_node_runtime_t *node, vlib_frame_t *frame)
+{
+	(void)node, (void)frame;
+	for (;;) {
+		bool measuring = perfmon_vpp_follow_nodes(vm);
+
+		if (perfmon_vpp_tell_clients() || measuring)
+			vlib_process_wait_for_event_or_clock(vm, ROUND_SECONDS);
+		else
+			vlib_process_wait_for_event(vm);
+		vlib_process_get_events(vm, NULL);
+	}
+	return 0;
+}
+
+/* clang-format off */
+VLIB_REGISTER_NODE(housekeeper, static) = {
+	.name = "perfmon-process",
+	.type = VLIB_NODE_TYPE_PROCESS,
+	.function = keep_house,
+	.process_log2_n_stack_bytes = 18,
+};
+/* clang-format on */
+
+static uword call_on_stack(uword address)
+{
+	const struct call *call = uword_to_pointer(address, struct call *);
+
+	call->command(call->argument);
+	perfmon_vpp_follow_nodes(vlib_get_main());
+	return 0;
+}
+
+void perfmon_vpp_run(void (*command)(void *argument), void *argument)
+{
+	struct call call = { command, argument };
+
+	clib_calljmp(call_on_stack, pointer_to_uword(&call), stack + STACK_BYTES);
+	vlib_process_signal_event(vlib_get_main(), housekeeper.index, 0, 0);
+}
+
+static clib_error_t *perfmon_attach(vlib_main_t *vm)
+{
+	struct perfmon_error err;
+
+	stack = clib_mem_vm_map_stack(STACK_BYTES, CLIB_MEM_PAGE_SZ_DEFAULT, "perfmon stack");
+	perfmon_engine_prepare();
+	/* An error from here would stop VPP. */
+	if (stack == CLIB_MEM_VM_MAP_FAILED ? perfmon_fail_memory(&err)
+					    : perfmon_engine_start(&perfmon_vpp_host, &err)) {
+		clib_warning("perfmon: %s", err.text);
+		return NULL;
+	}
+	perfmon_thread_enrol();
+	perfmon_commands_init();
+	perfmon_vpp_register_messages();
+	clib_error_t *error = perfmon_vpp_register_commands(vm);
+
+	if (error)
+		clib_error_report(error);
+	return NULL;
+}
+
+static clib_error_t *perfmon_enrol_worker(vlib_main_t *vm)
+{
+	(void)vm;
+	perfmon_thread_enrol();
+	return NULL;
+}
+
+static clib_error_t *perfmon_detach(vlib_main_t *vm)
+{
+	(void)vm;
+	perfmon_engine_shut_down();
+	return NULL;
+}
+
+VLIB_INIT_FUNCTION(perfmon_attach);
+VLIB_WORKER_INIT_FUNCTION(perfmon_enrol_worker);
+VLIB_MAIN_LOOP_EXIT_FUNCTION(perfmon_detach);
+
+/* clang-format off */
+VLIB_PLUGIN_REGISTER() = {
+	.version = PERFMON_VERSION,
+	.version_required = VPP_BUILD_VER,
+	.description = "Per-node performance counters",
+};
+/* clang-format on */

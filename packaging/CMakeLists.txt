@@ -1,0 +1,16 @@
+include(CMakePackageConfigHelpers)
+set(package ${CMAKE_INSTALL_LIBDIR}/cmake/perfmon)
+write_basic_package_version_file(perfmon-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(EXPORT perfmon NAMESPACE perfmon:: FILE perfmon-config.cmake DESTINATION ${package})
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/perfmon-config-version.cmake DESTINATION ${package})
+
+set(PERFMON_UNIT_DIR lib/systemd/system CACHE STRING "Where the systemd unit is installed")
+configure_file(perfmon-exporter.service.in perfmon-exporter.service @ONLY)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/perfmon-exporter.service DESTINATION ${PERFMON_UNIT_DIR})
+install(FILES perfmonctl.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+install(FILES perfmonctl.bash RENAME perfmonctl
+	DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+install(DIRECTORY ../monitoring DESTINATION ${CMAKE_INSTALL_DATADIR}/perfmon)
+install(DIRECTORY ../docs TYPE DOC)
+install(FILES ../README.md TYPE DOC)
+install(DIRECTORY ../examples TYPE DOC PATTERN demo EXCLUDE PATTERN __pycache__ EXCLUDE)

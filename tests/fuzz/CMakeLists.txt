@@ -1,0 +1,7 @@
+file(GLOB targets CONFIGURE_DEPENDS fuzz_*.c)
+foreach(source ${targets})
+	get_filename_component(name ${source} NAME_WE)
+	add_executable(${name} ${source})
+	target_link_libraries(${name} PRIVATE perfmon_ctl perfmon_cli perfmon_server perfmon_wire m)
+	target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+endforeach()

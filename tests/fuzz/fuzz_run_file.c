@@ -1,0 +1,24 @@
+#include "cli/perfmonctl/charts.h"
+#include "cli/perfmonctl/compare.h"
+#include "fuzz.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	struct perfmon_table table = { 0 };
+	struct perfmon_buffer text = { 0 };
+	struct perfmon_error err;
+	struct saved_run run;
+
+	if (!run_file_parse(&run, "fuzz.json", (const char *)data, size, &err)) {
+		compare_runs(&run, &run, 5, true, &table, &err);
+		perfmon_table_format(&text, &table);
+		draw_graph(&text, &run);
+		draw_stacked_shares(&text, &run);
+		draw_batch_spread(&text, &run);
+		draw_history(&text, &run);
+	}
+	run_file_free(&run);
+	perfmon_table_free(&table);
+	perfmon_buffer_free(&text);
+	return 0;
+}
