@@ -78,12 +78,34 @@ PERFMON_INLINE void begin_node(struct perfmon_probe *probe, int reader, size_t c
 	probe->gap = NULL;
 }
 
+/* Words hardly ever move, and then there is only the batch to count. */
+PERFMON_INLINE bool count_quiet_batch(struct perfmon_probe *probe, struct perfmon_slot *slot,
+				      uint64_t packets, size_t count)
+{
+	const struct perfmon_group *group = &probe->lane->group;
+	struct perfmon_sums *sums = perfmon_sums_at(slot, probe->sums_at);
+	uint64_t moved = group->epoch ^ probe->mark.epoch;
+
+	for (size_t i = 0; i < count; i++)
+		moved |= *group->counters[i].word ^ probe->mark.values[i];
+	if (PERFMON_UNLIKELY(moved))
+		return false;
+	perfmon_slot_open(slot);
+	perfmon_slot_add_call(slot, packets);
+	PERFMON_ADD(sums->calls, 1);
+	PERFMON_ADD(sums->packets, packets);
+	perfmon_slot_close(slot);
+	return true;
+}
+
 PERFMON_INLINE void end_node(struct perfmon_probe *probe, struct perfmon_slot *slot,
 			     uint64_t packets, int reader, size_t count)
 {
 	struct perfmon_group *group = &probe->lane->group;
 	uint64_t values[PERFMON_MAX_GROUP_EVENTS];
 
+	if (reader == PERFMON_READ_WORDS && count_quiet_batch(probe, slot, packets, count))
+		return;
 	/* An empty poll is not worth a second reading of the PMU: the next one will end it. */
 	if (reader != PERFMON_READ_WORDS && !packets && group->reader > PERFMON_READ_CLOCK) {
 		perfmon_slot_count(slot, 0);

@@ -23,6 +23,7 @@ PRELUDE = """#!/bin/busybox sh
 mkdir -p /proc /sys /dev /tmp /run /var/run
 mount -t proc proc /proc; mount -t sysfs sys /sys; mount -t devtmpfs dev /dev
 echo 1 > /proc/sys/kernel/perf_user_access
+echo 2 > /proc/sys/kernel/perf_event_paranoid # at Debian's 3, PAPI refuses even root
 export PERFMON_RUN_DIR=/run/perfmon
 mkfifo /tmp/in /tmp/out
 start_lab() {

@@ -50,7 +50,7 @@ def test_statically_linked_dataplane_needs_one_call(lab, tmp_path):
         return subprocess.check_output(["pkg-config", *words], env=env, text=True).split()
 
     dpdk = ["-Wl,--whole-archive", *(f"-l:librte_{name}.a" for name in ("graph", "eal"))]
-    others = "telemetry kvargs log pcapng ethdev net mbuf mempool ring meter argparse".split()
+    others = ["telemetry", "kvargs", "log", "pcapng", "ethdev", "net", "mbuf", "mempool", "ring", "meter", "argparse"]
     libdir = Path(flags("--variable=libdir", "libdpdk")[0])
     dpdk += [f"-l:librte_{name}.a" for name in others if (libdir / f"librte_{name}.a").exists()]
     system = ["-lbsd", "-lnuma", "-ljansson", "-lpcap"]

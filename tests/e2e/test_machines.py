@@ -51,7 +51,7 @@ def test_every_available_bundle_starts_with_the_vendors_codes(lab, tmp_path, cpu
     bundles = dataplane.json("show perfmon bundle")["rows"]
     available = {bundle["name"] for bundle in bundles if bundle["available"]}
     assert all(bundle["reason"] for bundle in bundles if not bundle["available"])
-    assert PORTABLE <= available
+    assert available >= PORTABLE
     assert ("topdown" in available) == ("topdown-lvl1" in available) == (cpu not in NO_TOP_DOWN)
     if cpu in NO_TOP_DOWN:
         assert "stall" in available and "`stall`" in dataplane.refusal(

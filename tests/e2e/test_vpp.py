@@ -78,7 +78,7 @@ def test_calls_and_packets_agree_with_show_runtime(vpp, bundle):
         r"^(\S+)\s+active\s+(\d+)\s+([1-9]\d*)", router.vppctl("show runtime"), re.M
     )
     ours = {name: (row["calls"], row["packets"]) for name, row in router.nodes().items()}
-    assert FORWARDING <= {name for name, _, _ in theirs}
+    assert {name for name, _, _ in theirs} >= FORWARDING
     for name, calls, packets in theirs:
         assert ours[name] == (int(calls), int(packets))
     assert ours["pg-input"][1] == 32000

@@ -52,8 +52,12 @@ static long long count_with_papi(void)
 	int set = PAPI_NULL;
 
 	if (PAPI_library_init(PAPI_VER_CURRENT) != PAPI_VER_CURRENT || PAPI_create_eventset(&set) ||
-	    PAPI_add_named_event(set, "PAPI_TOT_INS") || PAPI_start(set))
+	    PAPI_add_named_event(set, "perf::INSTRUCTIONS") || PAPI_start(set)) {
+		fprintf(stderr, "PAPI: %s\n",
+			PAPI_get_component_info(0) ? PAPI_get_component_info(0)->disabled_reason
+						   : "no component");
 		return -1;
+	}
 	PAPI_read(set, &before);
 	lab_run_instructions(INSTRUCTIONS / 2);
 	PAPI_read(set, &after);

@@ -32,6 +32,26 @@ struct worker {
 static struct worker workers[MOST_WORKERS];
 static unsigned worker_count;
 
+static bool watching;
+static uint64_t longest_walk;
+
+static void note_walk(void)
+{
+	static uint64_t last;
+	uint64_t now = rte_rdtsc();
+
+	if (last && now - last > __atomic_load_n(&longest_walk, __ATOMIC_RELAXED))
+		__atomic_store_n(&longest_walk, now - last, __ATOMIC_RELAXED);
+	last = now;
+}
+
+/* In nanoseconds, since the last call. */
+static long take_longest_walk(void)
+{
+	return (long)((double)__atomic_exchange_n(&longest_walk, 0, __ATOMIC_RELAXED) * 1e9 /
+		      (double)rte_get_tsc_hz());
+}
+
 static int work(void *argument)
 {
 	struct worker *worker = argument;
@@ -43,6 +63,8 @@ static int work(void *argument)
 		     done++) {
 			rte_graph_walk(worker->graph);
 			lab_rest();
+			if (watching)
+				note_walk();
 		}
 		sem_post(&worker->done);
 	}
@@ -198,6 +220,10 @@ static long obey(const char *command, char *first, char *rest)
 			give_graph(&workers[worker_count++]);
 	else if (IS("walk") || IS("run") || IS("leave"))
 		result = order_all(IS("walk") ? number : IS("run") ? FOREVER : LEAVE);
+	else if (IS("watch"))
+		watching = true;
+	else if (IS("longest"))
+		result = take_longest_walk();
 	else if (IS("park"))
 		park_all();
 	else if (IS("rebuild"))

@@ -1,0 +1,29 @@
+"""`make bench`: every figure of docs/overhead.md. BENCH="dispatch demo" picks sections."""
+
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
+
+import control  # noqa: E402
+import dispatch  # noqa: E402
+import router  # noqa: E402
+from verdicts import missed  # noqa: E402
+
+SECTIONS = {
+    "dispatch": dispatch.cycles,
+    "regions": dispatch.regions,
+    "sizes": dispatch.sizes,
+    "reads": dispatch.reads_on_the_model,
+    "arm": dispatch.instructions_on_arm,
+    "budget": router.budget,
+    "demo": router.packet_rate,
+    "pauses": control.pauses,
+    "queries": control.queries,
+}
+
+for name in sys.argv[1:] or SECTIONS:
+    print(f"\n== {name}: {SECTIONS[name].__doc__}", flush=True)
+    SECTIONS[name]()
+print(f"\nMissed: {'; '.join(missed)}" if missed else "\nEvery target that was measured is met.")
+sys.exit(bool(missed))
