@@ -180,7 +180,7 @@ int perfmon_client_call(struct perfmon_client *client, enum perfmon_message kind
 				  &(struct perfmon_msg_control_ping){ 0 },
 				  sizeof(struct perfmon_msg_control_ping), err);
 	while (!rc) {
-		const char *message = NULL;
+		const char *message = "";
 		int got = next_message(client, &message, err);
 
 		if (got < 0)

@@ -11,5 +11,6 @@ rows = "".join(
     for path in map(Path, files)
 )
 Path(output).write_text(
-    f'#include "base/file.h"\n\nconst struct perfmon_embedded_file {array}[] = {{\n{rows}\t{{ 0 }},\n}};\n'
+    '#include "base/file.h"\n\n'
+    f"const struct perfmon_embedded_file {array}[] = {{\n{rows}\t{{ 0 }},\n}};\n"
 )

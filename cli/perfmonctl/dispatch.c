@@ -16,7 +16,8 @@ static const struct {
 } subcommands[] = {
 	{ "run", "[--simulate [--caches I1:D1:LL]] -- PROGRAM ARGS...",
 	  "Run a dataplane with the plugin loaded", run_program },
-	{ "doctor", "", "Say what this machine can measure, and how to unlock more", doctor },
+	{ "doctor", "[--bundles]", "Say what this machine can measure, and how to unlock more",
+	  doctor },
 	{ "load", "FILE...", "Add or replace bundles", load_bundles },
 	{ "top", "[--bundle NAME] [--delay SECONDS]", "Watch the nodes live", show_top },
 	{ "record", "-o FILE [--force] [--seconds N] [--bundle NAME,...]",

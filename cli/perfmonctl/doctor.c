@@ -87,7 +87,9 @@ int doctor(struct ctl *ctl, int argc, char **argv)
 	struct perfmon_buffer available = { 0 };
 	struct perfmon_error err;
 
-	if (argc > 1)
+	bool only_bundles = argc == 2 && !strcmp(argv[1], "--bundles");
+
+	if (argc > 1 && !only_bundles)
 		return ctl_usage(argv[0], strcmp(argv[1], "--help") ? '?' : 'h');
 	int rc = perfmon_execute(&perfmon_commands[PERFMON_SHOW_BUNDLE],
 				 &(struct perfmon_request){ 0 }, &bundles, &err);
@@ -106,7 +108,7 @@ int doctor(struct ctl *ctl, int argc, char **argv)
 		perfmon_table_note(&table, "\nThe others:");
 	for (size_t i = 0; i < bundles.note_count; i++)
 		perfmon_table_note(&table, "%s", bundles.notes[i]);
-	int status = rc ? ctl_complain(&err) : ctl_print(ctl, &table);
+	int status = rc ? ctl_complain(&err) : ctl_print(ctl, only_bundles ? &bundles : &table);
 
 	perfmon_buffer_free(&available);
 	perfmon_table_free(&bundles);

@@ -216,7 +216,7 @@ static const struct setting bundle_settings[] = {
 	{ "aliases", set_text, offsetof(struct perfmon_bundle, aliases) },
 	{ "summary", set_text, offsetof(struct perfmon_bundle, summary) },
 	{ "title", set_text, offsetof(struct perfmon_bundle, title) },
-	{ "include", set_text, offsetof(struct perfmon_bundle, include) },
+
 	{ "definitions", set_text, offsetof(struct perfmon_bundle, parent) },
 	{ "unit", set_text, offsetof(struct perfmon_bundle, unit_label) },
 	{ "remainder", set_flag, offsetof(struct perfmon_bundle, shows_remainder) },

@@ -43,7 +43,7 @@ struct perfmon_finding {
 };
 
 struct perfmon_bundle {
-	const char *file, *name, *aliases, *summary, *title, *include, *unit_label;
+	const char *file, *name, *aliases, *summary, *title, *unit_label;
 	const char *parent; /* the bundle whose events and formulas this one also has */
 	unsigned types;	    /* a bit for each enum perfmon_type */
 	enum perfmon_type default_type;

@@ -46,8 +46,6 @@ static int check_settings(const struct perfmon_settings *settings, struct perfmo
 static int add_bundle(struct choice *choice, struct perfmon_bundle *bundle,
 		      struct perfmon_error *err)
 {
-	if (!bundle)
-		return err->code;
 	for (size_t i = 0; i < choice->count; i++)
 		if (choice->bundles[i] == bundle)
 			return 0;
@@ -74,9 +72,7 @@ static int choose_bundles(struct perfmon_run *run, const struct perfmon_settings
 
 		if (!bundle)
 			return err->code;
-		if (bundle->include)
-			rc = add_bundle(choice, perfmon_registry_find(bundle->include, err), err);
-		rc = rc ?: add_bundle(choice, bundle, err);
+		rc = add_bundle(choice, bundle, err);
 		if (!rc)
 			run->name = run->name ? perfmon_arena_printf(&run->arena, "%s,%s",
 								     run->name, bundle->name)
@@ -91,9 +87,6 @@ static int choose_bundles(struct perfmon_run *run, const struct perfmon_settings
 				      : "events";
 		perfmon_bundle_release(events);
 	}
-	if (!rc && !choice->count)
-		return perfmon_fail(err, -EINVAL,
-				    "please specify bundle name; `show perfmon bundle` lists them");
 	return rc;
 }
 
@@ -115,6 +108,10 @@ static int choose_type(struct perfmon_run *run, const char *given, const struct 
 		       struct perfmon_error *err)
 {
 	unsigned common = ~0U;
+
+	if (!choice->count)
+		return perfmon_fail(err, -EINVAL,
+				    "please specify bundle name; `show perfmon bundle` lists them");
 
 	for (size_t i = 0; i < choice->count; i++)
 		common &= choice->bundles[i]->types;

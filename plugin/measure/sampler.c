@@ -4,7 +4,7 @@
 #include "base/clock.h"
 
 /* The rest of a budget pays for what is not timed: deciding, counting, and colder caches. */
-static const double TIMED_PART_OF_BUDGET = 0.75;
+static const double TIMED_PART_OF_BUDGET = 0.6;
 static const double SAVINGS_SECONDS = 0.01;
 
 struct perfmon_sampler perfmon_sampler_make(uint32_t every, double budget, uint32_t seed)

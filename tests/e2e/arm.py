@@ -27,7 +27,8 @@ echo 2 > /proc/sys/kernel/perf_event_paranoid # at Debian's 3, PAPI refuses even
 export PERFMON_RUN_DIR=/run/perfmon
 mkfifo /tmp/in /tmp/out
 start_lab() {
-    LD_PRELOAD=/lib/libperfmon-dpdk.so $1 --no-huge --no-pci --no-shconf -m64 --lcores=0@0,1@0 </tmp/in >/tmp/out &
+    LD_PRELOAD=/lib/libperfmon-dpdk.so $1 --no-huge --no-pci --no-shconf -m64 \
+        --lcores=0@0,1@0 </tmp/in >/tmp/out &
     exec 3>/tmp/in 4</tmp/out
     read answer <&4
 }
@@ -82,11 +83,35 @@ def boot(script, shift):
             "find . | cpio -o -H newc --quiet > ../initrd", shell=True, cwd=guest, check=True
         )
         output = subprocess.run(
-            ["qemu-system-aarch64", "-M", "virt", "-cpu", "neoverse-n1", "-smp", "1", "-m", "768",
-             "-icount", f"shift={shift},sleep=off", "-nic", "none", "-nographic", "-no-reboot",
-             "-kernel", FOLDER / "Image", "-initrd", Path(scratch) / "initrd", "-append", "loglevel=1 panic=-1"],
-            stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", timeout=400,
-        ).stdout  # fmt: skip
+            [
+                "qemu-system-aarch64",
+                "-M",
+                "virt",
+                "-cpu",
+                "neoverse-n1",
+                "-smp",
+                "1",
+                "-m",
+                "768",
+                "-icount",
+                f"shift={shift},sleep=off",
+                "-nic",
+                "none",
+                "-nographic",
+                "-no-reboot",
+                "-kernel",
+                FOLDER / "Image",
+                "-initrd",
+                Path(scratch) / "initrd",
+                "-append",
+                "loglevel=1 panic=-1",
+            ],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=400,
+        ).stdout
     assert "FINISHED" in output, output[-3000:]
     results = {"console": [re.sub(r"RESULT .*\n", "", output)]}
     for name, text in re.findall(r"RESULT (\S+) (.*)", output):

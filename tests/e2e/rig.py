@@ -53,9 +53,13 @@ class Client:
 
     def attempt(self, *words, **options):
         return subprocess.run(
-            [CTL, *map(str, words)], env=self.env, capture_output=True, timeout=120,
-            encoding="utf-8", **options,
-        )  # fmt: skip
+            [CTL, *map(str, words)],
+            env=self.env,
+            capture_output=True,
+            timeout=120,
+            encoding="utf-8",
+            **options,
+        )
 
     def ctl(self, *words, **options):
         result = self.attempt(*words, **options)
@@ -105,9 +109,11 @@ class Dataplane(Client):
         own = {"RUNTIME_DIRECTORY": str(self.folder), "LD_PRELOAD": preload(*libraries)}
         with self.log_path.open("w") as log:
             self.process = subprocess.Popen(
-                [str(word) for word in command], env={**own, **self.env}, stderr=log,
+                [str(word) for word in command],
+                env={**own, **self.env},
+                stderr=log,
                 **{"stdout": log, "text": True, **options},
-            )  # fmt: skip
+            )
         if serves:
             wait_for(self.answers, 120, "the dataplane's socket")
 
@@ -156,18 +162,35 @@ class Lab(Dataplane):
     """tests/rigs/lab.c. `nodes` is its chain: {"rx": "burst=8", "acl": "spin=2000"}."""
 
     def __init__(
-        self, nodes, workers=1, lcores=None, model=None, cpu="spr", env=None,
-        program=BUILD / "tests/perfmon-lab", launcher=(), eal=("--no-shconf",), megabytes=128,
+        self,
+        nodes,
+        workers=1,
+        lcores=None,
+        model=None,
+        cpu="spr",
+        env=None,
+        program=BUILD / "tests/perfmon-lab",
+        launcher=(),
+        eal=("--no-shconf",),
+        megabytes=128,
         libraries=(PLUGIN,),
-    ):  # fmt: skip
+    ):
         env = dict(env or {})
         if model is not None:
             env.update(PMU_MODEL=model, PERFMON_CPU=cpu)
         super().__init__(
-            [*launcher, program, *eal_options(workers if lcores is None else lcores, megabytes), *eal],
-            env, [*libraries, MODEL] if model is not None else libraries, serves=False,
-            stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-        )  # fmt: skip
+            [
+                *launcher,
+                program,
+                *eal_options(workers if lcores is None else lcores, megabytes),
+                *eal,
+            ],
+            env,
+            [*libraries, MODEL] if model is not None else libraries,
+            serves=False,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+        )
         self.answer()
         for name, settings in nodes.items():
             self.do(f"node {quote(name, safe='')} {settings}")

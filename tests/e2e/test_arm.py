@@ -8,9 +8,13 @@ from pytest import approx
 
 pytestmark = pytest.mark.uninstrumented
 
+# Between runs, a source node moves by up to three instructions in a batch of 32.
+CALIBRATION = 3.5 / 32
+
 SCRIPT = r"""
 for name in one two; do
-    printf '[bundle]\nname = %s\n[events]\n%s = instructions\n%s_cycles = cycles\n' $name $name $name > /tmp/$name.ini
+    printf '[bundle]\nname = %s\n[events]\n%s = instructions\n%s_cycles = cycles\n' \
+        $name $name $name > /tmp/$name.ini
 done
 start_lab perfmon-lab
 lab node rx; lab node base instructions=2; lab node long instructions=6402
@@ -18,7 +22,8 @@ lab node kernel syscalls=4; lab node tx; lab workers 1; lab walk 100
 perfmonctl load /tmp/one.ini /tmp/two.ini
 measure solo "inst-and-clock every 1" 3000
 measure multiplexed "inst-and-clock,one,two every 1" 6000
-perfmonctl perfmon start events instructions:u,instructions:k every 1; lab walk 1000; perfmonctl perfmon stop
+perfmonctl perfmon start events instructions:u,instructions:k every 1
+lab walk 1000; perfmonctl perfmon stop
 result modes perfmonctl --format json show perfmon statistics
 measure cpi cpi 1000
 measure clocks clocks 1000
@@ -77,13 +82,15 @@ def test_counts_survive_32_bit_wraps_and_context_switches(guest):
 def test_multiplexed_bundles_match_the_solo_run(guest):
     solo, stats = metric(guest("solo"), "instructions_per_packet"), guest("multiplexed")
     for key in ("instructions_per_packet", "one_per_packet", "two_per_packet"):
-        assert metric(stats, key) == approx(solo, rel=0.02)
+        assert metric(stats, key) == approx(solo, rel=0.02, abs=CALIBRATION)
     assert stats["rows"][0]["coverage"] < 0.4
 
 
 def test_user_and_kernel_are_told_apart(guest):
     user, kernel = (metric(guest("modes"), f"instructions_{mode}_per_packet") for mode in "uk")
-    assert user == approx(metric(guest("solo"), "instructions_per_packet"), rel=0.005)
+    assert user == approx(
+        metric(guest("solo"), "instructions_per_packet"), rel=0.005, abs=CALIBRATION
+    )
     assert kernel["kernel"] > 10 and kernel["long"] < 0.05 * user["long"]
     for key in ("user_cpi", "kernel_cpi", "cpi"):
         assert metric(guest("cpi"), key)["worker-1"] == approx(8, rel=0.01)

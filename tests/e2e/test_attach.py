@@ -50,17 +50,44 @@ def test_statically_linked_dataplane_needs_one_call(lab, tmp_path):
         return subprocess.check_output(["pkg-config", *words], env=env, text=True).split()
 
     dpdk = ["-Wl,--whole-archive", *(f"-l:librte_{name}.a" for name in ("graph", "eal"))]
-    others = ["telemetry", "kvargs", "log", "pcapng", "ethdev", "net", "mbuf", "mempool", "ring", "meter", "argparse"]
+    others = [
+        "telemetry",
+        "kvargs",
+        "log",
+        "pcapng",
+        "ethdev",
+        "net",
+        "mbuf",
+        "mempool",
+        "ring",
+        "meter",
+        "argparse",
+    ]
     libdir = Path(flags("--variable=libdir", "libdpdk")[0])
     dpdk += [f"-l:librte_{name}.a" for name in others if (libdir / f"librte_{name}.a").exists()]
     system = ["-lbsd", "-lnuma", "-ljansson", "-lpcap"]
     subprocess.run(
-        ["cc", "-O2", "-D_GNU_SOURCE", "-DLAB_STATIC", "-DALLOW_EXPERIMENTAL_API",
-         "-o", tmp_path / "static", *(ROOT / "tests/rigs").glob("lab*.c"),
-         *flags("--cflags", "libdpdk", "perfmon-dpdk"), LIBDIR / "libperfmon-dpdk.a",
-         f"-L{libdir}", *dpdk, "-Wl,--no-whole-archive,--as-needed", *system, "-lpfm", "-linih", "-lm"],
+        [
+            "cc",
+            "-O2",
+            "-D_GNU_SOURCE",
+            "-DLAB_STATIC",
+            "-DALLOW_EXPERIMENTAL_API",
+            "-o",
+            tmp_path / "static",
+            *(ROOT / "tests/rigs").glob("lab*.c"),
+            *flags("--cflags", "libdpdk", "perfmon-dpdk"),
+            LIBDIR / "libperfmon-dpdk.a",
+            f"-L{libdir}",
+            *dpdk,
+            "-Wl,--no-whole-archive,--as-needed",
+            *system,
+            "-lpfm",
+            "-linih",
+            "-lm",
+        ],
         check=True,
-    )  # fmt: skip
+    )
     assert "librte" not in subprocess.check_output(["ldd", tmp_path / "static"], text=True)
     dataplane = lab(CHAIN, program=tmp_path / "static", libraries=[])
     dataplane.measure("clocks", 100)

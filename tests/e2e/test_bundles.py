@@ -26,8 +26,11 @@ def test_a_loaded_bundle_runs_and_a_bad_one_leaves_it_in_place(lab, tmp_path):
     assert f"{file}:8: unknown name 'mises'; did you mean misses" in dataplane.refusal("load", file)
     dataplane.measure("branches every 1", 10)
     assert dataplane.nodes()["acl"]["metrics"] == {
-        "misses_per_packet": 1, "nothing": None, "branches_total": 6400, "branches_per_packet": 20,
-    }  # fmt: skip
+        "misses_per_packet": 1,
+        "nothing": None,
+        "branches_total": 6400,
+        "branches_per_packet": 20,
+    }
 
 
 def test_replacing_a_running_bundle_leaves_the_run_alone(lab):

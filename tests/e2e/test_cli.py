@@ -42,7 +42,10 @@ def vppctl(dataplane, command):
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
-        ("perfmon start bundle topdown-lv1", "unknown input 'topdown-lv1': no such bundle; did you mean topdown-lvl1"),
+        (
+            "perfmon start bundle topdown-lv1",
+            "unknown input 'topdown-lv1': no such bundle; did you mean topdown-lvl1",
+        ),
         ("perfmon strat", "did you mean start"),
         ("perfmon start bundle clocks evry 3", "unknown input 'evry'; did you mean every"),
         ("perfmon start", "please specify bundle name"),
@@ -58,7 +61,7 @@ def vppctl(dataplane, command):
         ("show perfmon", "`show perfmon ?` shows what may follow"),
         ("show perfmon source linx", "did you mean linux"),
     ],
-)  # fmt: skip
+)
 def test_bad_words_get_the_cause_and_the_nearest(lab, line, expected):
     assert expected in lab(CHAIN).refusal(line)
 
@@ -143,10 +146,10 @@ def test_the_steps_of_vpps_own_perfmon_test(lab, perf_events):
 def test_csits_tables_have_six_plain_numbers_on_every_cpu(lab, cpu):
     work = f"{CYCLES}=9 0x76=9 0x11=9 {INSTRUCTIONS}=9 0x8=9 0x1d1=9 0x129=9 0x4=9"
     dataplane = lab({"rx": work, "a node": work}, model="", cpu=cpu)
-    cache = "cache-data" if cpu.startswith("neoverse") else "cache-hierarchy"
+
     for bundle, title in (
         ("inst-and-clock", "instructions/packet, cycles/packet and IPC"),
-        (cache, "cache hits and misses"),
+        ("cache-hierarchy", "cache hits and misses"),
     ):
         dataplane.measure(f"{bundle} every 1", 1000)
         first, _, thread, *rows = vppctl(dataplane, "show perfmon statistics").splitlines()

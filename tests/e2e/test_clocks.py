@@ -21,8 +21,11 @@ def test_calls_and_packets_are_exact_and_leave_out_empty_polls(lab):
     ]
     assert stats["remainder"][0]["kind"] == "empty-polls" and stats["remainder"][0]["calls"] == 3000
     assert (stats["schema"], stats["bundle"], stats["running"], stats["simulated"]) == (
-        1, "clocks", False, False,
-    )  # fmt: skip
+        1,
+        "clocks",
+        False,
+        False,
+    )
 
 
 @pytest.mark.uninstrumented
@@ -111,8 +114,12 @@ def test_noise_puts_a_page_fault_on_the_node_that_took_it(lab, perf_events):
     dataplane.do("walk 1")
     dataplane.measure("noise", 5000)
     assert dataplane.metric("page_faults_per_call") == {
-        "rx": 0, "before": 0, "faulty": 1, "after": 0, "sleepy": 0,
-    }  # fmt: skip
+        "rx": 0,
+        "before": 0,
+        "faulty": 1,
+        "after": 0,
+        "sleepy": 0,
+    }
     switches = dataplane.metric("preemptions_per_call")
     assert switches["sleepy"] == approx(1, abs=0.05) and switches["after"] < 0.01
 

@@ -13,10 +13,13 @@ TRUTH = {
     "inst-and-clock": {"clocks_per_packet": 100, "instructions_per_packet": 200, "ipc": 2},
     "branch-mispred": {"branches_per_packet": 20, "taken_per_call": 320, "mispredict_percent": 5},
     "cache-hierarchy": {
-        "l1_hits_per_packet": 30, "l1_misses_per_packet": 3, "l2_hits_per_packet": 1,
-        "l3_hits_per_packet": 1.5, "l3_misses_per_packet": 0.5,
+        "l1_hits_per_packet": 30,
+        "l1_misses_per_packet": 3,
+        "l2_hits_per_packet": 1,
+        "l3_hits_per_packet": 1.5,
+        "l3_misses_per_packet": 0.5,
     },
-}  # fmt: skip
+}
 SHARES = ("retiring", "bad_speculation", "frontend_bound", "backend_bound")
 
 
@@ -106,8 +109,9 @@ def test_each_worker_has_its_own_counts(lab):
     dataplane.measure("inst-and-clock every 1", 50)
     rows = dataplane.stats("node acl")["rows"]
     assert {r["thread"]: r["metrics"]["clocks_per_packet"] for r in rows} == {
-        "worker-1": 100, "worker-2": 200,
-    }  # fmt: skip
+        "worker-1": 100,
+        "worker-2": 200,
+    }
     assert dataplane.metric("clocks_per_packet", "sum")["acl"] == 150
 
 
@@ -131,8 +135,11 @@ def test_nodes_and_empty_polls_and_remainder_make_the_thread_total(lab):
     dataplane.measure("inst-and-clock every 1", 101)
     stats = dataplane.stats()
     assert {r["node"]: r["counts"]["cycles"] for r in stats["rows"] + stats["remainder"]} == {
-        "rx": 10100, "acl": 323200, "(empty-polls)": 1010, "(outside-nodes)": 700000,
-    }  # fmt: skip
+        "rx": 10100,
+        "acl": 323200,
+        "(empty-polls)": 1010,
+        "(outside-nodes)": 700000,
+    }
 
 
 def test_reads_fall_back_to_a_system_call_and_say_so(lab):

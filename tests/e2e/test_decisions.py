@@ -20,10 +20,18 @@ RELEASED = ROOT / "tests/data/run-schema-1.json"
 def saved(tmp_path, name, costs, intervals=None, **fields):
     def rows(values, **more):
         return [
-            {"thread": "worker-1", "node": node, "calls": 1000, "packets": 32000, "coverage": 1.0,
-             "counts": {}, "metrics": {"clocks_per_packet": value, "batch_p99": 1000 * value}, **more}
+            {
+                "thread": "worker-1",
+                "node": node,
+                "calls": 1000,
+                "packets": 32000,
+                "coverage": 1.0,
+                "counts": {},
+                "metrics": {"clocks_per_packet": value, "batch_p99": 1000 * value},
+                **more,
+            }
             for node, value in values.items()
-        ]  # fmt: skip
+        ]
 
     history = [row for n, each in enumerate(intervals or []) for row in rows(each, interval=n)]
     run = {"schema": 1, "bundle": "clocks", "running": False, "seconds": 1.0, "simulated": False}
@@ -73,9 +81,14 @@ def test_noise_is_not_a_regression_and_nodes_may_come_and_go(tmp_path):
 
 @pytest.mark.parametrize(
     ("fields", "expected"),
-    [({"simulated": True}, "is simulated and"), ({"schema": 2}, "from a newer perfmon"), ({"rows": 3}, "not a saved run"),
-     ({"bundle": "noise"}, "no per-packet cost"), ({"rows": [{"node": "a"}]}, "row 1 lacks")],
-)  # fmt: skip
+    [
+        ({"simulated": True}, "is simulated and"),
+        ({"schema": 2}, "from a newer perfmon"),
+        ({"rows": 3}, "not a saved run"),
+        ({"bundle": "noise"}, "no per-packet cost"),
+        ({"rows": [{"node": "a"}]}, "row 1 lacks"),
+    ],
+)
 def test_runs_that_cannot_be_compared_are_refused(tmp_path, fields, expected):
     result = OFFLINE.attempt(
         "diff", saved(tmp_path, "a", {"x": 1}), saved(tmp_path, "b", {"x": 1}, **fields)

@@ -118,9 +118,13 @@ def test_mcore_dispatch_charges_the_thread_that_ran_the_node(lab):
         dataplane.do("walk 2")
     dataplane.do("set rx empty")
     dataplane.do("walk 2")
-    assert [(r["thread"], r["node"], r["packets"], r["metrics"]["clocks_per_packet"]) for r in dataplane.stats()["rows"]] == [
-        ("worker-1", "rx", 1280, 10), ("worker-2", "acl", 1280, 100),
-    ]  # fmt: skip
+    assert [
+        (r["thread"], r["node"], r["packets"], r["metrics"]["clocks_per_packet"])
+        for r in dataplane.stats()["rows"]
+    ] == [
+        ("worker-1", "rx", 1280, 10),
+        ("worker-2", "acl", 1280, 100),
+    ]
 
 
 def test_a_forked_child_can_walk_a_hooked_graph(lab, perf_events):
@@ -167,10 +171,18 @@ def test_with_no_descriptor_left_it_refuses_and_recovers(lab, perf_events):
 @pytest.mark.uninstrumented
 @pytest.mark.parametrize(
     "line",
-    ["perfmon start bundle clocks,noise interval 0.01", "perfmon start events page-faults type thread",
-     "perfmon profile start", "show perfmon statistics sum sort calls", "show perfmon history", "show perfmon findings",
-     "show perfmon bundle clocks", "show perfmon profile", "perfmon start ?"],
-)  # fmt: skip
+    [
+        "perfmon start bundle clocks,noise interval 0.01",
+        "perfmon start events page-faults type thread",
+        "perfmon profile start",
+        "show perfmon statistics sum sort calls",
+        "show perfmon history",
+        "show perfmon findings",
+        "show perfmon bundle clocks",
+        "show perfmon profile",
+        "perfmon start ?",
+    ],
+)
 def test_each_allocation_of_a_command_may_fail(lab, perf_events, line, tmp_path):
     dial = tmp_path / "dial"
     dial.write_bytes(bytes(8))
@@ -277,7 +289,8 @@ def test_soak(lab, perf_events):
         dataplane, float(os.environ.get("PERFMON_SOAK_SECONDS", 6))
     )
     print(
-        f"{resources} and {memory} KiB, then {resources_after} and {memory_after} KiB; {dataplane.do('made')} packets"
+        f"{resources} and {memory} KiB, then {resources_after} and {memory_after} KiB",
+        dataplane.do("made"),
     )
     assert dataplane.do("lost") == dataplane.do("hooked") == 0 and dataplane.do("made") > 0
     assert resources_after == resources

@@ -11,10 +11,26 @@ from rig import BUILD, CPUS, CYCLES, INSTRUCTIONS, ROOT, Client
 
 CHAIN = {"rx": "", "acl": f"{CYCLES}=3200 {INSTRUCTIONS}=6400"}
 GENERAL_COUNTERS = {
-    "skx": 4, "skx+smt": 4, "clx": 4, "icx": 8, "spr": 8, "emr": 8, "gnr": 8, "snr": 4, "grt": 6, "srf": 8,
-    "zen2": 6, "zen3": 6, "zen4": 6, "zen5": 6, "neoverse-n1": 7, "neoverse-n2": 7,
-    "neoverse-v1": 7, "neoverse-v2": 7, "generic": 4,
-}  # fmt: skip
+    "skx": 4,
+    "skx+smt": 4,
+    "clx": 4,
+    "icx": 8,
+    "spr": 8,
+    "emr": 8,
+    "gnr": 8,
+    "snr": 4,
+    "grt": 6,
+    "srf": 8,
+    "zen2": 6,
+    "zen3": 6,
+    "zen4": 6,
+    "zen5": 6,
+    "neoverse-n1": 7,
+    "neoverse-n2": 7,
+    "neoverse-v1": 7,
+    "neoverse-v2": 7,
+    "generic": 4,
+}
 PORTABLE = {"clocks", "inst-and-clock", "cache-hierarchy", "branch-mispred", "tlb"}
 NO_TOP_DOWN = {"zen2", "zen3", "neoverse-n1", "generic"}
 
@@ -66,9 +82,14 @@ def test_every_available_bundle_starts_with_the_vendors_codes(lab, tmp_path, cpu
 
 @pytest.mark.parametrize(
     "name",
-    ["TOPDOWN:BACKEND_BOUND_SLOTS", "spr::TOPDOWN:BACKEND_BOUND_SLOTS", "topdown.backend_bound_slots",
-     "TOPDOWN:BACKEND_BOUND_SLOTS:e=0", "r2a4"],
-)  # fmt: skip
+    [
+        "TOPDOWN:BACKEND_BOUND_SLOTS",
+        "spr::TOPDOWN:BACKEND_BOUND_SLOTS",
+        "topdown.backend_bound_slots",
+        "TOPDOWN:BACKEND_BOUND_SLOTS:e=0",
+        "r2a4",
+    ],
+)
 def test_the_right_code_reaches_the_kernel_when_a_user_types_the_name(lab, name):
     dataplane = lab({"rx": "", "acl": "0x2a4=64"}, model="")
     dataplane.ctl(f"perfmon start events {name} every 1")
@@ -154,16 +175,31 @@ def test_memory_bandwidth_adds_up_the_controllers(lab, tmp_path):
 @pytest.mark.parametrize(
     ("cpu", "bundle", "name", "fields", "expected"),
     [
-        ("icx", "iio-bandwidth-pci", "uncore_iio_0",
-         {"umask": "config:8-15", "ch_mask": "config:36-47", "fc_mask": "config:48-50"},
-         {0x7001000000483, 0x7001000000183, 0x7004000000483, 0x7004000000183}),
+        (
+            "icx",
+            "iio-bandwidth-pci",
+            "uncore_iio_0",
+            {"umask": "config:8-15", "ch_mask": "config:36-47", "fc_mask": "config:48-50"},
+            {0x7001000000483, 0x7001000000183, 0x7004000000483, 0x7004000000183},
+        ),
         ("skx", "memory-bandwidth", "uncore_imc_0", {"umask": "config:8-15"}, {0x304, 0xC04}),
-        ("gnr", "memory-bandwidth", "uncore_imc_0", {"umask": "config:8-15"}, {0xCF05, 0xCF06, 0xF005, 0xF006}),
+        (
+            "gnr",
+            "memory-bandwidth",
+            "uncore_imc_0",
+            {"umask": "config:8-15"},
+            {0xCF05, 0xCF06, 0xF005, 0xF006},
+        ),
         ("zen4", "memory-bandwidth", "amd_umc_0", {"rdwrmask": "config:8-9"}, {0x10A, 0x20A}),
-        ("zen3", "memory-bandwidth", "amd_df", {"event": "config:0-7,32-35", "umask": "config:8-15"},
-         {0x3807 + low + (high << 32) for low in (0, 0x40, 0x80, 0xC0) for high in (0, 1)}),
+        (
+            "zen3",
+            "memory-bandwidth",
+            "amd_df",
+            {"event": "config:0-7,32-35", "umask": "config:8-15"},
+            {0x3807 + low + (high << 32) for low in (0, 0x40, 0x80, 0xC0) for high in (0, 1)},
+        ),
     ],
-)  # fmt: skip
+)
 def test_uncore_events_follow_the_kernels_format_files(
     lab, tmp_path, cpu, bundle, name, fields, expected
 ):

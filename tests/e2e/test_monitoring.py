@@ -71,14 +71,23 @@ def test_a_real_prometheus_gives_the_clis_figure_under_sampling(
     )
     rules = ROOT / "monitoring/perfmon.rules.yml"
     subprocess.run(["promtool", "check", "rules", rules], check=True)
-    (tmp_path / "config.yml").write_text(json.dumps({
-        "global": {"scrape_interval": "500ms", "evaluation_interval": "500ms"}, "rule_files": [str(rules)],
-        "scrape_configs": [{"job_name": "perfmon", "static_configs": [{"targets": [target]}]}],
-    }))  # fmt: skip
+    (tmp_path / "config.yml").write_text(
+        json.dumps(
+            {
+                "global": {"scrape_interval": "500ms", "evaluation_interval": "500ms"},
+                "rule_files": [str(rules)],
+                "scrape_configs": [
+                    {"job_name": "perfmon", "static_configs": [{"targets": [target]}]}
+                ],
+            }
+        )
+    )
     background(
-        "prometheus", f"--config.file={tmp_path}/config.yml", f"--storage.tsdb.path={tmp_path}/data",
+        "prometheus",
+        f"--config.file={tmp_path}/config.yml",
+        f"--storage.tsdb.path={tmp_path}/data",
         f"--web.listen-address=127.0.0.1:{port}",
-    )  # fmt: skip
+    )
 
     def query(promql):
         answer = get(f"http://127.0.0.1:{port}/api/v1/query?query={urllib.parse.quote(promql)}")
@@ -102,7 +111,8 @@ def test_a_real_prometheus_gives_the_clis_figure_under_sampling(
 
 def test_the_exporter_serves_several_dataplanes_through_restarts(lab, exporter):
     first, second = lab(CHAIN), lab(CHAIN)
-    url = f"http://{exporter(first.run_dir / 'api.sock', second.run_dir / 'api.sock', env=first.env)}/metrics"
+    address = exporter(first.run_dir / "api.sock", second.run_dir / "api.sock", env=first.env)
+    url = f"http://{address}/metrics"
 
     def up():
         return re.findall(r"^perfmon_up.* (\d)$", get(url), re.M)

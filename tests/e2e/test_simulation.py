@@ -50,7 +50,7 @@ def test_tables_and_branches_show_as_they_are_and_say_simulated(lab, tmp_path):
         "random": "branches=8 random",
     }
     dataplane = lab(
-        {**nodes, "base": "instructions=2", "known": "instructions=6402"},
+        {**nodes, "base": "instructions=2", "known": "instructions=6402", "tx": ""},
         launcher=SIMULATE,
         libraries=[],
     )

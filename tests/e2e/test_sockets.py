@@ -33,10 +33,16 @@ def test_the_handshake_is_as_vpps_clients_expect(lab):
         -1
     ] == "sockclnt_delete_8ac76db6"
     assert {
-        "sockclnt_create_455fb9c4", "sockclnt_create_reply_35166268", "sockclnt_delete_reply_8f38b1ee",
-        "control_ping_51077d14", "control_ping_reply_f6b0b8ca", "cli_inband_f8377302",
-        "cli_inband_reply_05879051", "show_version_reply_c919bde1", "get_api_json_reply_ea715b59",
-    } < set(names)  # fmt: skip
+        "sockclnt_create_455fb9c4",
+        "sockclnt_create_reply_35166268",
+        "sockclnt_delete_reply_8f38b1ee",
+        "control_ping_51077d14",
+        "control_ping_reply_f6b0b8ca",
+        "cli_inband_f8377302",
+        "cli_inband_reply_05879051",
+        "show_version_reply_c919bde1",
+        "get_api_json_reply_ea715b59",
+    } < set(names)
     client.send("show_version")
     assert client.receive()[10:42] == b"perfmon".ljust(32, b"\0")
     client.send("sockclnt_delete", bytes(4))
@@ -159,7 +165,8 @@ def test_a_run_folder_of_another_user_is_refused(lab, tmp_path, root):
 
 
 def admitted(dataplane, **identity):
-    script = "import socket, sys; s = socket.socket(socket.AF_UNIX); s.connect(sys.argv[1]); assert s.recv(1)"
+    script = "import socket, sys; s = socket.socket(socket.AF_UNIX)\n"
+    script += "s.connect(sys.argv[1]); assert s.recv(1)"
     command = [os.path.realpath(sys.executable), "-c", script, dataplane.run_dir / "cli.sock"]
     return (
         subprocess.run(command, user=NOBODY, cwd="/", capture_output=True, **identity).returncode

@@ -35,8 +35,10 @@ class Vpp(Dataplane):
         theirs = next(self.prefix.glob("lib*/**/vpp_plugins"))
         (folder / "setup").write_text(SETUP.format(packets=packets))
         configuration = f"""
-            unix {{ nodaemon cli-listen {folder}/cli.sock runtime-dir {folder} exec {folder}/setup }}
-            socksvr {{ socket-name {folder}/api.sock }} statseg {{ socket-name {folder}/stats.sock }}
+            unix {{ nodaemon cli-listen {folder}/cli.sock runtime-dir {folder}
+                exec {folder}/setup }}
+            socksvr {{ socket-name {folder}/api.sock }}
+            statseg {{ socket-name {folder}/stats.sock }}
             api-segment {{ prefix {folder.name} }} buffers {{ page-size 4k }}
             memory {{ main-heap-size 512M main-heap-page-size 4k }}
             cpu {{ main-core {CPUS[0]} corelist-workers {CPUS[-1]} }}

@@ -202,7 +202,7 @@ TEST(names_past_the_limit_are_refused_and_the_others_still_count)
 
 	run("perfmon start bundle clocks");
 	for (int i = 0; i < 10 * PERFMON_MAX_NODES; i++) {
-		char name[16];
+		char name[32];
 
 		snprintf(name, sizeof(name), "many-%d", i);
 		next = perfmon_region_get(name, 0, &err);

@@ -1,0 +1,91 @@
+"""What the manual shows works, and what the packages promise."""
+
+import importlib.util
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+from rig import CTL, MODEL, PREFIX, ROOT, X86
+
+pytestmark = pytest.mark.uninstrumented
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+UNTIL_IT_FORWARDS = "until grep -q forwarding log; do kill -0 $!; sleep 0.1; done; rm log"
+
+
+def block(page, language):
+    return re.search(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.S)[1]
+
+
+def commands(page):
+    return re.findall(r"^\$ ((?:perfmonctl|kill) .*)", page.read_text(), re.M)
+
+
+@pytest.mark.skipif(not X86, reason="the PMU model is for x86")
+@pytest.mark.parametrize("page", filter(commands, PAGES), ids=lambda page: page.name)
+def test_commands_run(page, tmp_path, perf_events):
+    lines = commands(page)
+    if not lines[0].startswith("perfmonctl run"):
+        lines.insert(
+            0,
+            f"LD_PRELOAD={MODEL} PMU_MODEL=read_cost=1 PERFMON_CPU=spr perfmonctl run -- perfmon-demo &",
+        )
+    script = "trap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n" + "\n".join(lines)
+    script = script.replace(" &\n", f" >log 2>&1 &\n{UNTIL_IT_FORWARDS}\n")
+    (tmp_path / "faults.ini").write_text(block("docs/bundle-format.md", "ini"))
+    env = {"PATH": f"{CTL.parent}:{os.environ['PATH']}", "PERFMON_RUN_DIR": f"{tmp_path}/run"}
+    env["RUNTIME_DIRECTORY"] = str(tmp_path)
+    subprocess.run(["bash", "-exc", script], cwd=tmp_path, env=env, check=True, timeout=300)
+
+
+def test_the_python_example_runs(demo, need, capsys):
+    need(importlib.util.find_spec("vpp_papi"), "vpp-papi from PyPI")
+    exec(block("docs/api.md", "python"), {"folder": demo().run_dir})
+    assert re.search("worker-1 flow_table .*clocks_per_packet", capsys.readouterr().out)
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+@pytest.mark.skipif(not X86, reason="the PMU model is for x86")
+def test_the_bundle_table_is_current(tmp_path, root):
+    copy = shutil.copy(ROOT / "docs/bundles.md", tmp_path)
+    subprocess.run([sys.executable, ROOT / "scripts/bundle_table.py", CTL, MODEL, copy], check=True)
+    assert (tmp_path / "bundles.md").read_text() == (ROOT / "docs/bundles.md").read_text()
+
+
+@pytest.mark.parametrize(
+    "way",
+    ["find_package(perfmon REQUIRED)", f"add_subdirectory({ROOT} sub)"],
+    ids=["package", "subproject"],
+)
+def test_another_cmake_build_can_use_the_library(tmp_path, way):
+    (tmp_path / "CMakeLists.txt").write_text(
+        f"cmake_minimum_required(VERSION 3.21)\nproject(user C)\n{way}\n"
+        f"add_executable(user {ROOT}/examples/eventset.c)\n"
+        "target_link_libraries(user perfmon::perfmon)\n"
+    )
+    for words in (
+        ["-B", "b", f"-DCMAKE_PREFIX_PATH={PREFIX}"],
+        ["--build", "b", "-j2", "-t", "user"],
+    ):
+        subprocess.run(["cmake", *words], cwd=tmp_path, check=True)
+    assert "libperfmon.so" in subprocess.check_output(["ldd", tmp_path / "b/user"], text=True)
+
+
+def test_shell_completion(demo):
+    env = {**demo().env, "PATH": f"{CTL.parent}:{os.environ['PATH']}"}
+
+    def complete(*words):
+        script = f'. {PREFIX}/share/bash-completion/completions/perfmonctl; COMP_WORDS=(x "$@")'
+        script += '; COMP_CWORD=$#; _perfmonctl; echo "${COMPREPLY[@]}"'
+        return subprocess.check_output(["bash", "-c", script, "-", *words], env=env, text=True)
+
+    assert complete("re") == "record report\n"
+    assert complete("perfmon", "start", "bundle", "clo") == "clocks\n"
