@@ -29,10 +29,8 @@ def commands(page):
 def test_commands_run(page, tmp_path, perf_events):
     lines = commands(page)
     if not lines[0].startswith("perfmonctl run"):
-        lines.insert(
-            0,
-            f"LD_PRELOAD={MODEL} PMU_MODEL=read_cost=1 PERFMON_CPU=spr perfmonctl run -- perfmon-demo &",
-        )
+        model = f"LD_PRELOAD={MODEL} PMU_MODEL=read_cost=1 PERFMON_CPU=spr"
+        lines.insert(0, f"{model} perfmonctl run -- perfmon-demo &")
     script = "trap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n" + "\n".join(lines)
     script = script.replace(" &\n", f" >log 2>&1 &\n{UNTIL_IT_FORWARDS}\n")
     (tmp_path / "faults.ini").write_text(block("docs/bundle-format.md", "ini"))
