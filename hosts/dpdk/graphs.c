@@ -50,6 +50,16 @@ struct graph_visitor {
 static struct known_graph **known;
 static size_t known_count;
 
+static bool is_dispatched(const struct rte_graph *graph)
+{
+#ifdef RTE_GRAPH_MODEL_MCORE_DISPATCH
+	return PERFMON_ACQUIRE(graph->model) == RTE_GRAPH_MODEL_MCORE_DISPATCH;
+#else
+	(void)graph;
+	return false;
+#endif
+}
+
 /* rte_graph_create() may be at work on it. Of all that we use, it fills the sources in last. */
 static bool is_finished_graph(const struct rte_memzone *zone)
 {
@@ -62,8 +72,11 @@ static bool is_finished_graph(const struct rte_memzone *zone)
 	       reel = (size_t)((const char *)graph->cir_start - (const char *)graph),
 	       at = graph->nodes_start;
 
-	if (reel > zone->len || !sources || sources > reel / sizeof(rte_graph_off_t) ||
-	    !PERFMON_ACQUIRE(graph->cir_start[(int32_t)graph->head]))
+	if (reel > zone->len || sources > reel / sizeof(rte_graph_off_t))
+		return false;
+	/* A clone that is bound to a core with no source of its own is left with none. */
+	if (sources ? !PERFMON_ACQUIRE(graph->cir_start[-(ptrdiff_t)sources])
+		    : !is_dispatched(graph))
 		return false;
 	for (size_t i = 0; i < graph->nb_nodes; i++) {
 		const struct rte_node *node = RTE_PTR_ADD(graph, at);
@@ -100,11 +113,7 @@ bool perfmon_dpdk_is_source(const struct rte_graph *graph, const struct rte_node
 /* In the mcore-dispatch model, any node may be the first that a thread runs after other work. */
 static bool starts_walk(const struct rte_graph *graph, const struct rte_node *node)
 {
-#ifdef RTE_GRAPH_MODEL_MCORE_DISPATCH
-	if (graph->model == RTE_GRAPH_MODEL_MCORE_DISPATCH)
-		return true;
-#endif
-	return graph->cir_start[(int32_t)graph->head] == node->off;
+	return is_dispatched(graph) || graph->cir_start[(int32_t)graph->head] == node->off;
 }
 
 /* Graphs are shared memory. A secondary process that walked a hooked one would jump into nothing.

@@ -96,7 +96,7 @@ int perfmon_engine_add_node(const char *name, bool source, struct perfmon_error 
 	int node = perfmon_engine_add_row(name, PERFMON_ROW_NODE, err);
 
 	if (node >= 0)
-		perfmon_node((size_t)node)->source = source;
+		perfmon_node((size_t)node)->source |= source;
 	return node;
 }
 

@@ -42,6 +42,19 @@ def test_stock_l3fwd_graph_shows_all_its_nodes(way, l3fwd, started, safe_plugin)
         assert row["metrics"]["clocks_per_packet"] > 0
 
 
+def test_stock_l3fwd_graph_in_the_mcore_dispatch_model(l3fwd, started):
+    version = subprocess.check_output(["pkg-config", "--modversion", "libdpdk"], text=True)
+    if version < "23.07":
+        pytest.skip("this DPDK has no mcore-dispatch model")
+    router = started(
+        Dataplane(l3fwd(lcores=2, options=["--model=dispatch", "--config=(0,0,1),(0,1,2)"]))
+    )
+    router.start("clocks")
+    wait_for(lambda: router.nodes("sum").get("ethdev_tx-0", {}).get("calls", 0) > 1000)
+    assert set(router.nodes("sum")) == STOCK_NODES | {"ethdev_rx-0-1"}
+    assert len({row["thread"] for row in router.stats()["rows"]}) == 2
+
+
 @pytest.mark.uninstrumented
 def test_statically_linked_dataplane_needs_one_call(lab, tmp_path):
     env = {**os.environ, "PKG_CONFIG_PATH": str(LIBDIR / "pkgconfig")}

@@ -30,6 +30,7 @@ def test_the_number_of_bundles_and_of_those_in_a_run(capped, tmp_path):
     capped.ctl("load", *files[:room])
     assert "256" in capped.refusal("load", *files[room:])
     capped.start(",".join(file.stem for file in files[:32]))
+    capped.ctl("perfmon stop")
     names = ",".join(file.stem for file in files[:room])
     assert "at most 32 bundles" in capped.refusal(f"perfmon start bundle {names}")
 

@@ -239,6 +239,7 @@ __attribute__((constructor)) static void switch_on(void)
 
 		pmu_model_knob(name, value ? strtoll(value, NULL, 0) : 1);
 	}
+	pthread_atfork(lock, unlock, unlock);
 	REAL(sigaction)
 	(SIGSEGV, &(struct sigaction){ .sa_sigaction = on_fault, .sa_flags = SA_SIGINFO }, NULL);
 }
