@@ -46,9 +46,9 @@ static struct rule make_rule(uint32_t n)
 	rule.field[PROTOCOL] =
 		(struct rte_acl_field){ .value.u8 = IPPROTO_UDP, .mask_range.u8 = UINT8_MAX };
 	rule.field[SOURCE] =
-		(struct rte_acl_field){ .value.u32 = RTE_IPV4(10, 0, 0, 0), .mask_range.u32 = 8 };
+		(struct rte_acl_field){ .value.u32 = RTE_IPV4(10U, 0, 0, 0), .mask_range.u32 = 8 };
 	rule.field[DESTINATION] =
-		(struct rte_acl_field){ .value.u32 = RTE_IPV4(198, 18, 0, 0) + (mixed & 0xff00),
+		(struct rte_acl_field){ .value.u32 = RTE_IPV4(198U, 18, 0, 0) + (mixed & 0xff00),
 					.mask_range.u32 = 24 };
 	rule.field[SOURCE_PORT] = (struct rte_acl_field){ .value.u16 = mixed >> 17,
 							  .mask_range.u16 = (mixed >> 17) + 500 };

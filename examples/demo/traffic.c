@@ -33,8 +33,8 @@ struct flow_key generated_flow(uint32_t n)
 {
 	uint32_t mixed = n * 2654435761U;
 
-	return (struct flow_key){ rte_cpu_to_be_32(RTE_IPV4(10, 0, 0, 0) + n),
-				  rte_cpu_to_be_32(RTE_IPV4(198, 18, 0, 0) + (mixed >> 16)),
+	return (struct flow_key){ rte_cpu_to_be_32(RTE_IPV4(10U, 0, 0, 0) + n),
+				  rte_cpu_to_be_32(RTE_IPV4(198U, 18, 0, 0) + (mixed >> 16)),
 				  rte_cpu_to_be_16(1024 + mixed % 60000),
 				  rte_cpu_to_be_16(mixed >> 20), IPPROTO_UDP };
 }
