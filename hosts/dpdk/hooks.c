@@ -9,10 +9,6 @@ _Static_assert(sizeof(struct perfmon_hook) == PERFMON_HOOK_BYTES &&
 		       PERFMON_THUNKS == PERFMON_MAX_NODE_INSTANCES,
 	       "as in thunks.S");
 
-enum {
-	REHEARSED = PERFMON_REHEARSAL_LAST - PERFMON_REHEARSAL_SOURCE + 1
-};
-
 extern const char perfmon_dpdk_thunks[] __attribute__((visibility("hidden")));
 struct perfmon_hook perfmon_dpdk_hooks[PERFMON_THUNKS] __attribute__((visibility("hidden")));
 
@@ -187,13 +183,13 @@ void perfmon_dpdk_rehearse(unsigned wrapping)
 {
 	static struct {
 		struct rte_graph graph;
-		rte_graph_off_t reel[REHEARSED + 1];
-		char nodes[REHEARSED][sizeof(struct rte_node)]
+		rte_graph_off_t reel[PERFMON_REHEARSED + 1];
+		char nodes[PERFMON_REHEARSED][sizeof(struct rte_node)]
 			__attribute__((aligned(_Alignof(struct rte_node))));
-		struct perfmon_hook *hooks[REHEARSED];
+		struct perfmon_hook *hooks[PERFMON_REHEARSED];
 	} stage;
 
-	for (size_t i = 0; i < REHEARSED; i++) {
+	for (size_t i = 0; i < PERFMON_REHEARSED; i++) {
 		struct rte_node *node = (struct rte_node *)stage.nodes[i];
 
 		stage.hooks[i] =
@@ -208,8 +204,8 @@ void perfmon_dpdk_rehearse(unsigned wrapping)
 		node->idx = 1;
 	}
 	stage.graph.cir_start = &stage.reel[1];
-	stage.graph.cir_mask = REHEARSED;
+	stage.graph.cir_mask = PERFMON_REHEARSED;
 	stage.graph.head = (uint32_t)-1;
-	stage.graph.tail = REHEARSED - 1;
+	stage.graph.tail = PERFMON_REHEARSED - 1;
 	rte_graph_walk(&stage.graph);
 }

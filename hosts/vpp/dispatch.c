@@ -8,14 +8,13 @@
 #include <vpp/app/version.h>
 
 enum {
-	REHEARSED = PERFMON_REHEARSAL_LAST - PERFMON_REHEARSAL_SOURCE + 1,
 	/* A rehearsal has a thread and nodes with numbers after the real ones. */
 	STAGE_THREAD = PERFMON_MAX_THREADS,
 	STAGE_NODES = PERFMON_MAX_NODES,
 };
 
 /* Our index for each of VPP's, or 0 until the main thread has seen the node. */
-static uint32_t rows[STAGE_NODES + REHEARSED];
+static uint32_t rows[STAGE_NODES + PERFMON_REHEARSED];
 static struct {
 	uint32_t loop;
 } __attribute__((aligned(PERFMON_CACHE_LINE))) latest[STAGE_THREAD + 1];
@@ -91,7 +90,8 @@ static void link_edges(const vlib_node_t *node)
 
 static int find_nodes(struct perfmon_error *err)
 {
-	static uint32_t linked;
+	static uint64_t linked_shape;
+	uint64_t shape = 0;
 	vlib_node_t **nodes = vlib_get_first_main()->node_main.nodes;
 	int rc = 0;
 
@@ -99,11 +99,13 @@ static int find_nodes(struct perfmon_error *err)
 		return perfmon_fail(err, -E2BIG,
 				    "VPP has more than %d nodes or %d threads, the limits",
 				    STAGE_NODES, STAGE_THREAD);
-	for (uint32_t i = 0; i < vec_len(nodes) && !rc; i++)
+	for (uint32_t i = 0; i < vec_len(nodes) && !rc; i++) {
 		rc = nodes[i]->type == VLIB_NODE_TYPE_PROCESS ? 0 : find_node(nodes[i], err);
-	for (uint32_t i = 0; i < vec_len(nodes) && !rc && linked != vec_len(nodes); i++)
+		shape = 31 * shape + rows[i] + vec_len(nodes[i]->next_nodes);
+	}
+	for (uint32_t i = 0; i < vec_len(nodes) && shape != linked_shape; i++)
 		link_edges(nodes[i]);
-	linked = rc ? linked : vec_len(nodes);
+	linked_shape = shape;
 	return rc;
 }
 
@@ -149,11 +151,11 @@ static bool holds_wrapper(void)
 bool perfmon_vpp_follow_nodes(vlib_main_t *vm)
 {
 	perfmon_engine_lock();
-	bool measuring = wanted;
+	bool measuring = perfmon_engine.wrapping, wrapping = wanted;
 
 	wrap(wanted, &(struct perfmon_error){ 0 });
 	perfmon_engine_unlock();
-	if (measuring || !holds_wrapper())
+	if (wrapping || !holds_wrapper())
 		return measuring;
 	/* A worker tests the pointer and then calls it, so it must not change in between. */
 	vlib_worker_thread_barrier_sync(vm);
@@ -161,7 +163,7 @@ bool perfmon_vpp_follow_nodes(vlib_main_t *vm)
 		if (vlib_get_main_by_index(i)->dispatch_wrapper_fn == dispatch)
 			vlib_node_set_dispatch_wrapper(vlib_get_main_by_index(i), NULL);
 	vlib_worker_thread_barrier_release(vm);
-	return false;
+	return measuring;
 }
 
 static uword do_nothing(vlib_main_t *vm, vlib_node_runtime_t *node, vlib_frame_t *frame)
@@ -179,7 +181,7 @@ static void rehearse(unsigned wrapping)
 
 	(void)wrapping;
 	stage.main_loop_count++;
-	for (uint32_t i = 0; i < REHEARSED; i++) {
+	for (uint32_t i = 0; i < PERFMON_REHEARSED; i++) {
 		node.node_index = STAGE_NODES + i;
 		rows[node.node_index] = PERFMON_REHEARSAL_SOURCE + i;
 		PERFMON_LOAD(stage.dispatch_wrapper_fn)(&stage, &node, NULL);

@@ -8,7 +8,7 @@
 /* dispatch.c */
 extern const struct perfmon_host perfmon_vpp_host;
 
-/* Finds new nodes, and gives the dispatch wrapper back after a run. True while we hold it. */
+/* Finds new nodes, and gives the dispatch wrapper back after a run. True while measuring. */
 bool perfmon_vpp_follow_nodes(vlib_main_t *vm);
 
 /* plugin.c: runs a command on a stack of our own, because those of process nodes are small. */

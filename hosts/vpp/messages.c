@@ -28,6 +28,36 @@ static enum perfmon_message kind_of(const struct header *message)
 	return (enum perfmon_message)(ntohs(message->id) - first_id + FIRST);
 }
 
+/* Messages live in VPP's API segment, which the table of a large profile may not fit. */
+static struct header *copy_to_segment(const char *bytes, size_t length)
+{
+	static const char refusal[] = "the answer does not fit VPP's API segment; ask for fewer "
+				      "rows, or raise api-segment { api-size }";
+	void *copy = vl_msg_api_alloc_or_null((int)length);
+	struct perfmon_msg_table_reply *reply;
+
+	if (copy)
+		return memcpy(copy, bytes, length);
+	if (ntohs(((const struct header *)bytes)->id) !=
+		    PERFMON_FIRST_MESSAGE_ID + PERFMON_MSG_TABLE_REPLY ||
+	    !(reply = vl_msg_api_alloc_or_null(sizeof(*reply) + sizeof(refusal))))
+		return NULL;
+	memcpy(reply, bytes, sizeof(*reply));
+	reply->retval = (int32_t)htonl((uint32_t)-E2BIG);
+	reply->length = htonl(sizeof(refusal) - 1);
+	memcpy(reply->data, refusal, sizeof(refusal));
+	return (struct header *)reply;
+}
+
+/* Sending to a full queue would stop VPP's main thread. */
+static bool has_room(const struct perfmon_peer *peer)
+{
+	vl_api_registration_t *client = vl_api_client_index_to_registration(peer->client_index);
+
+	return client && vl_api_can_send_msg(client) &&
+	       vec_len(client->output_vector) < PERFMON_MAX_QUEUED_BYTES;
+}
+
 static void send_frames(const struct perfmon_peer *peer)
 {
 	for (size_t at = 0; at < frames.length && !frames.failed;) {
@@ -35,11 +65,12 @@ static void send_frames(const struct perfmon_peer *peer)
 			vl_api_client_index_to_registration(peer->client_index);
 		size_t length = perfmon_frame_length(frames.bytes + at);
 
-		if (!client)
-			break;
-		struct header *message = vl_msg_api_alloc((int)length);
+		struct header *message =
+			client ? copy_to_segment(frames.bytes + at + PERFMON_FRAME_HEADER, length)
+			       : NULL;
 
-		memcpy(message, frames.bytes + at + PERFMON_FRAME_HEADER, length);
+		if (!message)
+			break;
 		message->id =
 			htons(ntohs(message->id) - PERFMON_FIRST_MESSAGE_ID - FIRST + first_id);
 		vl_api_send_msg(client, (u8 *)message);
@@ -87,18 +118,14 @@ bool perfmon_vpp_tell_clients(void)
 
 	for (struct perfmon_news news; perfmon_happenings_take(&news);) {
 		for (uint32_t i = 0; i < vec_len(waiting); i++) {
-			vl_api_registration_t *client =
-				vl_api_client_index_to_registration(waiting[i].client_index);
-
 			perfmon_peer_notify(&waiting[i], news.what, news.run, news.interval);
-			/* Sending to a full queue would stop VPP's main thread. */
-			frames.failed |= !client || !vl_api_can_send_msg(client) ||
-					 vec_len(client->output_vector) > PERFMON_MAX_QUEUED_BYTES;
+			frames.failed |= !has_room(&waiting[i]);
 			send_frames(&waiting[i]);
 		}
 	}
 	for (uint32_t i = vec_len(waiting); i--;) {
-		perfmon_peer_answer_due(&waiting[i], perfmon_seconds());
+		if (has_room(&waiting[i]))
+			perfmon_peer_answer_due(&waiting[i], perfmon_seconds());
 		send_frames(&waiting[i]);
 		replies_to_come |= waiting[i].deferred_count > 0;
 		if (!waiting[i].deferred_count && !waiting[i].subscribed)
@@ -107,12 +134,10 @@ bool perfmon_vpp_tell_clients(void)
 	return replies_to_come;
 }
 
-/* Socket clients give their index in network order, and those on shared memory as it is. */
 static clib_error_t *forget_client(u32 client_index)
 {
 	for (uint32_t i = vec_len(waiting); i--;)
-		if (waiting[i].client_index == client_index ||
-		    waiting[i].client_index == htonl(client_index))
+		if (waiting[i].client_index == client_index)
 			vec_del1(waiting, i);
 	return NULL;
 }

@@ -3,7 +3,7 @@
 
 enum {
 	PERFMON_MAX_THREADS = 256,
-	PERFMON_MAX_NODES = 8192,	    /* distinct node and region names in a run */
+	PERFMON_MAX_NODES = 8192,	    /* distinct node and region names in a process */
 	PERFMON_MAX_NODE_INSTANCES = 65536, /* nodes in all graphs together */
 	PERFMON_NAME_SIZE = 64,		    /* of a node, region or thread, with its terminator */
 	PERFMON_MAX_REGION_DEPTH = 16,

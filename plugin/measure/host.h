@@ -15,7 +15,8 @@ enum perfmon_wrapping {
 /* The nodes of a rehearsal: a source, a node after it, and the one whose cost is taken. */
 enum {
 	PERFMON_REHEARSAL_SOURCE = 2,
-	PERFMON_REHEARSAL_LAST = 4
+	PERFMON_REHEARSAL_LAST = 4,
+	PERFMON_REHEARSED = PERFMON_REHEARSAL_LAST - PERFMON_REHEARSAL_SOURCE + 1,
 };
 
 struct perfmon_host {

@@ -154,3 +154,17 @@ def test_vpp_papi_does_a_timed_run(vpp):
         client.disconnect()
     cost = next(value.value for value in row.values if value.key == "clocks_per_packet")
     assert cost == approx(router.metric("clocks_per_packet")["ip4-lookup"])
+
+
+def test_the_end_of_a_system_run_is_announced(vpp, root):
+    papi = pytest.importorskip("vpp_papi")
+    router, events = vpp(), queue.Queue()
+    client = papi.VPPApiClient(server_address=str(router.run_dir / "api.sock"), bootstrapapi=True)
+    client.connect("test")
+    client.register_event_callback(lambda _, event: events.put(event))
+    try:
+        client.api.want_perfmon_events(enable_disable=True)
+        router.start("context-switches type system duration 0.3")
+        assert events.get(timeout=5).run_ended
+    finally:
+        client.disconnect()
