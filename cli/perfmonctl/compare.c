@@ -209,10 +209,10 @@ int compare_runs(const struct saved_run *old, const struct saved_run *new, doubl
 		table, "simulated_caches",
 		perfmon_text_cell(table,
 				  simulated ? json_text(new->json, "simulated_caches") : NULL));
-	perfmon_table_note(
-		table,
-		"%zu of %zu per-packet costs rose by more than %g%% and more than their noise.",
-		comparison.regressions, comparison.compared, limit_percent);
+	perfmon_table_note(table,
+			   "%zu of %zu per-packet costs rose by more than %g%%, by more than their "
+			   "noise, and by enough to matter to the graph.",
+			   comparison.regressions, comparison.compared, limit_percent);
 	if (comparison.unjudged)
 		perfmon_table_note(table,
 				   "The noise of %zu is unknown, for lack of intervals; "

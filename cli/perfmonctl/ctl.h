@@ -27,8 +27,8 @@ struct ctl {
 /* Each gets its own name as argv[0], and returns the exit status. */
 typedef int subcommand_fn(struct ctl *ctl, int argc, char **argv);
 
-subcommand_fn run_program, load_bundles, doctor, serve_metrics, show_top, record_run, diff_runs,
-	write_report, write_flamegraph;
+subcommand_fn run_program, await_dataplane, load_bundles, doctor, serve_metrics, show_top,
+	record_run, diff_runs, write_report, write_flamegraph;
 
 /* Runs the words of a command line: a subcommand's, or the dataplane's. */
 int ctl_dispatch(struct ctl *ctl, int argc, char **argv);

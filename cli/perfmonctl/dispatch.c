@@ -16,12 +16,14 @@ static const struct {
 } subcommands[] = {
 	{ "run", "[--simulate [--caches I1:D1:LL]] -- PROGRAM ARGS...",
 	  "Run a dataplane with the plugin loaded", run_program },
+	{ "ready", "", "Wait until a dataplane answers and walks a graph, at most --timeout",
+	  await_dataplane },
 	{ "doctor", "[--bundles]", "Say what this machine can measure, and how to unlock more",
 	  doctor },
 	{ "load", "FILE...", "Add or replace bundles", load_bundles },
 	{ "top", "[--bundle NAME] [--delay SECONDS]", "Watch the nodes live", show_top },
 	{ "record", "-o FILE [--force] [--seconds N] [--bundle NAME,...]",
-	  "Measure every available bundle and save the run", record_run },
+	  "Measure every available per-node bundle and save the run", record_run },
 	{ "diff", "[--fail-above PERCENT] [--all] OLD.json NEW.json", "Compare two saved runs",
 	  diff_runs },
 	{ "report", "RUN.json [--baseline OLD.json] -o FILE.html [--force]",
@@ -72,6 +74,15 @@ static int ask_dataplane(struct ctl *ctl, int argc, char **argv)
 	struct perfmon_error err;
 
 	for (int i = 0; i < argc; i++) {
+		if (strncmp(argv[i], "--", 2) != 0 || !strcmp(argv[i], "--help"))
+			continue;
+		perfmon_error_set(&err, -EINVAL,
+				  "'%s' is not understood here; --format, --socket and --timeout "
+				  "go before the command",
+				  argv[i]);
+		return ctl_complain(&err);
+	}
+	for (int i = 0; i < argc; i++) {
 		const char *quote = argc == 1 || !strpbrk(argv[i], " \t'\"") ? ""
 				    : strchr(argv[i], '"')		     ? "'"
 									     : "\"";
@@ -92,12 +103,23 @@ static int ask_dataplane(struct ctl *ctl, int argc, char **argv)
 	return status;
 }
 
+static bool asks_for_help(char **two_words, const char *subcommand)
+{
+	for (int i = 0; i < 2; i++)
+		if (!strcmp(two_words[i], subcommand) &&
+		    perfmon_list_has("help ? --help", two_words[!i]))
+			return true;
+	return false;
+}
+
 int ctl_dispatch(struct ctl *ctl, int argc, char **argv)
 {
 	struct perfmon_suggestion suggestion = { .word = argv[0] };
 
 	for (size_t i = 0; i < PERFMON_COUNT_OF(subcommands); i++) {
 		optind = 0;
+		if (argc == 2 && asks_for_help(argv, subcommands[i].name))
+			return ctl_usage(subcommands[i].name, 'h');
 		if (!strcmp(subcommands[i].name, argv[0]))
 			return subcommands[i].run(ctl, argc, argv);
 		perfmon_suggest(&suggestion, subcommands[i].name);

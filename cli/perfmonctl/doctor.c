@@ -90,7 +90,7 @@ int doctor(struct ctl *ctl, int argc, char **argv)
 	bool only_bundles = argc == 2 && !strcmp(argv[1], "--bundles");
 
 	if (argc > 1 && !only_bundles)
-		return ctl_usage(argv[0], strcmp(argv[1], "--help") ? '?' : 'h');
+		return ctl_usage(argv[0], '?');
 	int rc = perfmon_execute(&perfmon_commands[PERFMON_SHOW_BUNDLE],
 				 &(struct perfmon_request){ 0 }, &bundles, &err);
 

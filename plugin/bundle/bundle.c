@@ -211,6 +211,16 @@ static int set_formula(struct parser *parser, void *field)
 		      parser->line->value);
 }
 
+static int set_finding_text(struct parser *parser, void *field)
+{
+	struct perfmon_finding *finding =
+		&parser->bundle->findings[parser->bundle->finding_count - 1];
+
+	*(field == &finding->when ? &finding->when_line : &finding->text_line) =
+		parser->line->number;
+	return set_text(parser, field);
+}
+
 static const struct setting bundle_settings[] = {
 	{ "name", set_name, offsetof(struct perfmon_bundle, name) },
 	{ "aliases", set_text, offsetof(struct perfmon_bundle, aliases) },
@@ -241,8 +251,8 @@ static const struct setting metric_settings[] = {
 };
 
 static const struct setting finding_settings[] = {
-	{ "when", set_text, offsetof(struct perfmon_finding, when) },
-	{ "text", set_text, offsetof(struct perfmon_finding, text) },
+	{ "when", set_finding_text, offsetof(struct perfmon_finding, when) },
+	{ "text", set_finding_text, offsetof(struct perfmon_finding, text) },
 	{ "thread", set_flag, offsetof(struct perfmon_finding, of_thread) },
 	{ 0 },
 };

@@ -39,7 +39,7 @@ struct perfmon_metric {
 struct perfmon_finding {
 	const char *key, *when, *text;
 	bool of_thread; /* about a whole thread, not one node */
-	int line;
+	int line, when_line, text_line;
 };
 
 struct perfmon_bundle {

@@ -126,6 +126,15 @@ static int variable_named(const char *name)
 	return -1;
 }
 
+static bool counts_ticks(const struct perfmon_bundle *bundle)
+{
+	for (size_t i = 0; i < bundle->definition_count; i++)
+		if (bundle->definitions[i].kind == PERFMON_DEFINES_EVENT &&
+		    !strcasecmp(bundle->definitions[i].text, "ticks"))
+			return true;
+	return false;
+}
+
 /* A name that only other CPUs define is absent here; one that nobody defines is a mistake. */
 static int resolve_elsewhere(struct perfmon_compiler *compiler, const char *name)
 {
@@ -133,8 +142,14 @@ static int resolve_elsewhere(struct perfmon_compiler *compiler, const char *name
 	const struct perfmon_bundle *bundle = cook->recipe->bundle;
 	struct perfmon_suggestion suggestion = { .word = name };
 
-	if (variable_named(name) >= 0)
-		return perfmon_compile_variable(compiler, (size_t)variable_named(name));
+	int variable = variable_named(name);
+
+	if (variable >= PERFMON_VAR_TICKS_P50 && variable <= PERFMON_VAR_TICKS_MAX &&
+	    !counts_ticks(bundle))
+		return perfmon_fail(compiler->err, -EINVAL,
+				    "'%s' needs batch times; add `time = ticks` to [events]", name);
+	if (variable >= 0)
+		return perfmon_compile_variable(compiler, (size_t)variable);
 	for (size_t i = 0; i < bundle->definition_count; i++) {
 		if (bundle->definitions[i].kind == PERFMON_DEFINES_TEXT ||
 		    strcasecmp(bundle->definitions[i].key, name) != 0)
@@ -181,7 +196,7 @@ static int compile_finding(struct cook *cook, const struct perfmon_finding *find
 {
 	struct perfmon_definition part = { .key = finding->key,
 					   .text = finding->when,
-					   .line = finding->line };
+					   .line = finding->when_line };
 	size_t values = 0;
 	int rc = 0;
 
@@ -189,10 +204,12 @@ static int compile_finding(struct cook *cook, const struct perfmon_finding *find
 		rc = perfmon_fail(cook->compiler.err, -EINVAL,
 				  "a finding needs both when and text");
 	rc = rc ?: compile(cook, &part, &result->when);
+	part.line = finding->text_line;
 	for (const char *at = finding->text; !rc && (at = strchr(at, '{')); at++) {
 		const char *end = strchr(at, '}');
 
 		if (!end || values == PERFMON_MAX_FINDING_VALUES) {
+			cook->line = part.line;
 			rc = perfmon_fail(
 				cook->compiler.err, -EINVAL,
 				"a finding's text may hold up to %d formulas, each in { }",

@@ -217,7 +217,7 @@ static const struct perfmon_option event_options[] = {
 };
 
 const struct perfmon_command perfmon_commands[PERFMON_COMMANDS] = {
-	[PERFMON_START] = { "perfmon start", "Discard the last run and start measuring",
+	[PERFMON_START] = { "perfmon start", "Start measuring, in place of a run that has stopped",
 			    start_options, start },
 	[PERFMON_STOP] = { "perfmon stop", "Stop measuring and keep the data", NULL, stop },
 	[PERFMON_RESET] = { "perfmon reset", "Stop the run and the profile, and discard their data",

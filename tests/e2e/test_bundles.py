@@ -1,5 +1,6 @@
 """Users' own bundles. tests/unit/test_bundle.c has the format's details."""
 
+import pytest
 from pytest import approx
 from rig import CYCLES
 
@@ -68,3 +69,16 @@ def test_ad_hoc_events_of_different_kinds_take_turns(lab, perf_events):
 
 def test_a_file_past_the_limit_is_refused(lab):
     assert "larger than the limit of 65536" in lab(CHAIN).refusal("load", "/dev/zero")
+
+
+@pytest.mark.parametrize(
+    ("rest", "expected"),
+    [
+        ("[finding x]\nwhen = nope\ntext = a\n", ":6: unknown name 'nope'"),
+        ("[finding x]\nwhen = 1\ntext = {nope}\n", ":7: unknown name 'nope'"),
+        ("[metric m]\nformula = ticks_p99\n", ":6: 'ticks_p99' needs batch times"),
+    ],
+)
+def test_a_mistake_is_reported_on_its_own_line(lab, tmp_path, rest, expected):
+    (tmp_path / "b.ini").write_text(f"[bundle]\nname = b\n[events]\nf = page-faults\n{rest}")
+    assert expected in lab({"rx": ""}).refusal("load", tmp_path / "b.ini")

@@ -209,3 +209,17 @@ def test_a_script_on_standard_input_reports_failure(lab):
         == 0
     )
     assert dataplane.attempt(input="perfmon start bundle clocks\nperfmon stop\n").returncode == 1
+
+
+def test_help_for_perfmonctls_own_commands_and_misplaced_options(lab):
+    dataplane = lab(CHAIN)
+    for words in (("help", "record"), ("record", "help"), ("load", "?"), ("doctor", "--help")):
+        assert dataplane.ctl(*words).startswith("Usage: perfmonctl")
+    assert "go before" in dataplane.refusal("show", "perfmon", "status", "--format", "json")
+
+
+def test_ready_waits_for_the_first_walk(lab):
+    dataplane = lab(CHAIN)
+    assert "walked no graph" in dataplane.refusal("--timeout", 0.3, "ready")
+    dataplane.do("walk 1")
+    dataplane.ctl("ready")

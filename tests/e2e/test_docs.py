@@ -13,7 +13,6 @@ from rig import CTL, MODEL, PREFIX, ROOT, X86
 pytestmark = pytest.mark.uninstrumented
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-UNTIL_IT_FORWARDS = "until grep -q forwarding log; do kill -0 $!; sleep 0.1; done; rm log"
 
 
 def block(page, language):
@@ -30,9 +29,8 @@ def test_commands_run(page, tmp_path, perf_events):
     lines = commands(page)
     if not lines[0].startswith("perfmonctl run"):
         model = f"LD_PRELOAD={MODEL} PMU_MODEL=read_cost=1 PERFMON_CPU=spr"
-        lines.insert(0, f"{model} perfmonctl run -- perfmon-demo &")
+        lines.insert(0, f"{model} perfmonctl run -- perfmon-demo & perfmonctl ready")
     script = "trap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n" + "\n".join(lines)
-    script = script.replace(" &\n", f" >log 2>&1 &\n{UNTIL_IT_FORWARDS}\n")
     (tmp_path / "faults.ini").write_text(block("docs/bundle-format.md", "ini"))
     env = {"PATH": f"{CTL.parent}:{os.environ['PATH']}", "PERFMON_RUN_DIR": f"{tmp_path}/run"}
     env["RUNTIME_DIRECTORY"] = str(tmp_path)
@@ -85,5 +83,5 @@ def test_shell_completion(demo):
         script += '; COMP_CWORD=$#; _perfmonctl; echo "${COMPREPLY[@]}"'
         return subprocess.check_output(["bash", "-c", script, "-", *words], env=env, text=True)
 
-    assert complete("re") == "record report\n"
+    assert complete("re") == "ready record report\n"
     assert complete("perfmon", "start", "bundle", "clo") == "clocks\n"
