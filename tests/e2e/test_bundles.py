@@ -81,4 +81,4 @@ def test_a_file_past_the_limit_is_refused(lab):
 )
 def test_a_mistake_is_reported_on_its_own_line(lab, tmp_path, rest, expected):
     (tmp_path / "b.ini").write_text(f"[bundle]\nname = b\n[events]\nf = page-faults\n{rest}")
-    assert expected in lab({"rx": ""}).refusal("load", tmp_path / "b.ini")
+    assert expected in lab({"rx": "", "tx": ""}).refusal("load", tmp_path / "b.ini")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from pytest import approx
-from rig import BUILD, CPUS, CYCLES, INSTRUCTIONS, ROOT, Client
+from rig import BUILD, CPUS, CYCLES, INSTRUCTIONS, ROOT, Client, preload
 
 CHAIN = {"rx": "", "acl": f"{CYCLES}=3200 {INSTRUCTIONS}=6400"}
 GENERAL_COUNTERS = {
@@ -243,7 +243,7 @@ def test_on_a_hybrid_cpu_an_unpinned_worker_is_left_out_and_moves_do_no_harm(hyb
 
 
 def test_doctor_needs_no_dataplane_and_gives_the_command():
-    client = Client({**os.environ, "PERFMON_RUN_DIR": "/nonexistent"})
+    client = Client({**os.environ, "PERFMON_RUN_DIR": "/nonexistent", "LD_PRELOAD": preload()})
     assert "Bundles that can run: " in client.ctl("doctor")
     denied = client.ctl(
         "run", "--", BUILD / "tests/without-perf", client.attempt("-V").args[0], "doctor"
