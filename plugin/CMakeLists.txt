@@ -7,6 +7,8 @@ file(GLOB bundles CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/bundles/*.ini)
 perfmon_embed(bundles.c perfmon_builtin_bundles ${bundles})
 
 add_library(perfmon_core OBJECT ${sources} bundles.c)
+# Its loops over two or three counters must be unrolled.
+set_source_files_properties(measure/probe.c PROPERTIES COMPILE_OPTIONS -O3)
 target_include_directories(perfmon_core PUBLIC include PRIVATE ${VALGRIND_INCLUDE_DIR})
 target_link_libraries(perfmon_core PUBLIC PkgConfig::INIH ${PFM_LIBRARY} Threads::Threads m)
 

@@ -97,12 +97,19 @@ __attribute__((noinline)) static uint16_t
 measure_in_visit(struct rte_graph *graph, struct rte_node *node, void **objs, uint16_t count,
 		 struct perfmon_hook *hook, struct perfmon_probe *probe)
 {
-	perfmon_before(probe, false);
 	uint16_t result = CALL_NODE();
 
 	probe->end_node(probe, perfmon_slot_of(probe, hook->site.node), count);
 	perfmon_visit_end_own();
 	return result;
+}
+
+__attribute__((noinline)) static uint16_t
+measure_after_gap(struct rte_graph *graph, struct rte_node *node, void **objs, uint16_t count,
+		  struct perfmon_hook *hook, struct perfmon_probe *probe)
+{
+	perfmon_before(probe, false);
+	return measure_in_visit(graph, node, objs, count, hook, probe);
 }
 
 ENTRY(measure_inside_walk)
@@ -113,8 +120,11 @@ ENTRY(measure_inside_walk)
 		return measure(graph, node, objs, count, hook);
 	struct perfmon_probe *probe = PERFMON_ACQUIRE(visit.thread->probe);
 
-	if (probe && probe->end_node)
+	if (probe && probe->end_node) {
+		if (PERFMON_UNLIKELY(probe->gap))
+			return measure_after_gap(graph, node, objs, count, hook, probe);
 		return measure_in_visit(graph, node, objs, count, hook, probe);
+	}
 	if (probe)
 		perfmon_slot_count(perfmon_slot_of(probe, hook->site.node), count);
 	perfmon_visit_end(&visit);

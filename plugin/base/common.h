@@ -21,7 +21,12 @@
 #define PERFMON_RELEASE(word, value) __atomic_store_n(&(word), value, __ATOMIC_RELEASE)
 #define PERFMON_COMPILER_BARRIER() __atomic_signal_fence(__ATOMIC_SEQ_CST)
 /* For a word with a single writer: no locked instruction. */
+#ifdef __SANITIZE_THREAD__
 #define PERFMON_ADD(word, amount) PERFMON_STORE(word, (word) + (amount))
+#else
+/* The same store; on arm64, gcc gives an atomic one an extra instruction for its address. */
+#define PERFMON_ADD(word, amount) (*(volatile __typeof__(word) *)&(word) = (word) + (amount))
+#endif
 
 /* FNV-1a. */
 static inline uint32_t perfmon_hash(const void *bytes, size_t size)

@@ -78,54 +78,55 @@ PERFMON_INLINE void begin_node(struct perfmon_probe *probe, int reader, size_t c
 	probe->gap = NULL;
 }
 
-/* Words hardly ever move, and then there is only the batch to count. */
-PERFMON_INLINE bool count_quiet_batch(struct perfmon_probe *probe, struct perfmon_slot *slot,
-				      uint64_t packets, size_t count)
-{
-	const struct perfmon_group *group = &probe->lane->group;
-	struct perfmon_sums *sums = perfmon_sums_at(slot, probe->sums_at);
-	uint64_t moved = group->epoch ^ probe->mark.epoch;
-
-	for (size_t i = 0; i < count; i++)
-		moved |= *group->counters[i].word ^ probe->mark.values[i];
-	if (PERFMON_UNLIKELY(moved))
-		return false;
-	perfmon_slot_open(slot);
-	perfmon_slot_add_call(slot, packets);
-	PERFMON_ADD(sums->calls, 1);
-	PERFMON_ADD(sums->packets, packets);
-	perfmon_slot_close(slot);
-	return true;
-}
-
-PERFMON_INLINE void end_node(struct perfmon_probe *probe, struct perfmon_slot *slot,
-			     uint64_t packets, int reader, size_t count)
+__attribute__((noinline)) static void end_any(struct perfmon_probe *probe,
+					      struct perfmon_slot *slot, uint64_t packets)
 {
 	struct perfmon_group *group = &probe->lane->group;
-	uint64_t values[PERFMON_MAX_GROUP_EVENTS];
+	struct perfmon_mark now;
 
-	if (reader == PERFMON_READ_WORDS && count_quiet_batch(probe, slot, packets, count))
-		return;
 	/* An empty poll is not worth a second reading of the PMU: the next one will end it. */
-	if (reader != PERFMON_READ_WORDS && !packets && group->reader > PERFMON_READ_CLOCK) {
+	if (!packets && group->reader > PERFMON_READ_CLOCK) {
 		perfmon_slot_count(slot, 0);
 		probe->gap = slot;
 		return;
 	}
-	count = count ?: group->count;
-	uint32_t epoch = take_reading(group, reader, count, values);
-
+	now.epoch = take_reading(group, ANY_READER, group->count, now.values);
 	perfmon_slot_open(slot);
 	perfmon_slot_add_call(slot, packets);
-	if (PERFMON_LIKELY(comparable(reader, probe->mark.epoch, epoch)))
-		add_difference(probe, group, reader, count, slot, probe->sums_at, packets,
-			       probe->mark.values, values);
-	else
-		PERFMON_ADD(slot->dropped[group->last_break], 1);
+	perfmon_probe_charge(probe, probe->lane, slot, packets, &probe->mark, &now);
+	perfmon_slot_close(slot);
+	for (size_t i = 0; i < group->count; i++)
+		probe->mark.values[i] = now.values[i];
+	probe->mark.epoch = now.epoch;
+}
+
+/*
+ * The usual end of a node, with no call in it: nothing has disturbed the counters, and no word has
+ * moved. If it returns false, nothing has been charged.
+ */
+PERFMON_INLINE bool end_undisturbed(struct perfmon_probe *probe, struct perfmon_slot *slot,
+				    uint64_t packets, int reader, size_t count)
+{
+	const struct perfmon_group *group = &probe->lane->group;
+	uint64_t values[PERFMON_MAX_GROUP_EVENTS], moved = group->epoch ^ probe->mark.epoch;
+
+	count = count ?: group->count;
+	for (size_t i = 0; reader == PERFMON_READ_WORDS && i < count; i++)
+		moved |= *group->counters[i].word ^ probe->mark.values[i];
+	if (PERFMON_UNLIKELY(moved))
+		return false;
+	if (reader == PERFMON_READ_WORDS)
+		count = 0;
+	else if (PERFMON_UNLIKELY(!packets || !perfmon_group_read_counters(group, count, values)))
+		return false;
+	perfmon_slot_open(slot);
+	perfmon_slot_add_call(slot, packets);
+	add_difference(probe, group, reader, count, slot, probe->sums_at, packets,
+		       probe->mark.values, values);
 	perfmon_slot_close(slot);
 	for (size_t i = 0; i < count; i++)
 		probe->mark.values[i] = values[i];
-	probe->mark.epoch = epoch;
+	return true;
 }
 
 void perfmon_probe_charge(const struct perfmon_probe *probe, const struct perfmon_lane *lane,
@@ -147,10 +148,15 @@ void perfmon_probe_charge(const struct perfmon_probe *probe, const struct perfmo
 	static void end_##name(struct perfmon_probe *probe, struct perfmon_slot *slot,             \
 			       uint64_t packets)                                                   \
 	{                                                                                          \
-		end_node(probe, slot, packets, reader, count);                                     \
+		if (!end_undisturbed(probe, slot, packets, reader, count))                         \
+			end_any(probe, slot, packets);                                             \
 	}
 
-VARIANT(any, ANY_READER, ANY_COUNT)
+static void begin_any(struct perfmon_probe *probe)
+{
+	begin_node(probe, ANY_READER, ANY_COUNT);
+}
+
 VARIANT(two_words, PERFMON_READ_WORDS, 2)
 VARIANT(three_words, PERFMON_READ_WORDS, 3)
 VARIANT(two_counters, PERFMON_READ_COUNTERS, 2)
