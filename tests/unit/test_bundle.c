@@ -141,7 +141,7 @@ TEST(a_bad_file_is_refused_with_line_and_cause_and_the_old_one_stays)
 		{ HEAD "[metric m]\nformula = t * a\n[formulas]\na = m\n", "in terms of itself" },
 		{ HEAD "[formulas neoverse]\na = b\n", "test.ini:6: unknown name 'b'" },
 		{ HEAD "[finding f]\nwhen = t > 1\ntext = has {u}\n",
-		  "test.ini:5: unknown name 'u'" },
+		  "test.ini:7: unknown name 'u'" },
 		{ "[bundle]\nname = test\ndefinitions = nothing\n[events]\nt = ticks\n",
 		  "no such bundle" },
 	};
