@@ -82,7 +82,8 @@ __attribute__((noinline)) static void end_any(struct perfmon_probe *probe,
 					      struct perfmon_slot *slot, uint64_t packets)
 {
 	struct perfmon_group *group = &probe->lane->group;
-	struct perfmon_mark now;
+	uint64_t values[PERFMON_MAX_GROUP_EVENTS];
+	size_t count = group->count;
 
 	/* An empty poll is not worth a second reading of the PMU: the next one will end it. */
 	if (!packets && group->reader > PERFMON_READ_CLOCK) {
@@ -90,14 +91,18 @@ __attribute__((noinline)) static void end_any(struct perfmon_probe *probe,
 		probe->gap = slot;
 		return;
 	}
-	now.epoch = take_reading(group, ANY_READER, group->count, now.values);
+	uint32_t epoch = take_reading(group, ANY_READER, count, values);
 	perfmon_slot_open(slot);
 	perfmon_slot_add_call(slot, packets);
-	perfmon_probe_charge(probe, probe->lane, slot, packets, &probe->mark, &now);
+	if (comparable(ANY_READER, probe->mark.epoch, epoch))
+		add_difference(probe, group, ANY_READER, count, slot, probe->sums_at, packets,
+			       probe->mark.values, values);
+	else
+		PERFMON_ADD(slot->dropped[group->last_break], 1);
 	perfmon_slot_close(slot);
-	for (size_t i = 0; i < group->count; i++)
-		probe->mark.values[i] = now.values[i];
-	probe->mark.epoch = now.epoch;
+	for (size_t i = 0; i < count; i++)
+		probe->mark.values[i] = values[i];
+	probe->mark.epoch = epoch;
 }
 
 /*
