@@ -113,13 +113,9 @@ def test_noise_puts_a_page_fault_on_the_node_that_took_it(lab, perf_events):
     )
     dataplane.do("walk 1")
     dataplane.measure("noise", 5000)
-    assert dataplane.metric("page_faults_per_call") == {
-        "rx": 0,
-        "before": 0,
-        "faulty": 1,
-        "after": 0,
-        "sleepy": 0,
-    }
+    # The kernel may cause a fault of its own now and then, such as by moving a page.
+    expected = {"rx": 0, "before": 0, "faulty": 1, "after": 0, "sleepy": 0}
+    assert dataplane.metric("page_faults_per_call") == approx(expected, abs=0.001)
     switches = dataplane.metric("preemptions_per_call")
     assert switches["sleepy"] == approx(1, abs=0.05) and switches["after"] < 0.01
 
