@@ -78,6 +78,19 @@ PERFMON_INLINE void begin_node(struct perfmon_probe *probe, int reader, size_t c
 	probe->gap = NULL;
 }
 
+/* Adds what was counted since a mark, or the reason why that cannot be known. */
+PERFMON_INLINE void charge(const struct perfmon_probe *probe, const struct perfmon_group *group,
+			   size_t count, struct perfmon_slot *slot, size_t sums_at,
+			   uint64_t packets, const struct perfmon_mark *from, uint32_t epoch,
+			   const uint64_t *values)
+{
+	if (comparable(ANY_READER, from->epoch, epoch))
+		add_difference(probe, group, ANY_READER, count, slot, sums_at, packets,
+			       from->values, values);
+	else
+		PERFMON_ADD(slot->dropped[group->last_break], 1);
+}
+
 __attribute__((noinline)) static void end_any(struct perfmon_probe *probe,
 					      struct perfmon_slot *slot, uint64_t packets)
 {
@@ -94,11 +107,7 @@ __attribute__((noinline)) static void end_any(struct perfmon_probe *probe,
 	uint32_t epoch = take_reading(group, ANY_READER, count, values);
 	perfmon_slot_open(slot);
 	perfmon_slot_add_call(slot, packets);
-	if (comparable(ANY_READER, probe->mark.epoch, epoch))
-		add_difference(probe, group, ANY_READER, count, slot, probe->sums_at, packets,
-			       probe->mark.values, values);
-	else
-		PERFMON_ADD(slot->dropped[group->last_break], 1);
+	charge(probe, group, count, slot, probe->sums_at, packets, &probe->mark, epoch, values);
 	perfmon_slot_close(slot);
 	for (size_t i = 0; i < count; i++)
 		probe->mark.values[i] = values[i];
@@ -138,11 +147,8 @@ void perfmon_probe_charge(const struct perfmon_probe *probe, const struct perfmo
 			  struct perfmon_slot *slot, uint64_t packets,
 			  const struct perfmon_mark *from, const struct perfmon_mark *to)
 {
-	if (comparable(ANY_READER, from->epoch, to->epoch))
-		add_difference(probe, &lane->group, ANY_READER, lane->group.count, slot,
-			       perfmon_lane_sums(lane), packets, from->values, to->values);
-	else
-		PERFMON_ADD(slot->dropped[lane->group.last_break], 1);
+	charge(probe, &lane->group, lane->group.count, slot, perfmon_lane_sums(lane), packets, from,
+	       to->epoch, to->values);
 }
 
 #define VARIANT(name, reader, count)                                                               \
