@@ -69,7 +69,8 @@ def test_the_forwarder_example_has_regions_and_no_graph(example, started):
 
 def test_clones_of_one_function_get_their_own_samples(lab, perf_events):
     dataplane = lab(CLONES)
-    nodes = profile(dataplane, "frequency 2999")
+    # So steady a loop falls into step with the timer until its period next changes.
+    nodes = profile(dataplane, "frequency 2999", seconds=15)
     print({name: row["percent"] for name, row in nodes.items()})
     assert (nodes["three"]["percent"], nodes["one"]["percent"]) == approx((75, 25), abs=3)
     hottest = dataplane.json("show perfmon profile node three")["rows"][0]
