@@ -3,7 +3,7 @@
 
 #include "api/wire.h"
 #include "command/command.h"
-#include "measure/engine.h"
+#include "engine/engine.h"
 
 /* Runs a line of the CLI. A table with the property "wait" asks for its reply to be that late. */
 typedef int perfmon_cli_fn(const char *line, struct perfmon_table *table,

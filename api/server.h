@@ -1,8 +1,8 @@
 /* The thread that serves the sockets. It never blocks on a client. */
 #pragma once
 
-#include "api/happenings.h"
 #include "api/peer.h"
+#include "engine/happenings.h"
 
 /* More output than this is not produced until the client has taken some. */
 enum {

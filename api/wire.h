@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "base/table.h"
+#include "table/table.h"
 
 #include <perfmon/messages.h>
 

@@ -1,6 +1,6 @@
 /* Help and completion, both read off the command table. */
 #include "cli/words.h"
-#include "measure/host.h"
+#include "topology/host.h"
 
 #include <string.h>
 

@@ -2,13 +2,13 @@ pkg_check_modules(INIH REQUIRED IMPORTED_TARGET inih)
 find_library(PFM_LIBRARY pfm REQUIRED)
 find_path(VALGRIND_INCLUDE_DIR valgrind/callgrind.h REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS base/*.c pmu/*.c bundle/*.c measure/*.c eventset/*.c command/*.c)
+file(GLOB sources CONFIGURE_DEPENDS */*.c)
 file(GLOB bundles CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/bundles/*.ini)
 perfmon_embed(bundles.c perfmon_builtin_bundles ${bundles})
 
 add_library(perfmon_core OBJECT ${sources} bundles.c)
 # Its loops over two or three counters must be unrolled.
-set_source_files_properties(measure/probe.c PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(datapath/probe.c PROPERTIES COMPILE_OPTIONS -O3)
 target_include_directories(perfmon_core PUBLIC include PRIVATE ${VALGRIND_INCLUDE_DIR})
 target_link_libraries(perfmon_core PUBLIC PkgConfig::INIH ${PFM_LIBRARY} Threads::Threads m)
 

@@ -1,6 +1,6 @@
 pkg_check_modules(CTL REQUIRED IMPORTED_TARGET jansson libedit libevent libdw ncursesw)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c */*.c)
 list(FILTER sources EXCLUDE REGEX "/main.c$")
 add_library(perfmon_ctl OBJECT ${sources})
 target_link_libraries(perfmon_ctl PUBLIC perfmon-client PkgConfig::CTL m)

@@ -1,7 +1,7 @@
 /* What perfmonctl's subcommands share: the options, and the connection to a dataplane. */
 #pragma once
 
-#include "base/table.h"
+#include "table/table.h"
 
 #include <perfmon/client.h>
 

@@ -1,7 +1,7 @@
 /* Which words are perfmonctl's own, and which go to the dataplane. */
 #include "base/text.h"
 #include "cli/perfmonctl/ctl.h"
-#include "cli/perfmonctl/symbols.h"
+#include "cli/perfmonctl/symbols/symbols.h"
 
 #include <getopt.h>
 #include <math.h>

@@ -1,7 +1,7 @@
 /* Standard output and standard error. */
 #include "base/text.h"
 #include "cli/perfmonctl/ctl.h"
-#include "cli/perfmonctl/render.h"
+#include "cli/perfmonctl/render/render.h"
 
 #include <math.h>
 #include <stdio.h>

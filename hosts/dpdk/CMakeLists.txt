@@ -1,4 +1,5 @@
-add_library(perfmon_dpdk OBJECT attach.c graphs.c hooks.c lifetime.c runtime.c telemetry.c thunks.S)
+file(GLOB sources CONFIGURE_DEPENDS *.c */*.c)
+add_library(perfmon_dpdk OBJECT ${sources} thunks.S)
 target_link_libraries(perfmon_dpdk PUBLIC perfmon_wire)
 target_include_directories(perfmon_dpdk PUBLIC include)
 # DPDK's headers only: see eal.h.

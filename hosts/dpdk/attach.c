@@ -1,10 +1,10 @@
 /* How the plugin comes to life in a DPDK program, and what the core needs to know of that. */
 #include "cli/cli_socket.h"
 #include "cli/words.h"
-#include "hosts/dpdk/graphs.h"
-#include "hosts/dpdk/hooks.h"
-#include "hosts/dpdk/lifetime.h"
-#include "hosts/dpdk/runtime.h"
+#include "hosts/dpdk/abi/lifetime.h"
+#include "hosts/dpdk/graph/graphs.h"
+#include "hosts/dpdk/graph/hooks.h"
+#include "hosts/dpdk/graph/runtime.h"
 #include "hosts/dpdk/telemetry.h"
 
 #include <perfmon/dpdk.h>

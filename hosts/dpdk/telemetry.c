@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 #include "cli/words.h"
-#include "hosts/dpdk/eal.h"
+#include "hosts/dpdk/abi/eal.h"
 
 #include <ctype.h>
 #include <pthread.h>

@@ -1,8 +1,8 @@
 /* The probe in VPP's dispatch wrapper. */
+#include "datapath/probe.h"
+#include "datapath/trail.h"
+#include "engine/engine.h"
 #include "hosts/vpp/host.h"
-#include "measure/engine.h"
-#include "measure/probe.h"
-#include "measure/trail.h"
 
 #include <vlib/threads.h>
 #include <vpp/app/version.h>

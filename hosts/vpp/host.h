@@ -1,7 +1,7 @@
 /* What the files of the VPP host share. All of it is for VPP's main thread. */
 #pragma once
 
-#include "measure/host.h"
+#include "topology/host.h"
 
 #include <vlib/vlib.h>
 

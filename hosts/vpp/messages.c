@@ -1,8 +1,8 @@
 /* perfmon.api through VPP's own binary API. */
-#include "api/happenings.h"
 #include "api/peer.h"
 #include "base/clock.h"
 #include "cli/words.h"
+#include "engine/happenings.h"
 #include "hosts/vpp/host.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 /* How the plugin comes to life in VPP, and the process node that keeps house for it. */
 #include "command/command.h"
+#include "datapath/threads.h"
 #include "hosts/vpp/host.h"
-#include "measure/threads.h"
 
 #include <vlib/threads.h>
 #include <vlib/unix/plugin.h>

@@ -1,7 +1,7 @@
 #include "command/columns.h"
 
 #include "base/text.h"
-#include "measure/regions.h"
+#include "datapath/regions.h"
 #include "pmu/simulator.h"
 
 static uint16_t add(struct perfmon_table *table, struct perfmon_column column)

@@ -1,6 +1,6 @@
 #include "bundle/registry.h"
 #include "command/handlers.h"
-#include "measure/nodes.h"
+#include "topology/nodes.h"
 
 #define FIELD(name) offsetof(struct perfmon_request, name)
 

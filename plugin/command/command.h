@@ -1,9 +1,9 @@
 /* The command table. The CLI, the binary API and telemetry only translate to and from it. */
 #pragma once
 
-#include "base/table.h"
-#include "measure/profile.h"
-#include "measure/run.h"
+#include "profile/profile.h"
+#include "run/run.h"
+#include "table/table.h"
 
 /* The arguments of every command. 0 and NULL mean "not given". */
 struct perfmon_request {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "command/command.h"
-#include "measure/engine.h"
+#include "engine/engine.h"
 
 perfmon_handler perfmon_show_statistics, perfmon_show_history, perfmon_show_findings,
 	perfmon_show_profile, perfmon_show_health, perfmon_show_bundle, perfmon_show_active_bundle,

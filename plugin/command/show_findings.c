@@ -1,7 +1,7 @@
 /* show perfmon findings: the bundles' own rules, applied to each node and thread, and ranked. */
 #include "base/text.h"
 #include "command/handlers.h"
-#include "measure/rows.h"
+#include "stats/rows.h"
 
 #include <math.h>
 #include <stdlib.h>

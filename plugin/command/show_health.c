@@ -1,7 +1,7 @@
 /* show perfmon health: the profiler accounts for itself. */
 #include "command/handlers.h"
-#include "measure/figures.h"
-#include "measure/regions.h"
+#include "datapath/regions.h"
+#include "stats/figures.h"
 
 struct batches {
 	uint64_t seen, measured, not_counting, empty_polls;

@@ -1,6 +1,6 @@
 #include "base/text.h"
 #include "command/handlers.h"
-#include "command/hotspots.h"
+#include "profile/hotspots.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "command/columns.h"
 #include "command/handlers.h"
-#include "measure/rows.h"
+#include "stats/rows.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
 #include "fuzz.h"
-#include "measure/profile.h"
+#include "profile/profile.h"
 
 #include <unistd.h>
 

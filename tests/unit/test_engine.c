@@ -3,8 +3,8 @@
  * workers and the control side. The thread sanitizer runs this.
  */
 #include "cli/words.h"
-#include "measure/borrow.h"
-#include "measure/engine.h"
+#include "datapath/borrow.h"
+#include "engine/engine.h"
 #include "unit.h"
 
 #include <perfmon/region.h>

@@ -1,8 +1,8 @@
-#include "base/table.h"
 #include "base/text.h"
-#include "measure/figures.h"
-#include "measure/sampler.h"
+#include "datapath/sampler.h"
 #include "pmu/reader.h"
+#include "stats/figures.h"
+#include "table/table.h"
 #include "unit.h"
 
 static struct perfmon_cell random_cell(struct perfmon_table *table)

@@ -1,0 +1,252 @@
+/* perfmonctl record. The bundles take turns in one run, so that they all see the same traffic. */
+#include "base/capacity.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "bundle/bundle.h"
+#include "cli/perfmonctl/cmd/flame.h"
+#include "cli/perfmonctl/render/render.h"
+#include "cli/perfmonctl/save.h"
+
+#include <getopt.h>
+#include <math.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+enum {
+	INTERVALS = 10,
+	BAR = 40
+};
+
+static const double DEFAULT_SECONDS = 10;
+/* Of the time, each other type of bundle and the profile get this much. Nodes get the rest. */
+static const double SIDE_SHARE = 0.1;
+
+struct recording {
+	struct ctl *ctl;
+	double seconds, started;
+	struct perfmon_buffer bundles[PERFMON_TYPES];
+	json_t *run;
+	struct perfmon_error err;
+};
+
+static volatile sig_atomic_t interrupted;
+
+static void on_interrupt(int number)
+{
+	interrupted = number;
+}
+
+static int pass_time(struct recording *recording, double seconds, const char *what)
+{
+	for (double end = perfmon_seconds() + seconds, now;
+	     !interrupted && (now = perfmon_seconds()) < end;) {
+		double done = fmin(1, (now - recording->started) / recording->seconds);
+
+		if (isatty(STDERR_FILENO))
+			fprintf(stderr, "\r[%-*.*s] %3.0f%% %s\033[K", BAR, (int)(done * BAR),
+				"########################################", 100 * done, what);
+		usleep((useconds_t)(1e6 * fmin(0.1, end - now)));
+	}
+	if (isatty(STDERR_FILENO))
+		fputs("\r\033[K", stderr);
+	return interrupted ? perfmon_fail(&recording->err, -EINTR, "interrupted; nothing was saved")
+			   : 0;
+}
+
+/* The answer to a command as JSON, or NULL. */
+static json_t *fetch(struct recording *recording, const char *command)
+{
+	struct perfmon_table table;
+	json_t *json = NULL;
+
+	if (!ctl_ask(recording->ctl, &table, &recording->err, "%s", command) &&
+	    !(json = table_to_json(&table)))
+		perfmon_fail_memory(&recording->err);
+	perfmon_table_free(&table);
+	return json;
+}
+
+static int attach_rows(struct recording *recording, const char *key, const char *command)
+{
+	json_t *answer = fetch(recording, command);
+	int rc = answer ? json_object_set(recording->run, key, json_object_get(answer, "rows"))
+			: recording->err.code;
+
+	json_decref(answer);
+	return rc;
+}
+
+/* Waits for our run to end. Somebody else may have stopped it, or started another. */
+static int finish_run(struct recording *recording, uint64_t number, double seconds)
+{
+	for (bool running = true; running; usleep(running ? 10000 : 0)) {
+		struct perfmon_table status;
+		int rc = ctl_ask(recording->ctl, &status, &recording->err, "show perfmon status");
+
+		running = perfmon_cell_integer(perfmon_table_get(&status, "running"));
+		if (!rc && (perfmon_cell_integer(perfmon_table_get(&status, "run")) != number ||
+			    (!running && perfmon_cell_number(perfmon_table_get(
+						 &status, "seconds")) < 0.99 * seconds)))
+			rc = perfmon_fail(&recording->err, -ECANCELED,
+					  "another client ended the run; nothing was saved");
+		perfmon_table_free(&status);
+		if (rc)
+			return rc;
+	}
+	return 0;
+}
+
+/* With a duration, the run ends even if we are killed. Returns the statistics, or NULL. */
+static json_t *measure(struct recording *recording, enum perfmon_type type, double seconds)
+{
+	struct perfmon_table started;
+	int rc = ctl_ask(recording->ctl, &started, &recording->err,
+			 "perfmon start bundle %s type %s interval %g duration %g",
+			 recording->bundles[type].bytes, perfmon_type_names[type],
+			 fmax(0.01, seconds / INTERVALS), seconds);
+	uint64_t number = perfmon_cell_integer(perfmon_table_get(&started, "run"));
+
+	perfmon_table_free(&started);
+	if (!rc && (rc = pass_time(recording, seconds, perfmon_type_names[type])))
+		ctl_ask(recording->ctl, NULL, &(struct perfmon_error){ 0 }, "perfmon stop");
+	return rc || finish_run(recording, number, seconds)
+		       ? NULL
+		       : fetch(recording, "show perfmon statistics");
+}
+
+/* Where sampling is not allowed, or somebody else is at it, the run has no profile. */
+static json_t *take_profile(struct recording *recording, double seconds)
+{
+	struct perfmon_error ignored;
+
+	if (ctl_ask(recording->ctl, NULL, &ignored, "perfmon profile start"))
+		return NULL;
+	pass_time(recording, seconds, "profile");
+	ctl_ask(recording->ctl, NULL, &ignored, "perfmon profile stop");
+	return fold_profile(recording->ctl, NULL, &ignored);
+}
+
+static int choose_bundles(struct recording *recording, const char *wanted)
+{
+	size_t counts[PERFMON_TYPES] = { 0 };
+	struct perfmon_table list;
+	int rc = ctl_ask(recording->ctl, &list, &recording->err, "show perfmon bundle %s",
+			 wanted ?: "");
+
+	/* `clocks` goes first, so that clocks_per_packet means the same with a PMU as without. */
+	for (size_t i = 0; i < 2 * list.row_count && !rc; i++) {
+		size_t row = i < list.row_count ? i : i - list.row_count;
+		const char *name = perfmon_cell_text(perfmon_table_field(&list, row, "name")),
+			   *types = perfmon_cell_text(perfmon_table_field(&list, row, "types"));
+		enum perfmon_type type = 0;
+
+		while (type < PERFMON_TYPE_SYSTEM &&
+		       !perfmon_list_has(types, perfmon_type_names[type]))
+			type++;
+		if ((i < list.row_count) != !strcmp(name, "clocks") ||
+		    !(wanted || perfmon_cell_integer(perfmon_table_field(&list, row, "available"))))
+			continue;
+		if (++counts[type] > PERFMON_MAX_RUN_BUNDLES)
+			rc = perfmon_fail(
+				&recording->err, -E2BIG,
+				"more than %d bundles are available; choose some with --bundle",
+				PERFMON_MAX_RUN_BUNDLES);
+		perfmon_buffer_join(&recording->bundles[type], ",", name);
+	}
+	perfmon_table_free(&list);
+	return rc;
+}
+
+static json_t *describe_machine(void)
+{
+	struct utsname system = { 0 };
+	char date[32] = "";
+
+	uname(&system);
+	strftime(date, sizeof(date), "%Y-%m-%dT%H:%M:%SZ", gmtime(&(time_t){ time(NULL) }));
+	return json_pack("{s:s, s:s, s:s}", "date", date, "kernel", system.release, "architecture",
+			 system.machine);
+}
+
+/* The main run comes last, so that the dataplane is left showing it. */
+static int record(struct recording *recording, bool with_profile)
+{
+	json_t *extras = json_pack("{s:o, s:[]}", "machine", describe_machine(), "other_runs");
+	double side = SIDE_SHARE * recording->seconds, left = recording->seconds;
+	enum perfmon_type main_type = 0;
+	int rc = 0;
+
+	while (main_type < PERFMON_TYPE_SYSTEM && !recording->bundles[main_type].length)
+		main_type++;
+	recording->started = perfmon_seconds();
+	for (enum perfmon_type type = main_type + 1; type < PERFMON_TYPES && !rc; type++) {
+		if (!recording->bundles[type].length)
+			continue;
+		rc = json_array_append_new(json_object_get(extras, "other_runs"),
+					   measure(recording, type, side));
+		left -= side;
+	}
+	if (!rc && with_profile &&
+	    !json_object_set_new(extras, "profile", take_profile(recording, side)))
+		left -= side;
+	recording->run = rc ? NULL : measure(recording, main_type, left);
+	rc = !recording->run || json_object_update(recording->run, extras) ||
+	     attach_rows(recording, "history", "show perfmon history") ||
+	     attach_rows(recording, "findings", "show perfmon findings") ||
+	     attach_rows(recording, "edges", "show perfmon graph");
+	json_decref(extras);
+	return rc ? recording->err.code ?: perfmon_fail_memory(&recording->err) : 0;
+}
+
+int record_run(struct ctl *ctl, int argc, char **argv)
+{
+	static const struct option options[] = { { "output", required_argument, NULL, 'o' },
+						 { "force", no_argument, NULL, 'f' },
+						 { "seconds", required_argument, NULL, 's' },
+						 { "duration", required_argument, NULL, 's' },
+						 { "bundle", required_argument, NULL, 'b' },
+						 { "help", no_argument, NULL, 'h' },
+						 { 0 } };
+	struct recording recording = { .ctl = ctl, .seconds = DEFAULT_SECONDS };
+	const char *path = NULL, *bundles = NULL;
+	struct perfmon_buffer text = { 0 };
+	bool replace = false;
+
+	for (int option; (option = getopt_long(argc, argv, "o:h", options, NULL)) != -1;) {
+		if (option == 'h' || option == '?')
+			return ctl_usage(argv[0], option);
+		path = option == 'o' ? optarg : path;
+		bundles = option == 'b' ? optarg : bundles;
+		recording.seconds =
+			option == 's' ? ctl_number("seconds", optarg) : recording.seconds;
+		replace |= option == 'f';
+	}
+	if (!path || optind != argc || isnan(recording.seconds))
+		return ctl_usage(argv[0], '?');
+	interrupted = 0;
+	signal(SIGINT, on_interrupt);
+	int rc = check_destination(path, replace, &recording.err) ?: choose_bundles(&recording, bundles) ?: record(&recording, !bundles);
+
+	signal(SIGINT, SIG_DFL);
+	if (!rc && !json_array_size(json_object_get(recording.run, "rows")))
+		rc = perfmon_fail(&recording.err, -ENODATA,
+				  "no packet came in %g s, so nothing was saved; send traffic "
+				  "while recording",
+				  recording.seconds);
+	if (!rc) {
+		write_json(&text, recording.run);
+		rc = save_file(path, replace, &text, &recording.err);
+	}
+	if (!rc && strcmp(path, "-") != 0)
+		printf("Saved %s%s to %s.\n",
+		       json_is_true(json_object_get(recording.run, "simulated")) ? "simulated "
+										 : "",
+		       json_string_value(json_object_get(recording.run, "bundle")), path);
+	for (size_t i = 0; i < PERFMON_TYPES; i++)
+		perfmon_buffer_free(&recording.bundles[i]);
+	perfmon_buffer_free(&text);
+	json_decref(recording.run);
+	return rc ? ctl_complain(&recording.err) : EXIT_SUCCESS;
+}

@@ -1,0 +1,271 @@
+#include "cli/perfmonctl/compare/run_file.h"
+
+#include "base/arena.h"
+#include "base/capacity.h"
+#include "base/file.h"
+#include "cli/perfmonctl/render/render.h"
+
+#include <iconv.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+	MOST_COLUMNS = PERFMON_MAX_RUN_BUNDLES * PERFMON_MAX_BUNDLE_METRICS
+};
+
+const char *json_text(const json_t *object, const char *key)
+{
+	return json_string_value(json_object_get(object, key)) ?: "";
+}
+
+double json_real_at(const json_t *object, const char *key)
+{
+	const json_t *value = json_object_get(object, key);
+
+	return json_is_number(value) ? json_number_value(value) : NAN;
+}
+
+double rows_metric(const json_t *rows, const char *key)
+{
+	double sum = 0, weights = 0;
+	json_t *row;
+	size_t i;
+
+	json_array_foreach(rows, i, row) {
+		double value = json_real_at(json_object_get(row, "metrics"), key),
+		       weight = fmax(1, json_real_at(row, "packets"));
+
+		sum += isnan(value) ? 0 : weight * value;
+		weights += isnan(value) ? 0 : weight;
+	}
+	return sum / weights;
+}
+
+double rows_total(const json_t *rows, const char *field)
+{
+	double sum = 0;
+	json_t *row;
+	size_t i;
+
+	json_array_foreach(rows, i, row)
+		sum += fmax(0, json_real_at(row, field));
+	return sum;
+}
+
+/* A row of a thread or a unit has no node, and goes by the thread's name. */
+static struct run_node identify(const json_t *row)
+{
+	return (struct run_node){
+		.name = *json_text(row, "node") ? json_text(row, "node") : json_text(row, "thread"),
+		.kind = *json_text(row, "kind") ? json_text(row, "kind") : "node"
+	};
+}
+
+const struct run_node *run_find_node(const struct saved_run *run, const struct run_node *like)
+{
+	const json_t *index =
+		json_object_get(json_object_get(run->by_name, like->kind), like->name);
+
+	return index ? &run->nodes[json_integer_value(index)] : NULL;
+}
+
+/* The member `key` of `object`, which is made if it is missing. */
+static json_t *member(json_t *object, const char *key, json_t *(*make)(void))
+{
+	if (!json_object_get(object, key))
+		json_object_set_new(object, key, make());
+	return json_object_get(object, key);
+}
+
+static int add_row(struct saved_run *run, json_t *row, size_t position, struct perfmon_error *err)
+{
+	struct run_node like = identify(row);
+	const json_t *metrics = json_object_get(row, "metrics");
+	const char *key;
+	json_t *value;
+
+	if (!*like.name || !(json_real_at(row, "packets") >= 0) || !json_is_object(metrics))
+		return perfmon_fail(err, -EINVAL,
+				    "%s: row %zu lacks its node, packets or metrics; save the run "
+				    "again with `perfmonctl record`",
+				    run->path, position + 1);
+	json_object_foreach((json_t *)metrics, key, value)
+		if (!json_is_number(value) && !json_is_null(value))
+			return perfmon_fail(err, -EINVAL,
+					    "%s: in row %zu, %.60s is not a number; remove the "
+					    "quotes around it",
+					    run->path, position + 1, key);
+	if (!run_find_node(run, &like)) {
+		if (run->node_count == PERFMON_MAX_NODES)
+			return perfmon_fail(err, -E2BIG, "%s has more than the limit of %d nodes",
+					    run->path, PERFMON_MAX_NODES);
+		struct run_node *node = PERFMON_APPEND(run->nodes, run->node_count);
+
+		if (!node)
+			return perfmon_fail_memory(err);
+		*node = (struct run_node){ like.name, like.kind, json_array(), json_object() };
+		json_object_set_new(member(run->by_name, like.kind, json_object), like.name,
+				    json_integer((json_int_t)run->node_count - 1));
+	}
+	const struct run_node *node = run_find_node(run, &like);
+
+	return !node || json_array_append(node->rows, row) ? perfmon_fail_memory(err) : 0;
+}
+
+static void add_history(struct saved_run *run)
+{
+	json_t *row;
+	size_t i;
+
+	json_array_foreach(json_object_get(run->json, "history"), i, row) {
+		struct run_node like = identify(row);
+		const struct run_node *node = run_find_node(run, &like);
+		char number[32];
+
+		snprintf(number, sizeof(number), "%g", json_real_at(row, "interval"));
+		if (node)
+			json_array_append(member(node->intervals, number, json_array), row);
+	}
+}
+
+/* A file with only the fields that are promised does not say which metrics are costs. */
+static json_t *guess_columns(const json_t *run)
+{
+	json_t *columns = json_array(), *value;
+	const char *key;
+
+	json_object_foreach(
+		json_object_get(json_array_get(json_object_get(run, "rows"), 0), "metrics"), key,
+		value)
+		json_array_append_new(
+			columns,
+			json_pack("{s:s, s:s, s:b}", "key", key, "bundle", json_text(run, "bundle"),
+				  "cost", strstr(key, "_per_packet") && !strstr(key, "hits")));
+	return columns;
+}
+
+static const char *own_key(const json_t *column)
+{
+	const char *key = json_text(column, "key");
+
+	return strchr(key, '.') ? strchr(key, '.') + 1 : key;
+}
+
+json_t *run_find_column(const struct saved_run *run, const json_t *like)
+{
+	json_t *column;
+	size_t i;
+
+	json_array_foreach(run->columns, i, column)
+		if (!strcmp(own_key(column), own_key(like)) &&
+		    !strcmp(json_text(column, "bundle"), json_text(like, "bundle")))
+			return column;
+	return NULL;
+}
+
+static int check_heading(const struct saved_run *run, struct perfmon_error *err)
+{
+	double schema = json_real_at(run->json, "schema");
+
+	if (schema > RUN_SCHEMA)
+		return perfmon_fail(err, -ENOTSUP,
+				    "%s has schema %g, from a newer perfmon; this release reads "
+				    "schema %d, so upgrade it",
+				    run->path, schema, RUN_SCHEMA);
+	if (schema != RUN_SCHEMA || !json_is_array(json_object_get(run->json, "rows")) ||
+	    !*json_text(run->json, "bundle") ||
+	    !json_is_boolean(json_object_get(run->json, "simulated")))
+		return perfmon_fail(err, -EINVAL,
+				    "%s is not a saved run: it needs schema, bundle, simulated and "
+				    "rows; make one with `perfmonctl record`",
+				    run->path);
+	return 0;
+}
+
+/* PowerShell's > writes UTF-16. */
+static void to_utf8(const char *text, size_t length, struct perfmon_buffer *out)
+{
+	iconv_t converter = iconv_open("UTF-8", "UTF-16");
+	size_t room = 2 * length;
+	char *to = perfmon_buffer_extend(out, room);
+
+	if (to && (intptr_t)converter != -1)
+		iconv(converter, (char **)&text, &length, &to, &room);
+	out->length -= to ? room : 0;
+	if ((intptr_t)converter != -1)
+		iconv_close(converter);
+}
+
+static int parse_json(struct saved_run *run, const char *text, size_t length,
+		      struct perfmon_error *err)
+{
+	struct perfmon_buffer converted = { 0 };
+	json_error_t problem;
+
+	if (length > 1 && (!memcmp(text, "\xff\xfe", 2) || !memcmp(text, "\xfe\xff", 2))) {
+		to_utf8(text, length, &converted);
+		text = perfmon_buffer_text(&converted);
+		length = converted.length;
+	}
+	size_t mark = length > 2 && !memcmp(text, "\xef\xbb\xbf", 3) ? 3 : 0;
+
+	run->json = json_loadb(text + mark, length - mark,
+			       JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &problem);
+	perfmon_buffer_free(&converted);
+	if (run->json)
+		return 0;
+	if (json_error_code(&problem) == json_error_premature_end_of_input)
+		return perfmon_fail(err, -EINVAL,
+				    "%s is empty or truncated at line %d; save the run again",
+				    run->path, problem.line);
+	return perfmon_fail(err, -EINVAL, "%s:%d: not a saved run, since it is not JSON: %s",
+			    run->path, problem.line, problem.text);
+}
+
+int run_file_parse(struct saved_run *run, const char *path, const char *text, size_t length,
+		   struct perfmon_error *err)
+{
+	json_t *row;
+	size_t i;
+
+	*run = (struct saved_run){ .path = path, .by_name = json_object() };
+	int rc = parse_json(run, text, length, err) ?: check_heading(run, err);
+
+	json_array_foreach(json_object_get(run->json, "rows"), i, row)
+		rc = rc ?: add_row(run, row, i, err);
+	if (rc)
+		return rc;
+	add_history(run);
+	run->columns = json_is_array(json_object_get(run->json, "columns"))
+			       ? json_incref(json_object_get(run->json, "columns"))
+			       : guess_columns(run->json);
+	if (json_array_size(run->columns) > MOST_COLUMNS)
+		return perfmon_fail(err, -E2BIG, "%s has more than the limit of %d metrics", path,
+				    MOST_COLUMNS);
+	return 0;
+}
+
+int run_file_read(struct saved_run *run, const char *path, struct perfmon_error *err)
+{
+	struct perfmon_buffer text = { 0 };
+
+	*run = (struct saved_run){ 0 };
+	int rc = perfmon_read_file(path, PERFMON_MAX_RUN_FILE_BYTES, &text, err)
+			 ?: run_file_parse(run, path, perfmon_buffer_text(&text), text.length, err);
+
+	perfmon_buffer_free(&text);
+	return rc;
+}
+
+void run_file_free(struct saved_run *run)
+{
+	for (size_t i = 0; i < run->node_count; i++) {
+		json_decref(run->nodes[i].rows);
+		json_decref(run->nodes[i].intervals);
+	}
+	free(run->nodes);
+	json_decref(run->by_name);
+	json_decref(run->columns);
+	json_decref(run->json);
+}

@@ -1,0 +1,50 @@
+/* The typed table in other programs' formats. */
+#pragma once
+
+#include "table/table.h"
+
+#include <jansson.h>
+
+enum {
+	RUN_SCHEMA = 1
+};
+
+/* NULL if memory ran out. */
+json_t *table_to_json(const struct perfmon_table *table);
+void write_json(struct perfmon_buffer *out, const json_t *json);
+void render_json(struct perfmon_buffer *out, const struct perfmon_table *table);
+
+/* The object of a row's JSON that holds the columns of a role; NULL for the row itself. */
+const char *json_section(enum perfmon_role role);
+
+void render_csv(struct perfmon_buffer *out, const struct perfmon_table *table);
+
+enum family {
+	FAMILY_UP,
+	FAMILY_RUNNING,
+	FAMILY_CALLS,
+	FAMILY_PACKETS,
+	FAMILY_EVENTS,
+	FAMILY_EVENT_PACKETS,
+	FAMILY_EVENT_CALLS,
+	FAMILY_REGION_SECONDS,
+	FAMILY_METRIC,
+	FAMILY_COVERAGE,
+	FAMILY_HEALTH,
+	FAMILIES,
+};
+
+/* Prometheus wants each family's samples together, whichever dataplane they are from. */
+struct exposition {
+	struct perfmon_buffer samples[FAMILIES];
+};
+
+/* Labels are written as `name="value",` and so can be joined. */
+void add_label(struct perfmon_buffer *labels, const char *name, const char *value);
+void exposition_sample(struct exposition *exposition, enum family family, const char *labels,
+		       struct perfmon_cell value);
+
+/* Takes statistics, status and health. */
+int exposition_add(struct exposition *exposition, const struct perfmon_table *table,
+		   const char *labels, struct perfmon_error *err);
+void exposition_finish(struct exposition *exposition, struct perfmon_buffer *out);

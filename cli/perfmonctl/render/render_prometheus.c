@@ -1,0 +1,175 @@
+#include "base/text.h"
+#include "cli/perfmonctl/render/render.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static const struct {
+	const char *name, *type, *help;
+} families[FAMILIES] = {
+	[FAMILY_UP] = { "perfmon_up", "gauge", "Whether the dataplane answered." },
+	[FAMILY_RUNNING] = { "perfmon_running", "gauge", "Whether a run is being measured." },
+	[FAMILY_CALLS] = { "perfmon_calls_total", "counter", "Batches, measured or not." },
+	[FAMILY_PACKETS] = { "perfmon_packets_total", "counter", "Packets, measured or not." },
+	[FAMILY_EVENTS] = { "perfmon_events_total", "counter",
+			    "An event's count in the measured batches." },
+	[FAMILY_EVENT_PACKETS] = { "perfmon_event_packets_total", "counter",
+				   "The packets that perfmon_events_total was measured over." },
+	[FAMILY_EVENT_CALLS] = { "perfmon_event_calls_total", "counter",
+				 "The batches that perfmon_events_total was measured over." },
+	[FAMILY_REGION_SECONDS] = { "perfmon_region_seconds_total", "counter",
+				    "Time inside a region." },
+	[FAMILY_METRIC] = { "perfmon_metric", "gauge", "A bundle's metric over the whole run." },
+	[FAMILY_COVERAGE] = { "perfmon_coverage_ratio", "gauge",
+			      "The measured share of the batches." },
+	[FAMILY_HEALTH] = { "perfmon_health", "gauge", "A figure of `show perfmon health`." },
+};
+
+void add_label(struct perfmon_buffer *labels, const char *name, const char *value)
+{
+	struct perfmon_buffer safe = { 0 };
+
+	if (!*value)
+		return;
+	perfmon_escape(&safe, value, PERFMON_ESCAPE_CONTROLS);
+	perfmon_buffer_printf(labels, "%s=\"", name);
+	for (size_t i = 0; i < safe.length; i++) {
+		perfmon_buffer_add(labels, "\\", safe.bytes[i] == '"' || safe.bytes[i] == '\\');
+		perfmon_buffer_add(labels, &safe.bytes[i], 1);
+	}
+	perfmon_buffer_add_text(labels, "\",");
+	labels->failed |= safe.failed;
+	perfmon_buffer_free(&safe);
+}
+
+void exposition_sample(struct exposition *exposition, enum family family, const char *labels,
+		       struct perfmon_cell value)
+{
+	struct perfmon_buffer *out = &exposition->samples[family];
+
+	if (value.kind == PERFMON_CELL_ABSENT || value.kind == PERFMON_CELL_TEXT)
+		return;
+	perfmon_buffer_add_text(out, families[family].name);
+	if (*labels) {
+		perfmon_buffer_add_text(out, "{");
+		perfmon_buffer_add(out, labels, strlen(labels) - 1);
+		perfmon_buffer_add_text(out, "}");
+	}
+	if (value.kind == PERFMON_CELL_REAL)
+		perfmon_buffer_printf(out, " %.12g\n", value.real);
+	else
+		perfmon_buffer_printf(out, " %" PRIu64 "\n", value.integer);
+}
+
+/* Goes back to the labels that several samples share. */
+static const char *rewind_labels(struct perfmon_buffer *labels, size_t length)
+{
+	if (labels->length > length)
+		labels->bytes[labels->length = length] = '\0';
+	return perfmon_buffer_text(labels);
+}
+
+static void add_column(struct exposition *exposition, const struct perfmon_table *table,
+		       const struct perfmon_cell *row, size_t i, struct perfmon_buffer *labels)
+{
+	const struct perfmon_column *column = &table->columns[i];
+	/* The bundle has a label of its own, so it need not stay in front of a key. */
+	const char *key = strchr(column->key, '.') ? strchr(column->key, '.') + 1 : column->key;
+
+	add_label(labels, "bundle", table->parts[column->part].name);
+	if (column->role == PERFMON_ROLE_COVERAGE) {
+		exposition_sample(exposition, FAMILY_COVERAGE, perfmon_buffer_text(labels), row[i]);
+	} else if (column->role == PERFMON_ROLE_METRIC) {
+		add_label(labels, "metric", key);
+		exposition_sample(exposition, FAMILY_METRIC, perfmon_buffer_text(labels), row[i]);
+	} else if (perfmon_row_kind(row) != PERFMON_ROW_OUTSIDE) {
+		/* The time outside nodes is what is left of an estimate, and may fall. */
+		add_label(labels, "event", key);
+		for (enum family family = FAMILY_EVENTS; family <= FAMILY_EVENT_CALLS; family++)
+			exposition_sample(exposition, family, perfmon_buffer_text(labels),
+					  row[i + family - FAMILY_EVENTS]);
+	}
+}
+
+static void add_row(struct exposition *exposition, const struct perfmon_table *table, size_t index,
+		    struct perfmon_buffer *labels)
+{
+	const struct perfmon_cell *row = perfmon_table_row(table, index);
+
+	/* A total among its parts would be counted twice by sum(). */
+	if (index && perfmon_row_kind(row) == PERFMON_ROW_UNIT &&
+	    !strncmp(perfmon_cell_text(row[PERFMON_COLUMN_THREAD]), "total", strlen("total")))
+		return;
+	add_label(labels, "thread", perfmon_cell_text(row[PERFMON_COLUMN_THREAD]));
+	add_label(labels, "node", perfmon_cell_text(row[PERFMON_COLUMN_NODE]));
+	add_label(labels, "kind", perfmon_cell_text(row[PERFMON_COLUMN_KIND]));
+	size_t shared = labels->length;
+
+	exposition_sample(exposition, FAMILY_CALLS, perfmon_buffer_text(labels),
+			  row[PERFMON_COLUMN_CALLS]);
+	exposition_sample(exposition, FAMILY_PACKETS, perfmon_buffer_text(labels),
+			  row[PERFMON_COLUMN_PACKETS]);
+	exposition_sample(exposition, FAMILY_REGION_SECONDS, perfmon_buffer_text(labels),
+			  perfmon_table_field(table, index, "elapsed"));
+	for (size_t i = 0; i < table->column_count; i++) {
+		enum perfmon_role role = table->columns[i].role;
+
+		rewind_labels(labels, shared);
+		if (row[i].kind && (role == PERFMON_ROLE_COUNT || role == PERFMON_ROLE_METRIC ||
+				    role == PERFMON_ROLE_COVERAGE))
+			add_column(exposition, table, row, i, labels);
+	}
+}
+
+int exposition_add(struct exposition *exposition, const struct perfmon_table *table,
+		   const char *common, struct perfmon_error *err)
+{
+	bool statistics = table->layout == PERFMON_LAYOUT_THREADS &&
+			  perfmon_table_find(table, PERFMON_ROLE_FIELD, "interval") < 0;
+	bool health = perfmon_table_get(table, "batches_seen").kind,
+	     status = perfmon_table_get(table, "profiling").kind;
+	struct perfmon_buffer labels = { 0 };
+
+	if (table->column_count && !statistics && !health && !status)
+		return perfmon_fail(err, -EINVAL,
+				    "only statistics, status and health have a Prometheus form; "
+				    "use --format json");
+	perfmon_buffer_add_text(&labels, common);
+	add_label(&labels, "simulated",
+		  perfmon_cell_text(perfmon_table_get(table, "simulated_caches")));
+	size_t shared = labels.length;
+
+	for (size_t i = 0; statistics && i < table->row_count; i++) {
+		add_row(exposition, table, i, &labels);
+		rewind_labels(&labels, shared);
+	}
+	for (size_t i = 0; health && i < table->property_count; i++) {
+		add_label(&labels, "name", table->properties[i].key);
+		exposition_sample(exposition, FAMILY_HEALTH, perfmon_buffer_text(&labels),
+				  table->properties[i].value);
+		rewind_labels(&labels, shared);
+	}
+	if (statistics || status) {
+		add_label(&labels, "bundle", perfmon_cell_text(perfmon_table_get(table, "bundle")));
+		exposition_sample(exposition, FAMILY_RUNNING, perfmon_buffer_text(&labels),
+				  perfmon_table_get(table, "running"));
+	}
+	exposition->samples[FAMILY_UP].failed |= labels.failed;
+	perfmon_buffer_free(&labels);
+	return 0;
+}
+
+void exposition_finish(struct exposition *exposition, struct perfmon_buffer *out)
+{
+	for (enum family family = 0; family < FAMILIES; family++) {
+		struct perfmon_buffer *samples = &exposition->samples[family];
+
+		if (samples->length)
+			perfmon_buffer_printf(out, "# HELP %s %s\n# TYPE %s %s\n",
+					      families[family].name, families[family].help,
+					      families[family].name, families[family].type);
+		perfmon_buffer_add(out, samples->bytes, samples->length);
+		out->failed |= samples->failed;
+		perfmon_buffer_free(samples);
+	}
+}

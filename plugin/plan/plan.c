@@ -1,0 +1,377 @@
+/*
+ * What fits on a PMU depends on constraints, the NMI watchdog and other users, so groups are found
+ * by trying them. The events of a metric stay together where they can.
+ */
+#include "plan/plan.h"
+
+#include "pmu/uncore.h"
+
+#include <stdlib.h>
+
+enum {
+	MOST_ON_BOTH_CORE_TYPES = 6
+};
+
+struct packing {
+	const struct perfmon_plan *plan;
+	struct perfmon_recipe *recipe;
+	size_t count;
+	struct perfmon_planned_group groups[PERFMON_MAX_BUNDLE_EVENTS];
+	struct perfmon_error failure; /* the latest */
+	int fatal;
+};
+
+static enum perfmon_reader reader_for(const struct perfmon_event *event, enum perfmon_type type)
+{
+	switch (event->class) {
+	case PERFMON_EVENT_CLOCK:
+		return PERFMON_READ_CLOCK;
+	case PERFMON_EVENT_SIMULATED:
+		return type == PERFMON_TYPE_NODE ? PERFMON_READ_SIMULATOR : PERFMON_READ_NOTHING;
+	case PERFMON_EVENT_UNCORE:
+		return type == PERFMON_TYPE_SYSTEM ? PERFMON_READ_SYSCALL : PERFMON_READ_NOTHING;
+	case PERFMON_EVENT_INTERRUPTS:
+		return PERFMON_READ_WORDS;
+	case PERFMON_EVENT_SWITCHES:
+		return type == PERFMON_TYPE_SYSTEM ? PERFMON_READ_SYSCALL : PERFMON_READ_WORDS;
+	case PERFMON_EVENT_SOFTWARE:
+		return type == PERFMON_TYPE_NODE ? PERFMON_READ_WORDS : PERFMON_READ_SYSCALL;
+	case PERFMON_EVENT_HARDWARE:
+		return type == PERFMON_TYPE_NODE ? PERFMON_READ_COUNTERS : PERFMON_READ_SYSCALL;
+	default:
+		return PERFMON_READ_SYSCALL;
+	}
+}
+
+/* The events among `events` that could share a group with the first of them. */
+static uint32_t companions(const struct packing *packing, uint32_t events)
+{
+	const struct perfmon_recipe_event *all = packing->recipe->events;
+	const struct perfmon_event *first = &all[__builtin_ctz(events)].event;
+	enum perfmon_type type = packing->plan->type;
+	uint32_t found = 0;
+
+	if (first->class == PERFMON_EVENT_UNCORE || first->class == PERFMON_EVENT_CLOCK)
+		return events & -events;
+	for (size_t i = 0; i < packing->recipe->event_count; i++)
+		if (reader_for(&all[i].event, type) == reader_for(first, type) &&
+		    all[i].event.class != PERFMON_EVENT_UNCORE &&
+		    (all[i].event.class == PERFMON_EVENT_HARDWARE) ==
+			    (first->class == PERFMON_EVENT_HARDWARE))
+			found |= 1U << i;
+	return found & events;
+}
+
+static void add_event(struct perfmon_planned_group *group, const struct perfmon_recipe *recipe,
+		      size_t index)
+{
+	if (group->events & 1U << index)
+		return;
+	group->events |= 1U << index;
+	group->variables[group->spec.count] = (uint8_t)index;
+	group->spec.events[group->spec.count++] = &recipe->events[index].event;
+}
+
+static void make_group(const struct packing *packing, uint32_t events,
+		       struct perfmon_planned_group *group)
+{
+	const struct perfmon_recipe *recipe = packing->recipe;
+	bool has_metrics = false;
+
+	for (size_t i = 0; i < recipe->event_count; i++)
+		has_metrics |= events & 1U << i &&
+			       perfmon_event_metric_byte(&recipe->events[i].event) >= 0;
+	*group = (struct perfmon_planned_group){ .spec.hybrid = packing->plan->core->hybrid };
+	/* SLOTS must lead a group that has PERF_METRICS events. */
+	for (size_t i = 0; i < recipe->event_count && has_metrics && !group->events; i++)
+		if (recipe->events[i].event.intel_topdown &&
+		    recipe->events[i].event.config == PERFMON_SLOTS_CONFIG)
+			add_event(group, recipe, i);
+	for (size_t i = 0; i < recipe->event_count; i++)
+		if (events & 1U << i)
+			add_event(group, recipe, i);
+	group->spec.reader =
+		reader_for(&recipe->events[__builtin_ctz(events)].event, packing->plan->type);
+	if (has_metrics && group->spec.reader == PERFMON_READ_COUNTERS)
+		group->spec.reader = PERFMON_READ_METRICS;
+}
+
+static int try_group(struct packing *packing, uint32_t events, struct perfmon_planned_group *group)
+{
+	struct perfmon_error *err = &packing->failure;
+	int most = packing->plan->core->hybrid ? MOST_ON_BOTH_CORE_TYPES
+					       : PERFMON_MAX_GROUP_EVENTS - 1;
+
+	if (__builtin_popcount(events) > most)
+		return perfmon_fail(err, -ENOSPC, "too many events for one group");
+	make_group(packing, events, group);
+	const struct perfmon_event *first = group->spec.events[0];
+
+	if (!first)
+		return 0;
+	if (group->spec.reader == PERFMON_READ_NOTHING)
+		return perfmon_fail(err, -ENODEV, "%s counts only with type %s", first->name,
+				    first->class == PERFMON_EVENT_UNCORE ? "system" : "node");
+	if (first->class == PERFMON_EVENT_UNCORE)
+		return perfmon_uncore_try(first, err);
+	return perfmon_group_try(&group->spec, err);
+}
+
+/* Whether the events count together. Trouble that is not about the events ends the planning. */
+static bool fits(struct packing *packing, uint32_t events, struct perfmon_planned_group *into)
+{
+	struct perfmon_planned_group group;
+	int rc = packing->fatal ?: try_group(packing, events, &group);
+
+	if (rc && rc != -ENODEV && rc != -EACCES && rc != -ENOSPC)
+		packing->fatal = rc;
+	if (!rc && into)
+		*into = group;
+	return !rc;
+}
+
+static bool place_together(struct packing *packing, size_t first_group, uint32_t events)
+{
+	for (size_t i = first_group; i < packing->count; i++)
+		if (!(events & ~packing->groups[i].events))
+			return true;
+	for (size_t i = first_group; i < packing->count; i++)
+		if (fits(packing, packing->groups[i].events | events, &packing->groups[i]))
+			return true;
+	if (packing->count == PERFMON_COUNT_OF(packing->groups) ||
+	    !fits(packing, events, &packing->groups[packing->count]))
+		return false;
+	packing->count++;
+	return true;
+}
+
+static uint32_t usable_events(const struct perfmon_recipe *recipe)
+{
+	uint32_t usable = 0;
+
+	for (size_t i = 0; i < recipe->event_count; i++)
+		usable |= recipe->events[i].code ? 0 : 1U << i;
+	return usable;
+}
+
+/* The events of a metric, if all of them can be had. */
+static uint32_t needs(const struct perfmon_recipe *recipe, size_t metric)
+{
+	uint32_t events = perfmon_formula_events(&recipe->metrics[metric]);
+
+	return recipe->metrics[metric].undefined || events & ~usable_events(recipe) ? 0 : events;
+}
+
+static uint32_t all_needs(const struct perfmon_recipe *recipe)
+{
+	uint32_t events = 0;
+
+	for (size_t i = 0; i < recipe->bundle->metric_count; i++)
+		events |= needs(recipe, i);
+	return events;
+}
+
+static void rule_out_uncountable(struct packing *packing, uint32_t events)
+{
+	struct perfmon_recipe *recipe = packing->recipe;
+
+	for (size_t i = 0; i < recipe->event_count; i++) {
+		if (!(events & 1U << i) || fits(packing, 1U << i, NULL))
+			continue;
+		recipe->events[i].code = packing->failure.code;
+		recipe->events[i].problem =
+			perfmon_arena_copy(&recipe->arena, packing->failure.text);
+	}
+}
+
+static void pack_companions(struct packing *packing, uint32_t events)
+{
+	const struct perfmon_recipe *recipe = packing->recipe;
+	size_t first_group = packing->count;
+
+	if (place_together(packing, first_group, events))
+		return;
+	rule_out_uncountable(packing, events);
+	events &= all_needs(recipe);
+	/* The largest metrics first: the smaller ones are often part of them. */
+	for (int size = __builtin_popcount(events); size > 0; size--)
+		for (size_t i = 0; i < recipe->bundle->metric_count; i++)
+			if (__builtin_popcount(needs(recipe, i) & events) == size)
+				place_together(packing, first_group, needs(recipe, i) & events);
+	for (; events; events &= events - 1)
+		place_together(packing, first_group, events & -events);
+}
+
+static int pack(void *argument)
+{
+	struct packing *packing = argument;
+
+	for (uint32_t left = packing->recipe->unavailable ? 0 : all_needs(packing->recipe); left;) {
+		uint32_t events = companions(packing, left);
+
+		pack_companions(packing, events);
+		left &= ~events & all_needs(packing->recipe);
+	}
+	return packing->fatal;
+}
+
+static bool has_problem_events(const struct perfmon_recipe *recipe)
+{
+	return (size_t)__builtin_popcount(usable_events(recipe)) != recipe->event_count;
+}
+
+static void judge(const struct packing *packing, struct perfmon_error *problem)
+{
+	const struct perfmon_recipe *recipe = packing->recipe;
+	const struct perfmon_bundle *bundle = recipe->bundle;
+	bool shows_something = false;
+
+	for (size_t i = 0; i < bundle->metric_count; i++)
+		shows_something |= needs(recipe, i) && !bundle->metrics[i].hidden;
+	if (recipe->unavailable) {
+		perfmon_fail(problem, -ENODEV, "%s", recipe->unavailable);
+		return;
+	}
+	if (shows_something && !(bundle->strict && has_problem_events(recipe)))
+		return;
+	perfmon_fail(
+		problem, -ENODEV,
+		"it has no events for this CPU (%s); `show perfmon bundle` lists those that do",
+		packing->plan->core->uarch->name);
+	for (size_t i = recipe->event_count; i--;)
+		if (recipe->events[i].problem)
+			perfmon_fail(problem, recipe->events[i].code, "%s",
+				     recipe->events[i].problem);
+}
+
+static int pack_variant(const struct perfmon_plan *plan, struct perfmon_bundle *bundle,
+			bool metrics_register, struct packing *packing, struct perfmon_error *err)
+{
+	packing->plan = plan;
+	packing->recipe = perfmon_recipe_make(bundle, plan->core, metrics_register, err);
+	if (!packing->recipe)
+		return err->code;
+	if (perfmon_on_core(plan->core, pack, packing))
+		return perfmon_fail(err, packing->fatal, "%s", packing->failure.text);
+	return 0;
+}
+
+static bool uses_metrics_register(const struct packing *packing)
+{
+	for (size_t i = 0; i < packing->count; i++)
+		for (size_t j = 0; j < packing->groups[i].spec.count; j++)
+			if (perfmon_event_metric_byte(packing->groups[i].spec.events[j]) >= 0)
+				return !has_problem_events(packing->recipe);
+	return false;
+}
+
+static int adopt(struct perfmon_plan *plan, struct packing *packing, struct perfmon_error *err)
+{
+	struct perfmon_planned_bundle *planned = &plan->bundles[plan->bundle_count++];
+
+	*planned = (struct perfmon_planned_bundle){ .recipe = packing->recipe,
+						    .first_group = plan->group_count };
+	judge(packing, &planned->problem);
+	packing->recipe = NULL;
+	for (size_t i = 0; i < packing->count && !planned->problem.code; i++) {
+		if (plan->group_count == PERFMON_MAX_RUN_GROUPS)
+			return perfmon_fail(
+				err, -E2BIG,
+				"these bundles need more than %d turns on the PMU; start fewer",
+				PERFMON_MAX_RUN_GROUPS);
+		struct perfmon_planned_group *group =
+			PERFMON_APPEND(plan->groups, plan->group_count);
+
+		if (!group)
+			return perfmon_fail_memory(err);
+		*group = packing->groups[i];
+		planned->counted |= group->events;
+		planned->group_count++;
+	}
+	return 0;
+}
+
+int perfmon_plan_add(struct perfmon_plan *plan, struct perfmon_bundle *bundle,
+		     struct perfmon_error *err)
+{
+	struct packing *general = calloc(2, sizeof(*general));
+
+	if (!general)
+		return perfmon_fail_memory(err);
+	struct packing *metrics = general + 1, *chosen = general;
+	int rc = pack_variant(plan, bundle, false, general, err);
+	bool has_register =
+		plan->core->uarch->events & (PERFMON_ICX | PERFMON_SPR) && !plan->core->hybrid;
+
+	/* PERF_METRICS has 8 bits: enough for a thread, and for a node only a second choice. */
+	if (!rc && has_register &&
+	    (plan->type != PERFMON_TYPE_NODE || general->count != 1 ||
+	     has_problem_events(general->recipe))) {
+		rc = pack_variant(plan, bundle, true, metrics, err);
+		if (!rc && uses_metrics_register(metrics))
+			chosen = metrics;
+	}
+	rc = rc ?: adopt(plan, chosen, err);
+	perfmon_recipe_free(general->recipe);
+	perfmon_recipe_free(metrics->recipe);
+	free(general);
+	return rc;
+}
+
+void perfmon_plan_place(struct perfmon_plan *plan, struct perfmon_layout_of_slots *layout)
+{
+	uint32_t words = 0;
+
+	for (size_t i = 0; i < plan->group_count; i++) {
+		struct perfmon_planned_group *group = &plan->groups[i];
+
+		group->sums_at = words;
+		words += layout->replicates * (uint32_t)(PERFMON_SUMS_WORDS + group->spec.count);
+		layout->histogram |=
+			group->spec.reader == PERFMON_READ_CLOCK && plan->type == PERFMON_TYPE_NODE;
+	}
+	layout->words = PERFMON_MAX(layout->words, words);
+}
+
+void perfmon_plan_free(struct perfmon_plan *plan)
+{
+	while (plan->bundle_count)
+		perfmon_recipe_free(plan->bundles[--plan->bundle_count].recipe);
+	free(plan->groups);
+	plan->groups = NULL;
+	plan->group_count = 0;
+}
+
+int perfmon_plan_check(struct perfmon_bundle *bundle, enum perfmon_type type,
+		       struct perfmon_error *err)
+{
+	const struct perfmon_cpu *cpu = perfmon_cpu();
+	int rc = -ENODEV;
+
+	for (size_t i = 0; i < cpu->core_count && rc; i++) {
+		struct perfmon_plan plan = { .core = &cpu->cores[i], .type = type };
+
+		rc = perfmon_plan_add(&plan, bundle, err);
+		if (!rc) {
+			*err = plan.bundles[0].problem;
+			rc = err->code;
+		}
+		perfmon_plan_free(&plan);
+	}
+	return rc;
+}
+
+int perfmon_on_core(const struct perfmon_core *core, int (*work)(void *), void *argument)
+{
+	cpu_set_t home, there;
+
+	if (!core->hybrid || sched_getaffinity(0, sizeof(home), &home))
+		return work(argument);
+	/* Our own CPUs keep off the workers; only if none is of this type must we disturb one. */
+	CPU_AND(&there, &home, &core->cpus);
+	sched_setaffinity(0, sizeof(there), CPU_COUNT(&there) ? &there : &core->cpus);
+	int rc = work(argument);
+
+	sched_setaffinity(0, sizeof(home), &home);
+	return rc;
+}

@@ -1,0 +1,328 @@
+#include "profile/profile.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "engine/engine.h"
+#include "pmu/kernel.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+/* Not 1000, which would keep step with the dataplane's millisecond timers. */
+enum {
+	DEFAULT_FREQUENCY = 997,
+	DEFAULT_RING_PAGES = 32,
+	MOST_RING_PAGES = 1024,
+	SAMPLES_OF_ONE_PERIOD = 100
+};
+
+/* Where a sample was taken, from the first boundary after it. False if the trail overran. */
+static bool place_of(struct perfmon_profiled_thread *thread, uint64_t end, perfmon_place *place)
+{
+	const struct perfmon_trail *trail = &thread->trail;
+
+	for (; thread->read != thread->known; thread->read++) {
+		const struct perfmon_trail_entry *entry =
+			&trail->entries[thread->read % PERFMON_TRAIL_ENTRIES];
+		uint64_t head = PERFMON_LOAD(entry->head);
+
+		*place = PERFMON_ACQUIRE(entry->place);
+		if (PERFMON_ACQUIRE(trail->written) - thread->read >= PERFMON_TRAIL_ENTRIES)
+			return false;
+		if (head >= end)
+			return true;
+	}
+	*place = thread->latest_place;
+	return true;
+}
+
+void perfmon_profile_record(void *profiled_thread, const struct perfmon_record *record)
+{
+	struct perfmon_profiled_thread *thread = profiled_thread;
+	struct perfmon_profile_counts *counts = &thread->profile->counts;
+	struct perfmon_stack_quality quality;
+	perfmon_place place = PERFMON_OUTSIDE;
+
+	counts->throttled += record->type == PERF_RECORD_THROTTLE;
+	if (record->type == PERF_RECORD_LOST && record->word_count >= 2)
+		counts->lost += record->words[1];
+	if (record->type != PERF_RECORD_SAMPLE)
+		return;
+	counts->attempted++;
+	/* A hardware sample can skid into the kernel. The words are the chain's length and the
+	 * chain. */
+	if ((record->misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER ||
+	    !record->word_count || !place_of(thread, record->end, &place) ||
+	    !perfmon_stacks_add(&thread->profile->stacks, thread->name, place, record->words + 1,
+				PERFMON_MIN(record->words[0], record->word_count - 1), &quality)) {
+		counts->filtered++;
+		return;
+	}
+	counts->recorded++;
+	counts->outside += place == PERFMON_OUTSIDE;
+	counts->partial += quality.partial;
+	counts->unresolved += quality.unresolved;
+	counts->frames += quality.depth;
+}
+
+static void drain(struct perfmon_profiled_thread *thread)
+{
+	/* In this order: a later change of place leaves an entry first. */
+	uint64_t head = perfmon_ring_head(thread->page);
+
+	thread->latest_place = PERFMON_ACQUIRE(thread->trail.place);
+	thread->known = PERFMON_ACQUIRE(thread->trail.written);
+	perfmon_ring_drain(thread->page, thread->ring_pages, head, perfmon_profile_record, thread);
+	if (thread->known - thread->read >= PERFMON_TRAIL_ENTRIES)
+		thread->read = thread->known;
+}
+
+static void destroy_thread(struct perfmon_retiree *retiree)
+{
+	struct perfmon_profiled_thread *thread = (struct perfmon_profiled_thread *)retiree;
+
+	perfmon_kernel_unmap(thread->page, thread->ring_pages);
+	if (thread->fd >= 0)
+		close(thread->fd);
+	free(thread);
+}
+
+static int open_ring(const struct perfmon_profile *profile, const struct perfmon_event *event,
+		     pid_t tid, struct perfmon_error *err)
+{
+	struct perf_event_attr attr = perfmon_kernel_attributes(event);
+
+	attr.disabled = attr.freq = attr.exclude_callchain_kernel = attr.watermark = 1;
+	attr.sample_freq = profile->frequency;
+	attr.sample_type = PERF_SAMPLE_CALLCHAIN;
+	/* Nobody waits on the ring, so the worker should never be made to wake anybody. */
+	attr.wakeup_watermark = UINT32_MAX;
+	return perfmon_kernel_open(event->name, &attr, (struct perfmon_target){ tid, -1 }, -1, err);
+}
+
+static int name_index(struct perfmon_profile *profile, const char *name)
+{
+	for (size_t i = 0; i < profile->thread_name_count; i++)
+		if (!strcmp(profile->thread_names[i], name))
+			return (int)i;
+	const char **added = PERFMON_APPEND(profile->thread_names, profile->thread_name_count);
+
+	if (added)
+		*added = perfmon_arena_copy(&profile->stacks.arena, name);
+	return added ? (int)profile->thread_name_count - 1 : -1;
+}
+
+static int add_thread(struct perfmon_profile *profile, size_t record, struct perfmon_error *err)
+{
+	pid_t tid = perfmon_threads[record].tid;
+	char name[PERFMON_NAME_SIZE];
+
+	perfmon_engine_name_thread(&perfmon_threads[record], name);
+	int named = name_index(profile, name),
+	    core = PERFMON_MAX(perfmon_cpu_core_of(tid, NULL), 0);
+	struct perfmon_profiled_thread *thread =
+		named < 0 ? NULL : aligned_alloc(PERFMON_CACHE_LINE, sizeof(*thread));
+
+	if (!thread)
+		return perfmon_fail_memory(err);
+	*thread = (struct perfmon_profiled_thread){ .profile = profile,
+						    .ring_pages = profile->ring_pages,
+						    .name = (uint32_t)named,
+						    .trail = { .place = PERFMON_OUTSIDE,
+							       .stack = { PERFMON_OUTSIDE } } };
+	thread->fd = open_ring(profile, &profile->events[core], tid, err);
+	thread->page = thread->fd < 0
+			       ? NULL
+			       : perfmon_kernel_map(thread->fd, thread->ring_pages, true, err);
+	if (!thread->page) {
+		destroy_thread(&thread->retiree);
+		perfmon_error_prefix(err, "%s: ", name);
+		return err->code;
+	}
+	thread->trail.head = (const volatile uint64_t *)&thread->page->data_head;
+	profile->threads[record] = thread;
+	return 0;
+}
+
+static void publish(struct perfmon_profile *profile, size_t record)
+{
+	PERFMON_RELEASE(perfmon_threads[record].trail, &profile->threads[record]->trail);
+	ioctl(profile->threads[record]->fd, PERF_EVENT_IOC_ENABLE, 0);
+}
+
+static void end_thread(struct perfmon_profile *profile, size_t record)
+{
+	struct perfmon_profiled_thread *thread = profile->threads[record];
+
+	ioctl(thread->fd, PERF_EVENT_IOC_DISABLE, 0);
+	drain(thread);
+	PERFMON_STORE(perfmon_threads[record].trail, NULL);
+	perfmon_retire(&thread->retiree, &perfmon_threads[record], destroy_thread);
+	profile->threads[record] = NULL;
+}
+
+/*
+ * A timer's fixed period can fall into step with a steady loop, and then always hits the same
+ * nodes. Changing it interrupts the worker and forfeits half a period, so it is done seldom.
+ */
+static void vary_period(struct perfmon_profile *profile)
+{
+	if (profile->events[0].class != PERFMON_EVENT_TIMER ||
+	    profile->seconds < profile->next_variation)
+		return;
+	uint64_t period = (uint64_t)(1e9 / profile->frequency *
+				     (0.9 + 0.2 * perfmon_scatter(profile->seconds)));
+
+	profile->next_variation =
+		profile->seconds + (double)SAMPLES_OF_ONE_PERIOD / profile->frequency;
+	for (size_t i = 0; i < PERFMON_MAX_THREADS; i++)
+		if (profile->threads[i])
+			ioctl(profile->threads[i]->fd, PERF_EVENT_IOC_PERIOD, &period);
+}
+
+void perfmon_profile_tick(struct perfmon_profile *profile)
+{
+	if (!perfmon_profile_running(profile))
+		return;
+	uint64_t unresolved = profile->counts.unresolved;
+
+	profile->seconds = perfmon_seconds() - profile->started;
+	for (size_t i = 0; i < PERFMON_MAX_THREADS; i++) {
+		enum perfmon_thread_state state = PERFMON_ACQUIRE(perfmon_threads[i].state);
+
+		if (profile->threads[i] && state == PERFMON_EXITED) {
+			end_thread(profile, i);
+		} else if (profile->threads[i]) {
+			drain(profile->threads[i]);
+		} else if (state == PERFMON_LIVE && profile->failed[i] != perfmon_threads[i].tid) {
+			if (add_thread(profile, i, &profile->join_problem))
+				profile->failed[i] = perfmon_threads[i].tid;
+			else
+				publish(profile, i);
+		}
+	}
+	vary_period(profile);
+	if (profile->counts.unresolved != unresolved)
+		perfmon_stacks_find_modules(&profile->stacks);
+}
+
+static int try_event(struct perfmon_profile *profile, const char *name, struct perfmon_error *err)
+{
+	const struct perfmon_cpu *cpu = perfmon_cpu();
+
+	for (size_t i = 0; i < cpu->core_count; i++) {
+		struct perfmon_event *event = &profile->events[i];
+		int rc = perfmon_event_resolve(&cpu->cores[i], name, event, err);
+
+		if (rc)
+			return rc;
+		if (event->class != PERFMON_EVENT_HARDWARE && event->class != PERFMON_EVENT_TIMER &&
+		    event->class != PERFMON_EVENT_SOFTWARE)
+			return perfmon_fail(err, -EINVAL,
+					    "%s cannot be sampled; use a hardware event, "
+					    "page-faults or cpu-clock",
+					    name);
+	}
+	int fd = open_ring(profile, profile->events, 0, err);
+
+	return fd < 0 ? fd : close(fd);
+}
+
+static int configure(struct perfmon_profile *profile,
+		     const struct perfmon_profile_settings *settings, struct perfmon_error *err)
+{
+	long kernel_limit = perfmon_read_number(PERFMON_MAX_PROFILE_FREQUENCY,
+						"/proc/sys/kernel/perf_event_max_sample_rate");
+
+	profile->frequency = settings->frequency ?: DEFAULT_FREQUENCY;
+	profile->ring_pages = settings->ring_pages ?: DEFAULT_RING_PAGES;
+	if (profile->frequency > PERFMON_MAX_PROFILE_FREQUENCY)
+		return perfmon_fail(err, -EINVAL, "frequency must be 1 to %d Hz",
+				    PERFMON_MAX_PROFILE_FREQUENCY);
+	if (profile->frequency > kernel_limit)
+		return perfmon_fail(err, -EINVAL,
+				    "the kernel allows %ld Hz; ask for less, or raise "
+				    "kernel.perf_event_max_sample_rate",
+				    kernel_limit);
+	if (profile->ring_pages > MOST_RING_PAGES ||
+	    profile->ring_pages & (profile->ring_pages - 1))
+		return perfmon_fail(err, -EINVAL, "pages must be a power of two, 1 to %d",
+				    MOST_RING_PAGES);
+	if (settings->event && *settings->event)
+		return try_event(profile, settings->event, err);
+	return try_event(profile, "cycles", err) ? try_event(profile, "cpu-clock", err) : 0;
+}
+
+static void free_profile(struct perfmon_profile *profile)
+{
+	if (!profile)
+		return;
+	for (size_t i = 0; i < PERFMON_MAX_THREADS; i++)
+		if (profile->threads[i])
+			destroy_thread(&profile->threads[i]->retiree);
+	perfmon_stacks_free(&profile->stacks);
+	free(profile->thread_names);
+	free(profile);
+}
+
+int perfmon_profile_start(const struct perfmon_profile_settings *settings,
+			  struct perfmon_error *err)
+{
+	int rc = perfmon_engine_ready(err);
+
+	if (!rc && perfmon_profile_running(perfmon_engine.profile))
+		rc = perfmon_fail(err, -EBUSY,
+				  "please stop first: a profile is being taken, and `perfmon "
+				  "profile stop` ends it");
+	if (rc)
+		return rc;
+	struct perfmon_profile *profile = calloc(1, sizeof(*profile));
+
+	if (!profile)
+		return perfmon_fail_memory(err);
+	rc = configure(profile, settings, err);
+	for (size_t i = 0; i < PERFMON_MAX_THREADS && !rc; i++)
+		if (PERFMON_ACQUIRE(perfmon_threads[i].state) == PERFMON_LIVE &&
+		    (rc = add_thread(profile, i, err)) == -ESRCH)
+			rc = 0;
+	rc = rc ?: perfmon_engine_rewrap(PERFMON_WRAP_TRAIL, err);
+	if (rc) {
+		free_profile(profile);
+		return rc;
+	}
+	perfmon_stacks_find_modules(&profile->stacks);
+	for (size_t i = 0; i < PERFMON_MAX_THREADS; i++)
+		if (profile->threads[i])
+			publish(profile, i);
+	profile->running = true;
+	profile->started = perfmon_seconds();
+	free_profile(perfmon_engine.profile);
+	perfmon_engine.profile = profile;
+	return 0;
+}
+
+int perfmon_profile_stop(struct perfmon_error *err)
+{
+	struct perfmon_profile *profile = perfmon_engine.profile;
+
+	if (!perfmon_profile_running(profile))
+		return perfmon_fail(err, -EALREADY,
+				    "not running; `perfmon profile start` starts a profile");
+	for (size_t i = 0; i < PERFMON_MAX_THREADS; i++)
+		if (profile->threads[i])
+			end_thread(profile, i);
+	profile->running = false;
+	profile->seconds = perfmon_seconds() - profile->started;
+	perfmon_engine_rewrap(0, &(struct perfmon_error){ 0 });
+	perfmon_threads_sweep();
+	return 0;
+}
+
+void perfmon_profile_reset(void)
+{
+	perfmon_profile_stop(NULL);
+	free_profile(perfmon_engine.profile);
+	perfmon_engine.profile = NULL;
+}

@@ -1,0 +1,61 @@
+/* The sampling profile. The kernel fills a ring for each thread; no signal is involved. */
+#pragma once
+
+#include "datapath/trail.h"
+#include "pmu/event.h"
+#include "pmu/ring.h"
+#include "profile/stacks.h"
+
+struct perfmon_profile_settings {
+	const char *event;
+	uint32_t frequency, ring_pages;
+};
+
+/* attempted = recorded + filtered. The last four are among the recorded. */
+struct perfmon_profile_counts {
+	uint64_t attempted, lost, throttled, recorded, filtered;
+	uint64_t outside, partial, unresolved, frames;
+};
+
+struct perfmon_profiled_thread {
+	struct perfmon_retiree retiree;
+	struct perfmon_profile *profile;
+	struct perf_event_mmap_page *page;
+	size_t ring_pages;
+	int fd;
+	uint32_t name;	      /* an index into the profile's thread names */
+	uint32_t read, known; /* entries of the trail: used up, and written when draining began */
+	perfmon_place latest_place;
+	struct perfmon_trail trail __attribute__((aligned(PERFMON_CACHE_LINE)));
+};
+
+struct perfmon_profile {
+	bool running;
+	struct perfmon_event events[PERFMON_MAX_CORE_TYPES];
+	uint32_t frequency, ring_pages;
+	double started, seconds, next_variation;
+	struct perfmon_profiled_thread *threads[PERFMON_MAX_THREADS];
+	pid_t failed[PERFMON_MAX_THREADS]; /* threads whose ring could not be opened */
+	struct perfmon_error join_problem;
+	const char **thread_names;
+	size_t thread_name_count;
+	struct perfmon_profile_counts counts;
+	struct perfmon_stacks stacks;
+};
+
+/* Under the engine's lock. A failed start changes nothing. */
+int perfmon_profile_start(const struct perfmon_profile_settings *settings,
+			  struct perfmon_error *err);
+int perfmon_profile_stop(struct perfmon_error *err);
+void perfmon_profile_reset(void);
+
+/* Empties the rings and follows the threads. Takes NULL for no profile. */
+void perfmon_profile_tick(struct perfmon_profile *profile);
+
+/* Takes in one record of a thread's ring. */
+void perfmon_profile_record(void *profiled_thread, const struct perfmon_record *record);
+
+static inline bool perfmon_profile_running(const struct perfmon_profile *profile)
+{
+	return profile && profile->running;
+}

@@ -1,0 +1,228 @@
+#include "stats/figures.h"
+
+#include "base/clock.h"
+
+#include <math.h>
+
+/* `loaded`, when it is not a group's index. */
+enum {
+	BLENDED = PERFMON_MAX_BUNDLE_EVENTS,
+	NOTHING
+};
+
+/* Student's t for 95% and PERFMON_REPLICATES - 1 degrees of freedom. */
+static const double T_95 = 3.182;
+
+static void add_up_group(const struct perfmon_row *row, const struct perfmon_planned_group *group,
+			 int replicate, struct perfmon_group_figures *out)
+{
+	const struct perfmon_plan *plan = row->view->plan;
+
+	out->calls = out->packets = 0;
+	memset(out->values, 0, group->spec.count * sizeof(out->values[0]));
+	for (size_t i = 0;
+	     i < row->replicates && !(row->view->dead_groups >> (group - plan->groups) & 1); i++) {
+		const struct perfmon_sums *sums =
+			perfmon_sums_at(row->tally, perfmon_planned_sums(group, i));
+
+		if (replicate != PERFMON_ALL_REPLICATES && (size_t)replicate != i)
+			continue;
+		out->calls += sums->calls;
+		out->packets += sums->packets;
+		for (size_t event = 0; event < group->spec.count; event++)
+			out->values[event] += sums->values[event];
+	}
+	out->measured = out->calls;
+	if (plan->type == PERFMON_TYPE_NODE) {
+		out->coverage = row->tally->calls
+					? fmin(1, (double)out->calls / (double)row->tally->calls)
+					: NAN;
+		return;
+	}
+	/* Those two were nanoseconds, and the counts are already scaled to the whole. */
+	out->coverage = out->packets ? (double)out->calls / (double)out->packets : NAN;
+	out->calls = row->tally->calls;
+	out->packets = row->tally->packets;
+}
+
+void perfmon_figures_load(struct perfmon_figures *figures, const struct perfmon_row *row,
+			  size_t bundle, int replicate)
+{
+	const struct perfmon_plan *plan = row->view->plan;
+	double *variables = figures->variables;
+
+	figures->row = row;
+	figures->bundle = &plan->bundles[bundle];
+	static const struct perfmon_planned_group none;
+
+	figures->groups =
+		figures->bundle->group_count ? &plan->groups[figures->bundle->first_group] : &none;
+	figures->loaded = NOTHING;
+	for (size_t i = 0; i < figures->bundle->group_count; i++)
+		add_up_group(row, &figures->groups[i], replicate, &figures->sums[i]);
+	variables[PERFMON_VAR_ALL_CALLS] = (double)row->tally->calls;
+	variables[PERFMON_VAR_ALL_PACKETS] = (double)row->tally->packets;
+	variables[PERFMON_VAR_PREEMPTED] = (double)row->tally->dropped[PERFMON_PREEMPTED];
+	variables[PERFMON_VAR_TICKS_P50] = row->p50;
+	variables[PERFMON_VAR_TICKS_P99] = row->p99;
+	variables[PERFMON_VAR_TICKS_MAX] = row->longest;
+	variables[PERFMON_VAR_WORKERS] = row->workers;
+	variables[PERFMON_VAR_LOAD_SHARE] = row->load_share;
+}
+
+/* Time shrinks with the measured share of the calls, so that count / seconds stays a true rate. */
+static void set_basis(struct perfmon_figures *figures, uint64_t calls, uint64_t packets)
+{
+	const struct perfmon_row *row = figures->row;
+	double share = row->tally->calls ? (double)calls / (double)row->tally->calls : 1;
+
+	figures->variables[PERFMON_VAR_CALLS] = (double)calls;
+	figures->variables[PERFMON_VAR_PACKETS] = (double)packets;
+	figures->variables[PERFMON_VAR_SECONDS] = share * row->view->seconds;
+	figures->variables[PERFMON_VAR_WORKER_TICKS] =
+		share * row->view->worker_seconds * perfmon_ticks_per_second();
+	figures->variables[PERFMON_VAR_EXTRAPOLATION] = 1 / share;
+}
+
+static void load_group(struct perfmon_figures *figures, size_t index)
+{
+	const struct perfmon_group_figures *sums = &figures->sums[index];
+
+	set_basis(figures, sums->calls, sums->packets);
+	/* The time outside nodes has no calls to scale by. Only a clock's is whole when sampled. */
+	if (figures->row->view->kind == PERFMON_ROW_NODE && !figures->row->tally->calls) {
+		figures->variables[PERFMON_VAR_CALLS] = NAN;
+		if (figures->row->replicates > 1 &&
+		    figures->groups[index].spec.reader != PERFMON_READ_CLOCK)
+			figures->variables[PERFMON_VAR_SECONDS] =
+				figures->variables[PERFMON_VAR_WORKER_TICKS] =
+					figures->variables[PERFMON_VAR_EXTRAPOLATION] = NAN;
+	}
+	for (size_t i = 0; i < figures->groups[index].spec.count; i++)
+		figures->variables[figures->groups[index].variables[i]] =
+			sums->measured ? (double)sums->values[i] : NAN;
+}
+
+/* Events that took different turns: each is scaled from the packets that it saw to all of them. */
+static void load_blend(struct perfmon_figures *figures)
+{
+	const struct perfmon_slot *tally = figures->row->tally;
+
+	set_basis(figures, tally->calls, tally->packets);
+	for (size_t event = 0; event < figures->bundle->recipe->event_count; event++) {
+		size_t place = 0;
+		const struct perfmon_group_figures *sums =
+			perfmon_figures_count(figures, event, &place);
+		double scale = !sums	       ? NAN
+			       : sums->packets ? (double)tally->packets / (double)sums->packets
+			       : sums->calls   ? (double)tally->calls / (double)sums->calls
+					       : 1;
+
+		figures->variables[event] = sums ? scale * (double)sums->values[place] : NAN;
+	}
+}
+
+double perfmon_figures_evaluate(struct perfmon_figures *figures,
+				const struct perfmon_recipe_formula *formula)
+{
+	uint32_t events = perfmon_formula_events(formula);
+	size_t group = BLENDED;
+
+	for (size_t i = figures->bundle->group_count; events && i--;)
+		if (!(events & ~figures->groups[i].events))
+			group = i;
+	if (group != figures->loaded && group == BLENDED)
+		load_blend(figures);
+	else if (group != figures->loaded)
+		load_group(figures, group);
+	figures->loaded = group;
+	return perfmon_formula_evaluate(&formula->formula, figures->variables);
+}
+
+bool perfmon_figures_inconsistent(struct perfmon_figures *figures)
+{
+	const struct perfmon_recipe_formula *valid = &figures->bundle->recipe->valid;
+
+	return valid->formula.count && perfmon_figures_evaluate(figures, valid) == 0;
+}
+
+double perfmon_figures_coverage(const struct perfmon_figures *figures)
+{
+	double least = figures->bundle->group_count ? NAN : 0;
+
+	for (size_t i = 0; i < figures->bundle->group_count; i++)
+		least = fmin(least, figures->sums[i].coverage);
+	return least;
+}
+
+const struct perfmon_group_figures *perfmon_figures_count(const struct perfmon_figures *figures,
+							  size_t event, size_t *place)
+{
+	for (size_t i = 0; i < figures->bundle->group_count; i++) {
+		if (!(figures->groups[i].events >> event & 1))
+			continue;
+		for (*place = 0; figures->groups[i].variables[*place] != event;)
+			++*place;
+		return figures->sums[i].measured ? &figures->sums[i] : NULL;
+	}
+	return NULL;
+}
+
+void perfmon_figures_errors(const struct perfmon_row *row, size_t bundle, double coverage,
+			    double *errors)
+{
+	const struct perfmon_recipe *recipe = row->view->plan->bundles[bundle].recipe;
+	double values[PERFMON_MAX_BUNDLE_METRICS][PERFMON_REPLICATES];
+	bool replicated = row->replicates == PERFMON_REPLICATES;
+	struct perfmon_figures figures;
+
+	for (int replicate = 0; replicated && replicate < PERFMON_REPLICATES; replicate++) {
+		perfmon_figures_load(&figures, row, bundle, replicate);
+		for (size_t i = 0; i < recipe->bundle->metric_count; i++)
+			values[i][replicate] =
+				perfmon_figures_evaluate(&figures, &recipe->metrics[i]);
+	}
+	for (size_t i = 0; i < recipe->bundle->metric_count; i++) {
+		double mean = 0, squares = 0;
+
+		errors[i] = NAN;
+		if (!replicated || !perfmon_formula_events(&recipe->metrics[i]))
+			continue;
+		for (int replicate = 0; replicate < PERFMON_REPLICATES; replicate++)
+			mean += values[i][replicate] / PERFMON_REPLICATES;
+		for (int replicate = 0; replicate < PERFMON_REPLICATES; replicate++)
+			squares += (values[i][replicate] - mean) * (values[i][replicate] - mean);
+		/* Only the unmeasured share is uncertain. */
+		errors[i] = T_95 * sqrt(squares / (PERFMON_REPLICATES - 1) / PERFMON_REPLICATES *
+					(1 - coverage));
+	}
+}
+
+static double bucket_start(size_t bucket)
+{
+	uint32_t bits = (uint32_t)(bucket + PERFMON_FIRST_BUCKET_BITS) << 20;
+	float start;
+
+	memcpy(&start, &bits, sizeof(start));
+	return start - PERFMON_BUCKET_BIAS;
+}
+
+double perfmon_quantile(const uint64_t *buckets, double share)
+{
+	uint64_t total = 0, below = 0;
+
+	for (size_t i = 0; i < PERFMON_BUCKETS; i++)
+		total += buckets[i];
+	double rank = share * (double)total;
+
+	for (size_t i = 0; i < PERFMON_BUCKETS; below += buckets[i++]) {
+		if (!buckets[i] || (double)(below + buckets[i]) < rank)
+			continue;
+		/* The last bucket has no upper end. */
+		if (i == PERFMON_BUCKETS - 1)
+			return NAN;
+		return bucket_start(i) + (bucket_start(i + 1) - bucket_start(i)) *
+						 (rank - (double)below) / (double)buckets[i];
+	}
+	return NAN;
+}

@@ -1,0 +1,58 @@
+/* From one row's sums to the values of a bundle's formulas. */
+#pragma once
+
+#include "stats/snapshot.h"
+
+struct perfmon_row {
+	const struct perfmon_view *view;
+	const struct perfmon_slot *tally;
+	size_t replicates;
+	double p50, p99, longest; /* NaN without a histogram */
+	double workers, load_share;
+};
+
+/* One group's sums in a row, over one replicate or all. */
+struct perfmon_group_figures {
+	bool measured;
+	double coverage; /* NaN if the row has no calls */
+	uint64_t calls, packets;
+	uint64_t values[PERFMON_MAX_GROUP_EVENTS];
+};
+
+/* A row as one bundle sees it. */
+struct perfmon_figures {
+	const struct perfmon_row *row;
+	const struct perfmon_planned_bundle *bundle;
+	const struct perfmon_planned_group *groups;
+	struct perfmon_group_figures sums[PERFMON_MAX_BUNDLE_EVENTS];
+	size_t loaded; /* which group `variables` holds */
+	double variables[PERFMON_VARIABLES];
+};
+
+enum {
+	PERFMON_ALL_REPLICATES = -1
+};
+
+void perfmon_figures_load(struct perfmon_figures *figures, const struct perfmon_row *row,
+			  size_t bundle, int replicate);
+
+/* NaN if absent. Uses the sums of one group if one has all the events, so that ratios are exact. */
+double perfmon_figures_evaluate(struct perfmon_figures *figures,
+				const struct perfmon_recipe_formula *formula);
+
+/* Whether the bundle's own check says that these counts cannot all be right. */
+bool perfmon_figures_inconsistent(struct perfmon_figures *figures);
+
+/* The least-measured group's share; NaN if there is none. */
+double perfmon_figures_coverage(const struct perfmon_figures *figures);
+
+/* The first group that counted an event, with the event's place in it; or NULL. */
+const struct perfmon_group_figures *perfmon_figures_count(const struct perfmon_figures *figures,
+							  size_t event, size_t *place);
+
+/* Each metric's 95% error from the spread of the replicates; NaN where it cannot be told. */
+void perfmon_figures_errors(const struct perfmon_row *row, size_t bundle, double coverage,
+			    double *errors);
+
+/* The time that a share of the histogram's batches stay under, or NaN. */
+double perfmon_quantile(const uint64_t *buckets, double share);
