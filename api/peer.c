@@ -346,8 +346,8 @@ bool perfmon_peer_request(struct perfmon_peer *peer, enum perfmon_message messag
 	return false;
 }
 
-void perfmon_peer_notify(struct perfmon_peer *peer, enum perfmon_happening what, uint32_t run,
-			 uint32_t interval)
+void perfmon_peer_notify(struct perfmon_peer *peer, enum perfmon_notification_kind what,
+			 uint32_t run, uint32_t interval)
 {
 	struct perfmon_msg_event *event =
 		peer->subscribed ? perfmon_frame_add(peer->out, PERFMON_MSG_EVENT, 0, 0) : NULL;

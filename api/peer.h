@@ -44,8 +44,8 @@ bool perfmon_peer_request(struct perfmon_peer *peer, enum perfmon_message messag
 /* Adds rows of the dump in progress until `out` is `fill` long. True while rows are left. */
 bool perfmon_peer_continue(struct perfmon_peer *peer, size_t fill);
 
-void perfmon_peer_notify(struct perfmon_peer *peer, enum perfmon_happening what, uint32_t run,
-			 uint32_t interval);
+void perfmon_peer_notify(struct perfmon_peer *peer, enum perfmon_notification_kind what,
+			 uint32_t run, uint32_t interval);
 
 /* Sends the replies that are due. Returns the time of the next, or infinity. */
 double perfmon_peer_answer_due(struct perfmon_peer *peer, double now);

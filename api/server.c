@@ -178,13 +178,13 @@ static void drop_finished(void)
 		drop_client(greediest);
 }
 
-static void spread_news(void)
+static void notify_clients(void)
 {
-	for (struct perfmon_news news; perfmon_happenings_take(&news);)
+	for (struct perfmon_notification notification; perfmon_notifications_take(&notification);)
 		for (size_t i = 0; i < server.client_count; i++)
 			if (server.protocols[server.clients[i]->socket]->notify)
 				server.protocols[server.clients[i]->socket]->notify(
-					&server.clients[i]->connection, &news);
+					&server.clients[i]->connection, &notification);
 }
 
 static void wait_for_something(void)
@@ -228,7 +228,7 @@ static void *serve(void *unused)
 {
 	for (;;) {
 		wait_for_something();
-		spread_news();
+		notify_clients();
 		take_turns();
 		drop_finished();
 	}
@@ -281,7 +281,7 @@ int perfmon_server_start(const struct perfmon_protocol *second, perfmon_cli_fn *
 		close_listeners();
 		return rc;
 	}
-	perfmon_happenings_listen(wake_server);
+	perfmon_notifications_listen(wake_server);
 	pthread_atfork(NULL, NULL, close_listeners);
 	atexit(perfmon_server_withdraw);
 	return 0;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/peer.h"
-#include "engine/happenings.h"
+#include "engine/notifications.h"
 
 /* More output than this is not produced until the client has taken some. */
 enum {
@@ -31,8 +31,8 @@ struct perfmon_protocol {
 	enum perfmon_progress (*advance)(struct perfmon_connection *connection, perfmon_cli_fn *cli,
 					 bool may_work);
 	void (*notify)(struct perfmon_connection *connection,
-		       const struct perfmon_news *news);      /* optional */
-	void (*close)(struct perfmon_connection *connection); /* optional */
+		       const struct perfmon_notification *notification); /* optional */
+	void (*close)(struct perfmon_connection *connection);		 /* optional */
 };
 
 extern const struct perfmon_protocol perfmon_api_protocol;

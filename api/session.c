@@ -138,11 +138,12 @@ static enum perfmon_progress advance(struct perfmon_connection *connection, perf
 	return progress;
 }
 
-static void notify(struct perfmon_connection *connection, const struct perfmon_news *news)
+static void notify(struct perfmon_connection *connection,
+		   const struct perfmon_notification *notification)
 {
 	if (!connection->closing)
-		perfmon_peer_notify(&((struct session *)connection->state)->peer, news->what,
-				    news->run, news->interval);
+		perfmon_peer_notify(&((struct session *)connection->state)->peer,
+				    notification->what, notification->run, notification->interval);
 }
 
 static void close_session(struct perfmon_connection *connection)

@@ -13,21 +13,21 @@ static bool loaded, started;
 static int start_result;
 static unsigned main_lcore;
 
-static int thread_token(void)
+static int thread_id(void)
 {
 	return rte_lcore_id() == LCORE_ID_ANY ? -1 : (int)rte_lcore_id();
 }
 
-static unsigned name_thread(int token, char name[PERFMON_NAME_SIZE], bool *is_main)
+static unsigned name_thread(int host_id, char name[PERFMON_NAME_SIZE], bool *is_main)
 {
-	*is_main = (unsigned)token == main_lcore;
-	snprintf(name, PERFMON_NAME_SIZE, *is_main ? "main" : "worker-%d", token);
-	return (unsigned)token;
+	*is_main = (unsigned)host_id == main_lcore;
+	snprintf(name, PERFMON_NAME_SIZE, *is_main ? "main" : "worker-%d", host_id);
+	return (unsigned)host_id;
 }
 
 static struct perfmon_host host = { .wrap = perfmon_dpdk_wrap,
 				    .rehearse = perfmon_dpdk_rehearse,
-				    .thread_token = thread_token,
+				    .thread_id = thread_id,
 				    .name_thread = name_thread };
 
 static int complain(const struct perfmon_error *err)
@@ -44,20 +44,21 @@ static int serve(struct perfmon_error *err)
 	return perfmon_server_start(&perfmon_cli_protocol, perfmon_cli_run, err);
 }
 
-static int enrol(void *unused)
+static int register_caller(void *unused)
 {
 	(void)unused;
-	perfmon_thread_enrol();
+	perfmon_thread_register();
 	return 0;
 }
 
-/* So that a start can open their counters before they walk. A busy one enrols at its next node. */
-static void enrol_lcores(void)
+/* So that a start can open their counters before they walk. A busy one registers at its next node.
+ */
+static void register_lcores(void)
 {
-	enrol(NULL);
+	register_caller(NULL);
 	for (unsigned lcore = rte_get_next_lcore(-1U, true, false); lcore < RTE_MAX_LCORE;
 	     lcore = rte_get_next_lcore(lcore, true, false))
-		if (!rte_eal_remote_launch(enrol, NULL, lcore))
+		if (!rte_eal_remote_launch(register_caller, NULL, lcore))
 			rte_eal_wait_lcore(lcore);
 }
 
@@ -75,7 +76,7 @@ static void on_eal_ready(void)
 		start_result = complain(&err);
 		return;
 	}
-	enrol_lcores();
+	register_lcores();
 	perfmon_dpdk_telemetry_register();
 	if (serve(&err))
 		start_result = complain(&err);

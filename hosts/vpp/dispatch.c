@@ -1,6 +1,6 @@
 /* The probe in VPP's dispatch wrapper. */
+#include "datapath/context_log.h"
 #include "datapath/probe.h"
-#include "datapath/trail.h"
 #include "engine/engine.h"
 #include "hosts/vpp/host.h"
 
@@ -28,41 +28,41 @@ static uword dispatch(vlib_main_t *vm, vlib_node_runtime_t *node, vlib_frame_t *
 			       ? PERFMON_ACQUIRE(rows[node->node_index])
 			       : 0;
 	uword given = frame ? frame->n_vectors : 0;
-	struct perfmon_visit visit;
+	struct perfmon_rcu_read visit;
 
 	/* This forces a frame pointer, without which call chains would end here. */
 	__asm__ volatile("" ::"r"(__builtin_frame_address(0)));
-	if (!row || !perfmon_visit_begin(&visit))
+	if (!row || !perfmon_rcu_read_begin(&visit))
 		return node->function(vm, node, frame);
 	struct perfmon_probe *probe = PERFMON_ACQUIRE(visit.thread->probe);
-	struct perfmon_trail *trail = PERFMON_ACQUIRE(visit.thread->trail);
+	struct perfmon_context_log *context_log = PERFMON_ACQUIRE(visit.thread->context_log);
 
 	if (probe)
 		perfmon_before(probe, latest[vm->thread_index].loop != vm->main_loop_count);
 	latest[vm->thread_index].loop = vm->main_loop_count;
-	if (trail)
-		perfmon_trail_enter_node(trail, row);
+	if (context_log)
+		perfmon_context_log_enter_node(context_log, row);
 	uword packets = node->function(vm, node, frame);
 
-	if (trail)
-		perfmon_trail_leave_node(trail);
+	if (context_log)
+		perfmon_context_log_leave_node(context_log);
 	if (probe)
 		perfmon_after(probe, row, packets ?: given);
-	perfmon_visit_end(&visit);
+	perfmon_rcu_read_end(&visit);
 	return packets;
 }
 
-static int thread_token(void)
+static int thread_id(void)
 {
 	/* VPP gives the main thread's index to any thread that it did not start. */
 	return vlib_get_thread_index() || gettid() == getpid() ? (int)vlib_get_thread_index() : -1;
 }
 
-static unsigned name_thread(int token, char name[PERFMON_NAME_SIZE], bool *is_main)
+static unsigned name_thread(int host_id, char name[PERFMON_NAME_SIZE], bool *is_main)
 {
-	*is_main = !token;
-	snprintf(name, PERFMON_NAME_SIZE, *is_main ? "vpp_main" : "vpp_wk_%d", token - 1);
-	return (unsigned)token;
+	*is_main = !host_id;
+	snprintf(name, PERFMON_NAME_SIZE, *is_main ? "vpp_main" : "vpp_wk_%d", host_id - 1);
+	return (unsigned)host_id;
 }
 
 /* VPP renames the nodes of a deleted interface and uses them again. */
@@ -127,12 +127,12 @@ static int take_wrapper(struct perfmon_error *err)
 }
 
 /* Only the main thread may look at VPP's nodes. Others get what it last found. */
-static int wrap(unsigned wrapping, struct perfmon_error *err)
+static int wrap(unsigned hook_mode, struct perfmon_error *err)
 {
-	wanted = wrapping;
-	if (!wrapping)
+	wanted = hook_mode;
+	if (!hook_mode)
 		problem.code = 0;
-	else if (!thread_token())
+	else if (!thread_id())
 		problem.code = find_nodes(&problem) ?: take_wrapper(&problem);
 	if (problem.code)
 		return perfmon_fail(err, problem.code, "%s", problem.text);
@@ -151,11 +151,11 @@ static bool holds_wrapper(void)
 bool perfmon_vpp_follow_nodes(vlib_main_t *vm)
 {
 	perfmon_engine_lock();
-	bool measuring = perfmon_engine.wrapping, wrapping = wanted;
+	bool measuring = perfmon_engine.hook_mode, hook_mode = wanted;
 
 	wrap(wanted, &(struct perfmon_error){ 0 });
 	perfmon_engine_unlock();
-	if (wrapping || !holds_wrapper())
+	if (hook_mode || !holds_wrapper())
 		return measuring;
 	/* A worker tests the pointer and then calls it, so it must not change in between. */
 	vlib_worker_thread_barrier_sync(vm);
@@ -173,13 +173,13 @@ static uword do_nothing(vlib_main_t *vm, vlib_node_runtime_t *node, vlib_frame_t
 }
 
 /* VPP's own loop cannot be borrowed, so its work between two nodes stays with the second. */
-static void rehearse(unsigned wrapping)
+static void rehearse(unsigned hook_mode)
 {
 	static vlib_main_t stage = { .thread_index = STAGE_THREAD,
 				     .dispatch_wrapper_fn = dispatch };
 	static vlib_node_runtime_t node = { .function = do_nothing };
 
-	(void)wrapping;
+	(void)hook_mode;
 	stage.main_loop_count++;
 	for (uint32_t i = 0; i < PERFMON_REHEARSED; i++) {
 		node.node_index = STAGE_NODES + i;
@@ -191,5 +191,5 @@ static void rehearse(unsigned wrapping)
 const struct perfmon_host perfmon_vpp_host = { .name = "VPP " VPP_BUILD_VER,
 					       .wrap = wrap,
 					       .rehearse = rehearse,
-					       .thread_token = thread_token,
+					       .thread_id = thread_id,
 					       .name_thread = name_thread };

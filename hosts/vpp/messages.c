@@ -2,7 +2,7 @@
 #include "api/peer.h"
 #include "base/clock.h"
 #include "cli/words.h"
-#include "engine/happenings.h"
+#include "engine/notifications.h"
 #include "hosts/vpp/host.h"
 
 #include <math.h>
@@ -116,9 +116,10 @@ bool perfmon_vpp_tell_clients(void)
 {
 	bool replies_to_come = false;
 
-	for (struct perfmon_news news; perfmon_happenings_take(&news);) {
+	for (struct perfmon_notification notification; perfmon_notifications_take(&notification);) {
 		for (uint32_t i = 0; i < vec_len(waiting); i++) {
-			perfmon_peer_notify(&waiting[i], news.what, news.run, news.interval);
+			perfmon_peer_notify(&waiting[i], notification.what, notification.run,
+					    notification.interval);
 			frames.failed |= !has_room(&waiting[i]);
 			send_frames(&waiting[i]);
 		}
@@ -168,5 +169,5 @@ void perfmon_vpp_register_messages(void)
 							      .is_mp_safe = 1 });
 	}
 	vec_add1(api->json_api_repr, (u8 *)perfmon_own_api_json);
-	perfmon_happenings_listen(leave_to_next_round);
+	perfmon_notifications_listen(leave_to_next_round);
 }

@@ -73,7 +73,7 @@ static clib_error_t *perfmon_attach(vlib_main_t *vm)
 		clib_warning("perfmon: %s", err.text);
 		return NULL;
 	}
-	perfmon_thread_enrol();
+	perfmon_thread_register();
 	perfmon_commands_init();
 	perfmon_vpp_register_messages();
 	clib_error_t *error = perfmon_vpp_register_commands(vm);
@@ -83,10 +83,10 @@ static clib_error_t *perfmon_attach(vlib_main_t *vm)
 	return NULL;
 }
 
-static clib_error_t *perfmon_enrol_worker(vlib_main_t *vm)
+static clib_error_t *perfmon_register_worker(vlib_main_t *vm)
 {
 	(void)vm;
-	perfmon_thread_enrol();
+	perfmon_thread_register();
 	return NULL;
 }
 
@@ -98,7 +98,7 @@ static clib_error_t *perfmon_detach(vlib_main_t *vm)
 }
 
 VLIB_INIT_FUNCTION(perfmon_attach);
-VLIB_WORKER_INIT_FUNCTION(perfmon_enrol_worker);
+VLIB_WORKER_INIT_FUNCTION(perfmon_register_worker);
 VLIB_MAIN_LOOP_EXIT_FUNCTION(perfmon_detach);
 
 /* clang-format off */

@@ -56,7 +56,7 @@ struct perfmon_bundle {
 	struct perfmon_arena arena;
 };
 
-/* Checks the file's form. perfmon_recipe_check() checks its meaning. */
+/* Checks the file's form. perfmon_bundle_check() checks its meaning. */
 struct perfmon_bundle *perfmon_bundle_parse(const char *file, const char *text, size_t length,
 					    struct perfmon_error *err);
 

@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "bundle/recipe.h"
+#include "bundle/compiled.h"
 
 #include <dirent.h>
 #include <fnmatch.h>
@@ -61,7 +61,7 @@ struct perfmon_bundle *perfmon_registry_load(const char *file, const char *text,
 {
 	struct perfmon_bundle *bundle = parse(file, text, length, err);
 
-	if (bundle && !perfmon_recipe_check(bundle, err))
+	if (bundle && !perfmon_bundle_check(bundle, err))
 		return add(bundle, err);
 	perfmon_bundle_release(bundle);
 	return NULL;

@@ -165,7 +165,7 @@ static int calibrate_plan(void *argument)
 
 	/* The probe causes no page fault or context switch. */
 	for (size_t i = 0; i < rehearsal->plan->group_count && !rc; i++)
-		if (rehearsal->plan->groups[i].spec.reader != PERFMON_READ_WORDS)
+		if (rehearsal->plan->groups[i].spec.method != PERFMON_READ_WORDS)
 			rc = calibrate_group(rehearsal, &rehearsal->plan->groups[i]);
 	return rc;
 }

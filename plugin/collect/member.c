@@ -5,7 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-bool perfmon_tallies_grow(struct perfmon_tallies *tallies, size_t rows)
+bool perfmon_totals_grow(struct perfmon_totals *tallies, size_t rows)
 {
 	size_t row_bytes = tallies->row_words * sizeof(uint64_t);
 
@@ -21,7 +21,7 @@ bool perfmon_tallies_grow(struct perfmon_tallies *tallies, size_t rows)
 	return true;
 }
 
-void perfmon_tallies_add(struct perfmon_tallies *to, const struct perfmon_tallies *from, int sign)
+void perfmon_totals_add(struct perfmon_totals *to, const struct perfmon_totals *from, int sign)
 {
 	for (size_t row = 0; row < from->rows; row++) {
 		uint64_t longest = PERFMON_MAX(perfmon_tally(to, row)->longest,
@@ -34,7 +34,7 @@ void perfmon_tallies_add(struct perfmon_tallies *to, const struct perfmon_tallie
 }
 
 static int open_timed_group(struct perfmon_group *group, const struct perfmon_group_spec *spec,
-			    struct perfmon_target target, const struct perfmon_unit *unit,
+			    struct perfmon_event_target target, const struct perfmon_unit *unit,
 			    struct perfmon_error *err)
 {
 	const struct perfmon_event *first = spec->events[0];
@@ -46,7 +46,7 @@ static int open_timed_group(struct perfmon_group *group, const struct perfmon_gr
 		       : 0;
 }
 
-static void close_timed(struct perfmon_member *member)
+static void close_timed(struct perfmon_target *member)
 {
 	for (size_t i = 0; member->timed && i < member->plan->group_count; i++)
 		perfmon_group_close(&member->timed[i].group);
@@ -54,7 +54,7 @@ static void close_timed(struct perfmon_member *member)
 	member->timed = NULL;
 }
 
-int perfmon_member_open_timed(struct perfmon_member *member, struct perfmon_target target,
+int perfmon_target_open_timed(struct perfmon_target *member, struct perfmon_event_target target,
 			      const struct perfmon_unit *unit, struct perfmon_error *err)
 {
 	const struct perfmon_plan *plan = member->plan;
@@ -69,8 +69,8 @@ int perfmon_member_open_timed(struct perfmon_member *member, struct perfmon_targ
 		rc = open_timed_group(&timed->group, &plan->groups[i].spec, target, unit, err);
 		perfmon_group_switch(&timed->group, true);
 		/* The kernel's counts begin at 0, but words and clocks do not. */
-		if (timed->group.count && timed->group.reader != PERFMON_READ_SYSCALL)
-			perfmon_group_totals(&timed->group, &timed->last);
+		if (timed->group.count && timed->group.method != PERFMON_READ_SYSCALL)
+			perfmon_group_counts(&timed->group, &timed->last);
 	}
 	if (rc)
 		close_timed(member);
@@ -78,12 +78,12 @@ int perfmon_member_open_timed(struct perfmon_member *member, struct perfmon_targ
 }
 
 void perfmon_timed_advance(const struct perfmon_planned_group *planned,
-			   const struct perfmon_group *group, struct perfmon_totals *last,
+			   const struct perfmon_group *group, struct perfmon_counts *last,
 			   struct perfmon_sums *sums)
 {
-	struct perfmon_totals now;
+	struct perfmon_counts now;
 
-	if (!group->count || !perfmon_group_totals(group, &now))
+	if (!group->count || !perfmon_group_counts(group, &now))
 		return;
 	/* A thread that slept throughout never wanted the PMU: its zeros are measured. */
 	if (!now.enabled && !sums->enabled)
@@ -94,7 +94,7 @@ void perfmon_timed_advance(const struct perfmon_planned_group *planned,
 
 	for (size_t i = 0; i < group->count; i++) {
 		uint64_t count = (now.values[i] - last->values[i]) /
-				 perfmon_group_units(group->reader, planned->spec.events[i]);
+				 perfmon_group_units(group->method, planned->spec.events[i]);
 
 		sums->values[i] += perfmon_scale_count(count, enabled, running);
 	}
@@ -121,9 +121,9 @@ static bool stands_still(const struct perfmon_planned_group *group, const uint64
 	return any_usual && !any_moved;
 }
 
-static void fold_timed(struct perfmon_member *member)
+static void fold_timed(struct perfmon_target *member)
 {
-	struct perfmon_slot *tally = perfmon_tally(&member->tallies, 0), copy;
+	struct perfmon_node_stats *tally = perfmon_tally(&member->tallies, 0), copy;
 	uint64_t calls = 0, packets = 0;
 
 	/* A thread's packets are those that its source nodes brought in. */
@@ -158,7 +158,7 @@ static void correct_sums(const struct perfmon_planned_group *group, const struct
 	sums->calls = raw->calls;
 	sums->packets = raw->packets;
 	for (size_t i = 0; i < group->spec.count; i++) {
-		uint64_t units = perfmon_group_units(group->spec.reader, group->spec.events[i]);
+		uint64_t units = perfmon_group_units(group->spec.method, group->spec.events[i]);
 		int64_t net = (int64_t)(raw->values[i] -
 					(uint64_t)llround(group->calibration.overhead[i] *
 							  (double)raw->calls));
@@ -168,16 +168,16 @@ static void correct_sums(const struct perfmon_planned_group *group, const struct
 	}
 }
 
-static void fold_nodes(struct perfmon_member *member)
+static void fold_nodes(struct perfmon_target *member)
 {
 	const struct perfmon_plan *plan = member->plan;
 	const struct perfmon_probe *probe = member->probe;
 	uint64_t words[member->tallies.row_words], batches[PERFMON_MAX_RUN_GROUPS] = { 0 };
 	uint64_t totals[PERFMON_MAX_RUN_GROUPS][PERFMON_MAX_GROUP_EVENTS] = { 0 };
-	struct perfmon_slot *raw = (struct perfmon_slot *)words;
+	struct perfmon_node_stats *raw = (struct perfmon_node_stats *)words;
 
 	for (size_t node = 0; node < member->tallies.rows; node++) {
-		struct perfmon_slot *tally = perfmon_tally(&member->tallies, node);
+		struct perfmon_node_stats *tally = perfmon_tally(&member->tallies, node);
 
 		if (!perfmon_probe_copy_slot(probe, node, raw) || !raw->version)
 			continue;
@@ -203,7 +203,7 @@ static void fold_nodes(struct perfmon_member *member)
 			member->dead_groups |= 1ULL << i;
 }
 
-bool perfmon_member_fold(struct perfmon_member *member)
+bool perfmon_target_fold(struct perfmon_target *member)
 {
 	const struct perfmon_probe *probe = member->probe;
 
@@ -213,7 +213,7 @@ bool perfmon_member_fold(struct perfmon_member *member)
 			      ? perfmon_probe_room(probe, perfmon_node_count())
 			      : 1;
 
-	if (!perfmon_tallies_grow(&member->tallies, rows))
+	if (!perfmon_totals_grow(&member->tallies, rows))
 		return false;
 	member->seconds = perfmon_seconds() - member->started;
 	if (probe) {
@@ -228,7 +228,7 @@ bool perfmon_member_fold(struct perfmon_member *member)
 	return true;
 }
 
-static const uint32_t *histogram_of(const struct perfmon_member *member, size_t node)
+static const uint32_t *histogram_of(const struct perfmon_target *member, size_t node)
 {
 	const struct perfmon_probe *probe = member->probe;
 
@@ -239,7 +239,7 @@ static const uint32_t *histogram_of(const struct perfmon_member *member, size_t 
 	return member->histograms ? member->histograms + node * PERFMON_BUCKETS : NULL;
 }
 
-void perfmon_member_add_histogram(const struct perfmon_member *member, size_t node,
+void perfmon_target_add_histogram(const struct perfmon_target *member, size_t node,
 				  uint64_t *buckets)
 {
 	const uint32_t *histogram = histogram_of(member, node);
@@ -249,17 +249,17 @@ void perfmon_member_add_histogram(const struct perfmon_member *member, size_t no
 }
 
 /* The histograms of two members added up, for `rows` nodes. */
-static uint32_t *join_histograms(const struct perfmon_member *one,
-				 const struct perfmon_member *other, size_t rows)
+static uint32_t *join_histograms(const struct perfmon_target *one,
+				 const struct perfmon_target *other, size_t rows)
 {
 	uint32_t *joined = calloc(rows + 1, PERFMON_BUCKETS * sizeof(*joined));
 
 	for (size_t node = 0; joined && node < rows; node++) {
 		uint64_t buckets[PERFMON_BUCKETS] = { 0 }, fullest = 0;
 
-		perfmon_member_add_histogram(one, node, buckets);
+		perfmon_target_add_histogram(one, node, buckets);
 		if (other)
-			perfmon_member_add_histogram(other, node, buckets);
+			perfmon_target_add_histogram(other, node, buckets);
 		for (size_t i = 0; i < PERFMON_BUCKETS; i++)
 			fullest = PERFMON_MAX(fullest, buckets[i]);
 		for (size_t i = 0; fullest && i < PERFMON_BUCKETS; i++)
@@ -269,11 +269,11 @@ static uint32_t *join_histograms(const struct perfmon_member *one,
 	return joined;
 }
 
-void perfmon_member_end(struct perfmon_member *member)
+void perfmon_target_end(struct perfmon_target *member)
 {
 	if (member->probe)
 		perfmon_probe_retire(member->probe, member->thread);
-	perfmon_member_fold(member);
+	perfmon_target_fold(member);
 	if (member->probe && member->probe->layout.histogram && member->plan)
 		member->histograms = join_histograms(member, NULL, member->tallies.rows);
 	/* The next run needs the PMU now, though this probe may live a little longer. */
@@ -284,20 +284,20 @@ void perfmon_member_end(struct perfmon_member *member)
 	member->thread = NULL;
 }
 
-bool perfmon_member_merge(struct perfmon_member *into, const struct perfmon_member *from)
+bool perfmon_target_merge(struct perfmon_target *into, const struct perfmon_target *from)
 {
 	size_t rows = PERFMON_MAX(into->tallies.rows, from->tallies.rows);
 	uint32_t *joined =
 		into->histograms || from->histograms ? join_histograms(into, from, rows) : NULL;
 
 	if ((!joined && (into->histograms || from->histograms)) ||
-	    !perfmon_tallies_grow(&into->tallies, rows)) {
+	    !perfmon_totals_grow(&into->tallies, rows)) {
 		free(joined);
 		return false;
 	}
 	free(into->histograms);
 	into->histograms = joined;
-	perfmon_tallies_add(&into->tallies, &from->tallies, 1);
+	perfmon_totals_add(&into->tallies, &from->tallies, 1);
 	into->seconds += from->seconds;
 	into->dead_groups |= from->dead_groups;
 	for (size_t i = 0; i < PERFMON_REGION_FAULTS; i++)
@@ -305,7 +305,7 @@ bool perfmon_member_merge(struct perfmon_member *into, const struct perfmon_memb
 	return true;
 }
 
-void perfmon_member_free(struct perfmon_member *member)
+void perfmon_target_free(struct perfmon_target *member)
 {
 	close_timed(member);
 	perfmon_probe_destroy(member->probe);

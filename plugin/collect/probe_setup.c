@@ -8,7 +8,7 @@
 
 /* The first slot starts this far into the mapping, which puts `version` on a cache line's start. */
 enum {
-	LEAD_BYTES = PERFMON_CACHE_LINE - offsetof(struct perfmon_slot, version),
+	LEAD_BYTES = PERFMON_CACHE_LINE - offsetof(struct perfmon_node_stats, version),
 	COPY_ATTEMPTS = 1000
 };
 
@@ -32,7 +32,7 @@ struct perfmon_probe *perfmon_probe_make(struct perfmon_layout_of_slots layout, 
 {
 	static uint32_t last_serial;
 	static uint64_t always_cleared;
-	size_t bytes = sizeof(struct perfmon_slot) + layout.words * sizeof(uint64_t) +
+	size_t bytes = sizeof(struct perfmon_node_stats) + layout.words * sizeof(uint64_t) +
 		       (layout.histogram ? PERFMON_BUCKETS * sizeof(uint32_t) : 0);
 	struct perfmon_probe *probe =
 		aligned_alloc(PERFMON_CACHE_LINE, round_up(sizeof(*probe), PERFMON_CACHE_LINE));
@@ -105,9 +105,9 @@ int perfmon_probe_open(struct perfmon_probe *probe, const struct perfmon_planned
 		return perfmon_fail_memory(err);
 	for (; probe->lane_count < count; probe->lane_count++) {
 		const struct perfmon_planned_group *planned = &groups[probe->lane_count];
-		struct perfmon_lane *lane = &probe->lanes[probe->lane_count];
+		struct perfmon_probe_group *lane = &probe->lanes[probe->lane_count];
 		int rc = perfmon_group_open(&lane->group, &planned->spec,
-					    (struct perfmon_target){ tid, -1 }, err);
+					    (struct perfmon_event_target){ tid, -1 }, err);
 
 		if (rc) {
 			close_lanes(probe);
@@ -126,7 +126,7 @@ int perfmon_probe_open(struct perfmon_probe *probe, const struct perfmon_planned
 
 void perfmon_probe_turn_to(struct perfmon_probe *probe, size_t turn)
 {
-	struct perfmon_lane *next =
+	struct perfmon_probe_group *next =
 		probe->lane_count ? &probe->lanes[turn % probe->lane_count] : probe->wanted;
 
 	if (next == probe->wanted)
@@ -157,23 +157,23 @@ void perfmon_probe_destroy(struct perfmon_probe *probe)
 	free(probe);
 }
 
-static void destroy_retired(struct perfmon_retiree *retiree)
+static void destroy_retired(struct perfmon_rcu_head *rcu)
 {
-	perfmon_probe_destroy((struct perfmon_probe *)((char *)retiree -
-						       offsetof(struct perfmon_probe, retiree)));
+	perfmon_probe_destroy(
+		(struct perfmon_probe *)((char *)rcu - offsetof(struct perfmon_probe, rcu)));
 }
 
 void perfmon_probe_retire(struct perfmon_probe *probe, struct perfmon_thread *thread)
 {
 	PERFMON_STORE(thread->probe, NULL);
 	PERFMON_STORE(thread->borrowing_probe, NULL);
-	perfmon_retire(&probe->retiree, thread, destroy_retired);
+	perfmon_rcu_defer(&probe->rcu, thread, destroy_retired);
 }
 
 bool perfmon_probe_copy_slot(const struct perfmon_probe *probe, size_t node,
-			     struct perfmon_slot *copy)
+			     struct perfmon_node_stats *copy)
 {
-	const struct perfmon_slot *slot = perfmon_slot_of(probe, node);
+	const struct perfmon_node_stats *slot = perfmon_slot_of(probe, node);
 	const uint64_t *from = (const uint64_t *)slot;
 	uint64_t *to = (uint64_t *)copy;
 

@@ -32,4 +32,4 @@ void perfmon_probe_destroy(struct perfmon_probe *probe);
 
 /* Copies a slot without its histogram. False if the worker was descheduled while writing it. */
 bool perfmon_probe_copy_slot(const struct perfmon_probe *probe, size_t node,
-			     struct perfmon_slot *copy);
+			     struct perfmon_node_stats *copy);

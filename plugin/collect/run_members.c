@@ -11,11 +11,11 @@ enum {
 	MOST_MEMBERS = 4 * PERFMON_MAX_THREADS
 };
 
-static struct perfmon_member *add_member(struct perfmon_run *run, enum perfmon_row_kind kind,
+static struct perfmon_target *add_member(struct perfmon_run *run, enum perfmon_row_kind kind,
 					 struct perfmon_error *err)
 {
-	struct perfmon_member *member = calloc(1, sizeof(*member));
-	struct perfmon_member **place =
+	struct perfmon_target *member = calloc(1, sizeof(*member));
+	struct perfmon_target **place =
 		member ? PERFMON_APPEND(run->members, run->member_count) : NULL;
 
 	if (!place) {
@@ -28,7 +28,7 @@ static struct perfmon_member *add_member(struct perfmon_run *run, enum perfmon_r
 	return *place = member;
 }
 
-static void remove_member(struct perfmon_run *run, struct perfmon_member *member)
+static void remove_member(struct perfmon_run *run, struct perfmon_target *member)
 {
 	size_t at = 0;
 
@@ -36,7 +36,7 @@ static void remove_member(struct perfmon_run *run, struct perfmon_member *member
 		at++;
 	for (run->member_count--; at < run->member_count; at++)
 		run->members[at] = run->members[at + 1];
-	perfmon_member_free(member);
+	perfmon_target_free(member);
 }
 
 /* A probe that counts calls and packets at once, for a thread that may not even exist yet. */
@@ -50,7 +50,7 @@ static int add_probe(struct perfmon_run *run, struct perfmon_thread *thread,
 			err, -E2BIG,
 			"more than %d differently named threads in one run; start a new one",
 			MOST_MEMBERS);
-	struct perfmon_member *member =
+	struct perfmon_target *member =
 		add_member(run, by_node ? PERFMON_ROW_NODE : PERFMON_ROW_THREAD, err);
 
 	if (!member)
@@ -78,7 +78,7 @@ static bool needs_the_pmu(const struct perfmon_run *run)
 }
 
 /* Names a member after its thread, and opens its counters. */
-static int adopt(struct perfmon_run *run, struct perfmon_member *member)
+static int adopt(struct perfmon_run *run, struct perfmon_target *member)
 {
 	struct perfmon_error *err = &member->problem;
 	pid_t tid = member->thread->tid;
@@ -91,8 +91,8 @@ static int adopt(struct perfmon_run *run, struct perfmon_member *member)
 		rc = perfmon_probe_open(member->probe, member->plan->groups,
 					member->plan->group_count, tid, err);
 	else if (core >= 0)
-		rc = perfmon_member_open_timed(member, (struct perfmon_target){ tid, -1 }, NULL,
-					       err);
+		rc = perfmon_target_open_timed(member, (struct perfmon_event_target){ tid, -1 },
+					       NULL, err);
 	perfmon_probe_turn_to(member->probe, run->turn);
 	if (rc)
 		perfmon_error_prefix(err, "%s: ", member->name);
@@ -102,7 +102,7 @@ static int adopt(struct perfmon_run *run, struct perfmon_member *member)
 static int add_unit(void *context, const struct perfmon_unit *unit, struct perfmon_error *err)
 {
 	struct perfmon_run *run = context;
-	const char *label = run->plans[0].bundles[0].recipe->bundle->unit_label;
+	const char *label = run->plans[0].bundles[0].compiled->bundle->unit_label;
 	char name[PERFMON_NAME_SIZE];
 
 	if (label && run->plans[0].bundle_count == 1)
@@ -113,14 +113,14 @@ static int add_unit(void *context, const struct perfmon_unit *unit, struct perfm
 	for (size_t i = 0; i < run->member_count; i++)
 		if (!strcmp(run->members[i]->name, name))
 			return 0;
-	struct perfmon_member *member = add_member(run, PERFMON_ROW_UNIT, err);
+	struct perfmon_target *member = add_member(run, PERFMON_ROW_UNIT, err);
 
 	if (!member)
 		return err->code;
 	memcpy(member->name, name, sizeof(name));
 	member->plan = run->plans;
-	return perfmon_member_open_timed(member, (struct perfmon_target){ -1, unit->cpu }, unit,
-					 err);
+	return perfmon_target_open_timed(member, (struct perfmon_event_target){ -1, unit->cpu },
+					 unit, err);
 }
 
 static int add_cpus(struct perfmon_run *run, struct perfmon_error *err)
@@ -134,14 +134,14 @@ static int add_cpus(struct perfmon_run *run, struct perfmon_error *err)
 	for (int cpu = 0; cpu < CPU_SETSIZE && !rc; cpu++) {
 		if (!CPU_ISSET(cpu, &online))
 			continue;
-		struct perfmon_member *member = add_member(run, PERFMON_ROW_UNIT, err);
+		struct perfmon_target *member = add_member(run, PERFMON_ROW_UNIT, err);
 
 		if (!member)
 			return err->code;
 		snprintf(member->name, sizeof(member->name), "cpu%d", cpu);
 		member->plan = &run->plans[perfmon_cpu_core_at(cpu)];
-		rc = perfmon_member_open_timed(member, (struct perfmon_target){ -1, cpu }, NULL,
-					       err);
+		rc = perfmon_target_open_timed(member, (struct perfmon_event_target){ -1, cpu },
+					       NULL, err);
 	}
 	return rc;
 }
@@ -182,15 +182,15 @@ int perfmon_run_gather(struct perfmon_run *run, struct perfmon_error *err)
 }
 
 /* A thread that comes back under the same name continues its rows. */
-static void end_thread(struct perfmon_run *run, struct perfmon_member *member)
+static void end_thread(struct perfmon_run *run, struct perfmon_target *member)
 {
 	run->member_of[member->thread - perfmon_threads] = NULL;
-	perfmon_member_end(member);
+	perfmon_target_end(member);
 	for (size_t i = 0; i < run->member_count; i++) {
-		struct perfmon_member *earlier = run->members[i];
+		struct perfmon_target *earlier = run->members[i];
 
 		if (earlier != member && !earlier->thread && earlier->plan == member->plan &&
-		    !strcmp(earlier->name, member->name) && perfmon_member_merge(earlier, member)) {
+		    !strcmp(earlier->name, member->name) && perfmon_target_merge(earlier, member)) {
 			remove_member(run, member);
 			return;
 		}
@@ -216,7 +216,7 @@ void perfmon_run_follow_threads(struct perfmon_run *run)
 		spares -= state == PERFMON_FREE;
 		if (is_new && add_probe(run, thread, &run->join_problem))
 			continue;
-		struct perfmon_member *member = run->member_of[i];
+		struct perfmon_target *member = run->member_of[i];
 
 		if (member && !member->plan && state >= PERFMON_LIVE)
 			adopt(run, member);
@@ -235,7 +235,7 @@ int perfmon_run_publish(struct perfmon_run *run, struct perfmon_error *err)
 			return err->code;
 	run->started = perfmon_seconds();
 	for (size_t i = 0; i < run->member_count; i++) {
-		struct perfmon_member *member = run->members[i];
+		struct perfmon_target *member = run->members[i];
 
 		member->started = run->started;
 		if (member->probe)

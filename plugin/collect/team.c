@@ -7,10 +7,10 @@
 #include <stdlib.h>
 
 struct team {
-	struct perfmon_member row;
+	struct perfmon_target row;
 	unsigned inside;
 	double span_started;
-	struct perfmon_totals *at_start; /* for each group of each unit */
+	struct perfmon_counts *at_start; /* for each group of each unit */
 };
 
 /* Held only for a few reads or a copy, never while the control side does anything else. */
@@ -37,7 +37,7 @@ static void add_team(const struct perfmon_run *run, size_t node)
 		.at_start = calloc(run->member_count * run->plans[0].group_count + 1,
 				   sizeof(*team.at_start)),
 	};
-	struct team *added = team.at_start && perfmon_tallies_grow(&team.row.tallies, 1)
+	struct team *added = team.at_start && perfmon_totals_grow(&team.row.tallies, 1)
 				     ? PERFMON_APPEND(teams, team_count)
 				     : NULL;
 
@@ -79,7 +79,7 @@ void perfmon_team_forget(void)
 	teams = NULL;
 }
 
-bool perfmon_team_each(bool (*visit)(void *context, const struct perfmon_member *member),
+bool perfmon_team_each(bool (*visit)(void *context, const struct perfmon_target *member),
 		       void *context)
 {
 	bool going = true;
@@ -94,11 +94,11 @@ bool perfmon_team_each(bool (*visit)(void *context, const struct perfmon_member 
 static void read_units(struct team *team, bool span_ends)
 {
 	const struct perfmon_plan *plan = attached->plans;
-	struct perfmon_slot *tally = perfmon_tally(&team->row.tallies, 0);
-	struct perfmon_totals *at_start = team->at_start;
+	struct perfmon_node_stats *tally = perfmon_tally(&team->row.tallies, 0);
+	struct perfmon_counts *at_start = team->at_start;
 
 	for (size_t unit = 0; unit < attached->member_count; unit++) {
-		const struct perfmon_member *member = attached->members[unit];
+		const struct perfmon_target *member = attached->members[unit];
 
 		for (size_t i = 0; i < plan->group_count && member->plan == plan; i++, at_start++) {
 			const struct perfmon_group *group = &member->timed[i].group;
@@ -108,7 +108,7 @@ static void read_units(struct team *team, bool span_ends)
 					&plan->groups[i], group, at_start,
 					perfmon_sums_at(tally, plan->groups[i].sums_at));
 			else if (group->count)
-				perfmon_group_totals(group, at_start);
+				perfmon_group_counts(group, at_start);
 		}
 	}
 }

@@ -11,7 +11,7 @@ void perfmon_team_detach(void);
 void perfmon_team_forget(void);
 
 /* Calls `visit` for each region with a finished span, until one call returns false. */
-bool perfmon_team_each(bool (*visit)(void *context, const struct perfmon_member *member),
+bool perfmon_team_each(bool (*visit)(void *context, const struct perfmon_target *member),
 		       void *context);
 
 /* Any thread. They do nothing unless a run of type system is attached. */

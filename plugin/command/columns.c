@@ -23,11 +23,12 @@ static void add_counts(struct perfmon_bundle_columns *columns, struct perfmon_ta
 		       const struct perfmon_run *run, uint8_t part, bool shown)
 {
 	for (size_t core = 0; core < run->plan_count; core++) {
-		const struct perfmon_recipe *recipe = run->plans[core].bundles[part].recipe,
-					    *first = run->plans[0].bundles[part].recipe;
+		const struct perfmon_compiled_bundle
+			*compiled = run->plans[core].bundles[part].compiled,
+			*first = run->plans[0].bundles[part].compiled;
 
-		for (size_t i = 0; i < recipe->event_count; i++) {
-			const struct perfmon_recipe_event *event = &recipe->events[i];
+		for (size_t i = 0; i < compiled->event_count; i++) {
+			const struct perfmon_compiled_event *event = &compiled->events[i];
 
 			for (size_t same = 0; core && same < first->event_count; same++)
 				if (!strcmp(first->events[same].key, event->key))
@@ -35,7 +36,7 @@ static void add_counts(struct perfmon_bundle_columns *columns, struct perfmon_ta
 			if (columns->counts[core][i])
 				continue;
 			const char *key = unique_key(table, PERFMON_ROLE_COUNT,
-						     recipe->bundle->name, event->key);
+						     compiled->bundle->name, event->key);
 
 			columns->counts[core][i] = add(
 				table, (struct perfmon_column){ key, shown ? event->key : NULL,
@@ -53,13 +54,13 @@ static void add_metric(struct perfmon_bundle_columns *columns, struct perfmon_ta
 		       const struct perfmon_run *run, uint8_t part, size_t index,
 		       const struct perfmon_request *request)
 {
-	const struct perfmon_bundle *bundle = run->plans[0].bundles[part].recipe->bundle;
+	const struct perfmon_bundle *bundle = run->plans[0].bundles[part].compiled->bundle;
 	const struct perfmon_metric *metric = &bundle->metrics[index];
 	const struct perfmon_formula *formula = NULL;
 
 	for (size_t core = run->plan_count; core--;)
-		if (run->plans[core].bundles[part].recipe->metrics[index].formula.count)
-			formula = &run->plans[core].bundles[part].recipe->metrics[index].formula;
+		if (run->plans[core].bundles[part].compiled->metrics[index].formula.count)
+			formula = &run->plans[core].bundles[part].compiled->metrics[index].formula;
 	if (!formula)
 		return;
 	bool shown = !request->raw && (!metric->hidden || request->verbose);
@@ -95,8 +96,8 @@ static void add_bundle(struct perfmon_bundle_columns *columns, struct perfmon_ta
 		       const struct perfmon_run *run, uint8_t part,
 		       const struct perfmon_request *request)
 {
-	const struct perfmon_recipe *recipe = run->plans[0].bundles[part].recipe;
-	const struct perfmon_bundle *bundle = recipe->bundle;
+	const struct perfmon_compiled_bundle *compiled = run->plans[0].bundles[part].compiled;
+	const struct perfmon_bundle *bundle = compiled->bundle;
 	const char *title =
 		perfmon_simulating()
 			? perfmon_arena_printf(&table->arena, "%s (simulated)", bundle->title)
@@ -104,7 +105,7 @@ static void add_bundle(struct perfmon_bundle_columns *columns, struct perfmon_ta
 
 	perfmon_table_add_part(
 		table, (struct perfmon_part){
-			       bundle->name, title, request->raw ? NULL : recipe->legend,
+			       bundle->name, title, request->raw ? NULL : compiled->legend,
 			       bundle->shows_remainder || request->raw || request->verbose });
 	for (size_t i = 0; i < bundle->metric_count; i++)
 		add_metric(columns, table, run, part, i, request);

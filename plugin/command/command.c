@@ -141,9 +141,9 @@ static void list_metrics(perfmon_word_fn *found, void *context)
 	const struct perfmon_plan *plan = perfmon_engine.run ? perfmon_engine.run->plans : NULL;
 
 	for (size_t i = 0; plan && i < plan->bundle_count; i++)
-		for (size_t metric = 0; metric < plan->bundles[i].recipe->bundle->metric_count;
+		for (size_t metric = 0; metric < plan->bundles[i].compiled->bundle->metric_count;
 		     metric++)
-			found(context, plan->bundles[i].recipe->bundle->metrics[metric].key);
+			found(context, plan->bundles[i].compiled->bundle->metrics[metric].key);
 }
 
 static const struct perfmon_option start_options[] = {

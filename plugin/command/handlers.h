@@ -16,4 +16,4 @@ void perfmon_describe_run(struct perfmon_table *table, const struct perfmon_run 
 void perfmon_note_run(struct perfmon_table *table, const struct perfmon_run *run);
 void perfmon_describe_simulation(struct perfmon_table *table);
 void perfmon_note_simulation(struct perfmon_table *table);
-const char *perfmon_reader_name(enum perfmon_reader reader);
+const char *perfmon_read_method_name(enum perfmon_read_method method);

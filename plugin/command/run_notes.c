@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-const char *perfmon_reader_name(enum perfmon_reader reader)
+const char *perfmon_read_method_name(enum perfmon_read_method method)
 {
 	static const char *const names[] = {
 		[PERFMON_READ_NOTHING] = "nothing",
@@ -22,7 +22,7 @@ const char *perfmon_reader_name(enum perfmon_reader reader)
 		[PERFMON_READ_SIMULATOR] = "callgrind (simulated)",
 	};
 
-	return names[reader];
+	return names[method];
 }
 
 static struct perfmon_cell if_given(double value)
@@ -67,26 +67,26 @@ void perfmon_describe_run(struct perfmon_table *table, const struct perfmon_run 
 static void note_absent_metrics(struct perfmon_table *table, const struct perfmon_plan *plan,
 				const struct perfmon_planned_bundle *planned)
 {
-	const struct perfmon_recipe *recipe = planned->recipe;
+	const struct perfmon_compiled_bundle *compiled = planned->compiled;
 	struct perfmon_buffer undefined = { 0 };
 
 	if (planned->problem.code) {
 		perfmon_table_note(table, "%s is not measured on %s cores: %s.",
-				   recipe->bundle->name, plan->core->uarch->name,
+				   compiled->bundle->name, plan->core->uarch->name,
 				   planned->problem.text);
 		return;
 	}
-	for (size_t i = 0; i < recipe->bundle->metric_count; i++)
-		if (recipe->metrics[i].undefined)
-			perfmon_buffer_join(&undefined, ", ", recipe->bundle->metrics[i].key);
+	for (size_t i = 0; i < compiled->bundle->metric_count; i++)
+		if (compiled->metrics[i].undefined)
+			perfmon_buffer_join(&undefined, ", ", compiled->bundle->metrics[i].key);
 	if (undefined.length)
 		perfmon_table_note(table, "Absent, because %s has no event for them: %s.",
 				   plan->core->uarch->name, undefined.bytes);
 	perfmon_buffer_free(&undefined);
-	for (size_t i = 0; i < recipe->event_count; i++)
-		if (recipe->events[i].problem)
+	for (size_t i = 0; i < compiled->event_count; i++)
+		if (compiled->events[i].problem)
 			perfmon_table_note(table, "Absent where it needs %s: %s.",
-					   recipe->events[i].key, recipe->events[i].problem);
+					   compiled->events[i].key, compiled->events[i].problem);
 }
 
 static void note_groups(struct perfmon_table *table, const struct perfmon_run *run,
@@ -101,18 +101,18 @@ static void note_groups(struct perfmon_table *table, const struct perfmon_run *r
 			hardware |= spec->events[event]->class == PERFMON_EVENT_HARDWARE;
 			kernel |= spec->events[event]->kernel;
 		}
-		if (by_node && spec->reader == PERFMON_READ_SYSCALL &&
+		if (by_node && spec->method == PERFMON_READ_SYSCALL &&
 		    spec->events[0]->class == PERFMON_EVENT_HARDWARE)
 			perfmon_table_note(table,
 					   "User-space counter reads are off, so each reading is a "
 					   "read() system call; `%s` turns them on.",
 					   perfmon_user_reads_remedy);
-		if (spec->reader == PERFMON_READ_METRICS)
+		if (spec->method == PERFMON_READ_METRICS)
 			perfmon_table_note(table,
 					   "General counters are short, so these shares come from "
 					   "the 8-bit PERF_METRICS register, which the worker "
 					   "zeroes by a system call before each measured walk.");
-		if (by_node && spec->reader == PERFMON_READ_CLOCK &&
+		if (by_node && spec->method == PERFMON_READ_CLOCK &&
 		    !perfmon_preemption_detectable())
 			perfmon_table_note(table, "Preempted batches cannot be told apart here "
 						  "(rseq does not work) and are included.");
@@ -130,7 +130,7 @@ static void note_groups(struct perfmon_table *table, const struct perfmon_run *r
 static void note_members(struct perfmon_table *table, const struct perfmon_run *run)
 {
 	for (size_t i = 0; i < run->member_count; i++) {
-		const struct perfmon_member *member = run->members[i];
+		const struct perfmon_target *member = run->members[i];
 
 		if (member->problem.code && member->problem.code != -ESRCH)
 			perfmon_table_note(table, "Not measured: %s.", member->problem.text);

@@ -9,15 +9,15 @@ enum {
 	MOST_SOURCES = 8
 };
 
-static void list_events(struct perfmon_buffer *out, const struct perfmon_recipe *recipe)
+static void list_events(struct perfmon_buffer *out, const struct perfmon_compiled_bundle *compiled)
 {
-	for (size_t i = 0; i < recipe->event_count; i++) {
-		const struct perfmon_event *event = &recipe->events[i].event;
+	for (size_t i = 0; i < compiled->event_count; i++) {
+		const struct perfmon_event *event = &compiled->events[i].event;
 
 		perfmon_buffer_printf(out, "%sevent %zu: %s = %s", out->length ? "\n" : "", i,
-				      recipe->events[i].key, event->name);
+				      compiled->events[i].key, event->name);
 		if (event->class == PERFMON_EVENT_HARDWARE && event->type >= PERF_TYPE_RAW &&
-		    recipe->events[i].code != -ENOENT && event->config)
+		    compiled->events[i].code != -ENOENT && event->config)
 			perfmon_buffer_printf(out, " (r%llx)", (unsigned long long)event->config);
 	}
 }
@@ -45,17 +45,17 @@ static void add_bundle_columns(struct perfmon_table *table, bool detail)
 }
 
 static void add_bundle_row(struct perfmon_table *table, const struct perfmon_core *core,
-			   const struct perfmon_recipe *recipe, const char *reason)
+			   const struct perfmon_compiled_bundle *compiled, const char *reason)
 {
-	const struct perfmon_bundle *bundle = recipe->bundle;
+	const struct perfmon_bundle *bundle = compiled->bundle;
 	struct perfmon_buffer types = { 0 }, events = { 0 }, metrics = { 0 };
-	struct perfmon_cell source =
-		recipe->event_count
-			? perfmon_literal(perfmon_event_source(core, recipe->events[0].event.class))
-			: perfmon_absent();
+	struct perfmon_cell source = compiled->event_count
+					     ? perfmon_literal(perfmon_event_source(
+						       core, compiled->events[0].event.class))
+					     : perfmon_absent();
 
 	perfmon_bundle_list_types(bundle, ",", &types);
-	list_events(&events, recipe);
+	list_events(&events, compiled);
 	list_metrics(&metrics, bundle);
 	PERFMON_ADD_ROW(table, perfmon_text_cell(table, bundle->name),
 			perfmon_buffer_cell(table, &types), source,
@@ -68,16 +68,16 @@ static int add_bundle(struct perfmon_table *table, struct perfmon_bundle *bundle
 		      struct perfmon_error *err)
 {
 	const struct perfmon_core *core = perfmon_cpu()->cores;
-	struct perfmon_recipe *recipe =
-		bundle ? perfmon_recipe_make(bundle, core, false, err) : NULL;
+	struct perfmon_compiled_bundle *compiled =
+		bundle ? perfmon_bundle_compile(bundle, core, false, err) : NULL;
 	struct perfmon_error problem;
 
-	if (!recipe)
+	if (!compiled)
 		return err->code;
-	add_bundle_row(table, core, recipe,
+	add_bundle_row(table, core, compiled,
 		       perfmon_plan_check(bundle, bundle->default_type, &problem) ? problem.text
 										  : NULL);
-	perfmon_recipe_free(recipe);
+	perfmon_compiled_free(compiled);
 	return 0;
 }
 
@@ -132,7 +132,7 @@ int perfmon_show_active_bundle(const struct perfmon_request *request, struct per
 		for (size_t i = 0; i < run->plans[core].bundle_count; i++) {
 			const struct perfmon_planned_bundle *planned = &run->plans[core].bundles[i];
 
-			add_bundle_row(table, run->plans[core].core, planned->recipe,
+			add_bundle_row(table, run->plans[core].core, planned->compiled,
 				       planned->problem.code ? planned->problem.text : NULL);
 		}
 	}

@@ -31,7 +31,7 @@ static void write_number(struct perfmon_buffer *out, double value)
 
 static struct perfmon_cell sentence(struct perfmon_table *table, const char *subject,
 				    const char *text, struct perfmon_figures *figures,
-				    const struct perfmon_recipe_formula *values)
+				    const struct perfmon_compiled_formula *values)
 {
 	struct perfmon_buffer out = { 0 };
 
@@ -52,23 +52,24 @@ static void apply_rules(struct finder *finder, const struct perfmon_row *row, co
 
 	for (size_t bundle = 0; bundle < row->view->plan->bundle_count; bundle++) {
 		perfmon_figures_load(&figures, row, bundle, PERFMON_ALL_REPLICATES);
-		const struct perfmon_recipe *recipe = figures.bundle->recipe;
+		const struct perfmon_compiled_bundle *compiled = figures.bundle->compiled;
 		double batches = perfmon_figures_coverage(&figures) * (double)row->tally->calls;
 
 		if (perfmon_figures_inconsistent(&figures) ||
 		    (row->view->kind == PERFMON_ROW_NODE && !(batches >= PERFMON_THIN_BATCHES)))
 			continue;
-		for (size_t i = 0; i < recipe->bundle->finding_count; i++) {
-			const struct perfmon_finding *rule = &recipe->bundle->findings[i];
+		for (size_t i = 0; i < compiled->bundle->finding_count; i++) {
+			const struct perfmon_finding *rule = &compiled->bundle->findings[i];
 
 			if ((rule->of_thread == of_thread || row->view->kind != PERFMON_ROW_NODE) &&
-			    fabs(perfmon_figures_evaluate(&figures, &recipe->findings[i].when)) > 0)
+			    fabs(perfmon_figures_evaluate(&figures, &compiled->findings[i].when)) >
+				    0)
 				PERFMON_ADD_ROW(table, perfmon_real(importance),
 						perfmon_text_cell(table, subject),
-						perfmon_text_cell(table, recipe->bundle->name),
+						perfmon_text_cell(table, compiled->bundle->name),
 						perfmon_text_cell(table, rule->key),
 						sentence(table, subject, rule->text, &figures,
-							 recipe->findings[i].values));
+							 compiled->findings[i].values));
 		}
 	}
 }
@@ -82,7 +83,7 @@ static double cost_of(const struct perfmon_row *row)
 
 	for (size_t i = plan->bundle_count; i--;)
 		if (plan->bundles[i].group_count &&
-		    plan->groups[plan->bundles[i].first_group].spec.reader == PERFMON_READ_CLOCK)
+		    plan->groups[plan->bundles[i].first_group].spec.method == PERFMON_READ_CLOCK)
 			bundle = i;
 	perfmon_figures_load(&figures, row, bundle, PERFMON_ALL_REPLICATES);
 	const struct perfmon_group_figures *sums = perfmon_figures_count(&figures, 0, &place);
@@ -111,7 +112,7 @@ static void judge_thread(void *context, const struct perfmon_row *row,
 			 const struct perfmon_node *node)
 {
 	struct finder *finder = context;
-	struct perfmon_tallies sum = { finder->thread_words, 1, row->view->tallies.row_words };
+	struct perfmon_totals sum = { finder->thread_words, 1, row->view->tallies.row_words };
 	struct perfmon_row whole = *row;
 
 	if (!node) {
@@ -121,8 +122,8 @@ static void judge_thread(void *context, const struct perfmon_row *row,
 		apply_rules(finder, &whole, row->view->name, true, 1);
 		memset(sum.words, 0, sum.row_words * sizeof(uint64_t));
 	} else if (node->kind != PERFMON_ROW_REGION) {
-		perfmon_tallies_add(
-			&sum, &(struct perfmon_tallies){ (uint64_t *)row->tally, 1, sum.row_words },
+		perfmon_totals_add(
+			&sum, &(struct perfmon_totals){ (uint64_t *)row->tally, 1, sum.row_words },
 			1);
 	}
 }

@@ -23,7 +23,7 @@ static void add_count(struct perfmon_table *table, const char *key, const char *
 	add(table, key, label, perfmon_integer(count));
 }
 
-static void count_member(const struct perfmon_run *run, const struct perfmon_member *member,
+static void count_member(const struct perfmon_run *run, const struct perfmon_target *member,
 			 struct batches *batches)
 {
 	for (size_t i = 0; i < PERFMON_REGION_FAULTS; i++)
@@ -31,7 +31,7 @@ static void count_member(const struct perfmon_run *run, const struct perfmon_mem
 	if (member->tallies.rows)
 		batches->empty_polls += perfmon_tally(&member->tallies, PERFMON_EMPTY_POLLS)->calls;
 	for (size_t node = PERFMON_FIRST_NODE; node < member->tallies.rows; node++) {
-		const struct perfmon_slot *tally = perfmon_tally(&member->tallies, node);
+		const struct perfmon_node_stats *tally = perfmon_tally(&member->tallies, node);
 
 		batches->seen += tally->calls;
 		for (size_t i = 0; i < PERFMON_BREAKS; i++)
@@ -103,12 +103,12 @@ static void add_costs(struct perfmon_table *table, const struct perfmon_run *run
 
 			add(table, perfmon_arena_printf(arena, "reading_ticks%s", suffix),
 			    perfmon_arena_printf(arena, "ticks for a reading of %s, by %s",
-						 planned->recipe->bundle->name,
-						 perfmon_reader_name(group->spec.reader)),
+						 planned->compiled->bundle->name,
+						 perfmon_read_method_name(group->spec.method)),
 			    perfmon_real(group->calibration.reading_ticks));
 			for (size_t event = 0; event < group->spec.count; event++) {
 				const char *key =
-					planned->recipe->events[group->variables[event]].key;
+					planned->compiled->events[group->variables[event]].key;
 
 				add(table,
 				    perfmon_arena_printf(arena, "subtracted_%s%s", key, suffix),
@@ -116,7 +116,7 @@ static void add_costs(struct perfmon_table *table, const struct perfmon_run *run
 							 key),
 				    perfmon_real(group->calibration.overhead[event] /
 						 (double)perfmon_group_units(
-							 group->spec.reader,
+							 group->spec.method,
 							 group->spec.events[event])));
 			}
 		}

@@ -54,7 +54,7 @@ static void note_mention(struct perfmon_table *table, struct mention *mention, c
 static void fill_counts(const uint16_t *columns, const struct perfmon_figures *figures,
 			struct perfmon_cell *cells)
 {
-	for (size_t event = 0; event < figures->bundle->recipe->event_count; event++) {
+	for (size_t event = 0; event < figures->bundle->compiled->event_count; event++) {
 		size_t place = 0;
 		const struct perfmon_group_figures *sums =
 			perfmon_figures_count(figures, event, &place);
@@ -76,18 +76,18 @@ static double fill_bundle(struct builder *builder, const struct perfmon_row *row
 	struct perfmon_figures figures;
 
 	perfmon_figures_load(&figures, row, bundle, PERFMON_ALL_REPLICATES);
-	const struct perfmon_recipe *recipe = figures.bundle->recipe;
+	const struct perfmon_compiled_bundle *compiled = figures.bundle->compiled;
 	bool inconsistent = perfmon_figures_inconsistent(&figures);
 	double coverage = perfmon_figures_coverage(&figures);
 
 	perfmon_figures_errors(row, bundle, coverage, errors);
-	for (size_t i = 0; i < recipe->bundle->metric_count; i++) {
+	for (size_t i = 0; i < compiled->bundle->metric_count; i++) {
 		struct perfmon_cell *cell = &cells[columns->metrics[i]];
 
 		if (columns->metrics[i] == PERFMON_NO_COLUMN ||
-		    (inconsistent && perfmon_formula_events(&recipe->metrics[i])))
+		    (inconsistent && perfmon_formula_events(&compiled->metrics[i])))
 			continue;
-		*cell = perfmon_real(perfmon_figures_evaluate(&figures, &recipe->metrics[i]));
+		*cell = perfmon_real(perfmon_figures_evaluate(&figures, &compiled->metrics[i]));
 		if (cell->kind &&
 		    builder->table->columns[columns->metrics[i]].role == PERFMON_ROLE_METRIC)
 			cell[1] = perfmon_real(errors[i]);

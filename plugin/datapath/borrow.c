@@ -8,12 +8,12 @@ enum {
 
 void perfmon_borrow_note_preemption(struct perfmon_probe *probe)
 {
-	struct perfmon_site *site = probe->last_site;
+	struct perfmon_instance *site = probe->last_site;
 
 	probe->last_site = NULL;
 	if (!site || PERFMON_LOAD(site->ticket) != probe->serial)
 		return;
-	struct perfmon_slot *slot = perfmon_borrow_slot(probe, site);
+	struct perfmon_node_stats *slot = perfmon_borrow_slot(probe, site);
 
 	PERFMON_STORE(site->ticket, 0);
 	/* The thread may only have slept between walks, and may do so after each. */
@@ -23,7 +23,7 @@ void perfmon_borrow_note_preemption(struct perfmon_probe *probe)
 	perfmon_slot_close(slot);
 }
 
-uint64_t perfmon_borrow_begin(struct perfmon_probe *probe, struct perfmon_site *site,
+uint64_t perfmon_borrow_begin(struct perfmon_probe *probe, struct perfmon_instance *site,
 			      uint64_t total)
 {
 	probe->preemption_flag = perfmon_preemption_flag();
@@ -52,7 +52,7 @@ uint64_t perfmon_borrow_begin(struct perfmon_probe *probe, struct perfmon_site *
 	return perfmon_ticks();
 }
 
-void perfmon_borrow_end(struct perfmon_probe *probe, struct perfmon_site *site, uint64_t began,
+void perfmon_borrow_end(struct perfmon_probe *probe, struct perfmon_instance *site, uint64_t began,
 			uint64_t packets)
 {
 	if (began == BORROWED) {
@@ -62,7 +62,7 @@ void perfmon_borrow_end(struct perfmon_probe *probe, struct perfmon_site *site, 
 	uint64_t ticks = perfmon_ticks() - began + (uint64_t)probe->lane->fresh_correction[0];
 
 	site->packets = packets;
-	struct perfmon_slot *slot = perfmon_borrow_slot(probe, site);
+	struct perfmon_node_stats *slot = perfmon_borrow_slot(probe, site);
 
 	perfmon_slot_open(slot);
 	perfmon_slot_add_call(slot, packets);

@@ -16,9 +16,9 @@ enum {
 };
 
 /* The slow way in, for any call. Returns the time to pass to perfmon_borrow_end(). */
-uint64_t perfmon_borrow_begin(struct perfmon_probe *probe, struct perfmon_site *site,
+uint64_t perfmon_borrow_begin(struct perfmon_probe *probe, struct perfmon_instance *site,
 			      uint64_t total);
-void perfmon_borrow_end(struct perfmon_probe *probe, struct perfmon_site *site, uint64_t began,
+void perfmon_borrow_end(struct perfmon_probe *probe, struct perfmon_instance *site, uint64_t began,
 			uint64_t packets);
 
 /* Leaves out the call that was running, or had just ended, when the thread was preempted. */
@@ -26,13 +26,14 @@ void perfmon_borrow_note_preemption(struct perfmon_probe *probe);
 
 /* Whether the previous call of this site can simply be settled. */
 PERFMON_INLINE bool perfmon_borrow_ready(const struct perfmon_probe *probe,
-					 const struct perfmon_site *site, uint64_t total)
+					 const struct perfmon_instance *site, uint64_t total)
 {
 	return PERFMON_LIKELY(probe && PERFMON_LOAD(site->ticket) == probe->serial &&
 			      *probe->preemption_flag && total >= site->total_before);
 }
 
-PERFMON_INLINE void perfmon_borrow_add(struct perfmon_slot *slot, uint64_t ticks, uint64_t packets)
+PERFMON_INLINE void perfmon_borrow_add(struct perfmon_node_stats *slot, uint64_t ticks,
+				       uint64_t packets)
 {
 	struct perfmon_sums *sums = perfmon_sums_at(slot, 0);
 
@@ -42,17 +43,17 @@ PERFMON_INLINE void perfmon_borrow_add(struct perfmon_slot *slot, uint64_t ticks
 	perfmon_slot_add_time(slot, PERFMON_BORROW_HISTOGRAM_AT, ticks);
 }
 
-PERFMON_INLINE struct perfmon_slot *perfmon_borrow_slot(const struct perfmon_probe *probe,
-							const struct perfmon_site *site)
+PERFMON_INLINE struct perfmon_node_stats *perfmon_borrow_slot(const struct perfmon_probe *probe,
+							      const struct perfmon_instance *site)
 {
 	return perfmon_slot_of(probe, site->packets ? site->node : PERFMON_EMPTY_POLLS);
 }
 
 /* Before a source node, if ready. */
-PERFMON_INLINE void perfmon_borrow_settle(struct perfmon_probe *probe, struct perfmon_site *site,
-					  uint64_t total)
+PERFMON_INLINE void perfmon_borrow_settle(struct perfmon_probe *probe,
+					  struct perfmon_instance *site, uint64_t total)
 {
-	struct perfmon_slot *slot = perfmon_borrow_slot(probe, site);
+	struct perfmon_node_stats *slot = perfmon_borrow_slot(probe, site);
 
 	perfmon_slot_open(slot);
 	perfmon_borrow_add(slot, total - site->total_before, site->packets);
@@ -62,7 +63,7 @@ PERFMON_INLINE void perfmon_borrow_settle(struct perfmon_probe *probe, struct pe
 }
 
 /* After it. */
-PERFMON_INLINE void perfmon_borrow_count(struct perfmon_probe *probe, struct perfmon_site *site,
+PERFMON_INLINE void perfmon_borrow_count(struct perfmon_probe *probe, struct perfmon_instance *site,
 					 uint64_t packets)
 {
 	site->packets = packets;
@@ -70,17 +71,18 @@ PERFMON_INLINE void perfmon_borrow_count(struct perfmon_probe *probe, struct per
 }
 
 /* All that a node with known packets needs. If it returns true, the host can jump to the node. */
-PERFMON_INLINE bool perfmon_borrow_all(struct perfmon_site *site, uint64_t total, uint64_t packets)
+PERFMON_INLINE bool perfmon_borrow_all(struct perfmon_instance *site, uint64_t total,
+				       uint64_t packets)
 {
-	struct perfmon_visit visit;
+	struct perfmon_rcu_read visit;
 
-	if (!perfmon_visit_try(&visit))
+	if (!perfmon_rcu_try_read(&visit))
 		return false;
 	struct perfmon_probe *probe = PERFMON_ACQUIRE(visit.thread->borrowing_probe);
 	bool ready = perfmon_borrow_ready(probe, site, total);
 
 	if (ready) {
-		struct perfmon_slot *slot = perfmon_slot_of(probe, site->node);
+		struct perfmon_node_stats *slot = perfmon_slot_of(probe, site->node);
 
 		perfmon_slot_open(slot);
 		perfmon_slot_add_call(slot, packets);
@@ -90,6 +92,6 @@ PERFMON_INLINE bool perfmon_borrow_all(struct perfmon_site *site, uint64_t total
 		site->packets = packets;
 		probe->last_site = site;
 	}
-	perfmon_visit_end(&visit);
+	perfmon_rcu_read_end(&visit);
 	return ready;
 }

@@ -31,8 +31,8 @@ PERFMON_INLINE uint32_t take_reading(struct perfmon_group *group, int reader, si
 
 PERFMON_INLINE void add_difference(const struct perfmon_probe *probe,
 				   const struct perfmon_group *group, int reader, size_t count,
-				   struct perfmon_slot *slot, size_t sums_at, uint64_t packets,
-				   const uint64_t *from, const uint64_t *to)
+				   struct perfmon_node_stats *slot, size_t sums_at,
+				   uint64_t packets, const uint64_t *from, const uint64_t *to)
 {
 	struct perfmon_sums *sums = perfmon_sums_at(slot, sums_at);
 
@@ -45,7 +45,7 @@ PERFMON_INLINE void add_difference(const struct perfmon_probe *probe,
 		else if (PERFMON_UNLIKELY(to[i] != from[i]))
 			PERFMON_ADD(sums->values[i], to[i] - from[i]);
 	}
-	if (reader == ANY_READER && count && group->reader == PERFMON_READ_CLOCK)
+	if (reader == ANY_READER && count && group->method == PERFMON_READ_CLOCK)
 		perfmon_slot_add_time(slot, probe->layout.words, to[0] - from[0]);
 }
 
@@ -57,8 +57,8 @@ PERFMON_INLINE bool comparable(int reader, uint32_t from_epoch, uint32_t to_epoc
 
 PERFMON_INLINE void begin_node(struct perfmon_probe *probe, int reader, size_t count)
 {
-	struct perfmon_lane *lane = probe->lane;
-	struct perfmon_slot *gap = probe->gap;
+	struct perfmon_probe_group *lane = probe->lane;
+	struct perfmon_node_stats *gap = probe->gap;
 	uint64_t values[PERFMON_MAX_GROUP_EVENTS];
 
 	count = count ?: lane->group.count;
@@ -80,8 +80,8 @@ PERFMON_INLINE void begin_node(struct perfmon_probe *probe, int reader, size_t c
 
 /* Adds what was counted since a mark, or the reason why that cannot be known. */
 PERFMON_INLINE void charge(const struct perfmon_probe *probe, const struct perfmon_group *group,
-			   size_t count, struct perfmon_slot *slot, size_t sums_at,
-			   uint64_t packets, const struct perfmon_mark *from, uint32_t epoch,
+			   size_t count, struct perfmon_node_stats *slot, size_t sums_at,
+			   uint64_t packets, const struct perfmon_reading *from, uint32_t epoch,
 			   const uint64_t *values)
 {
 	if (comparable(ANY_READER, from->epoch, epoch))
@@ -92,14 +92,14 @@ PERFMON_INLINE void charge(const struct perfmon_probe *probe, const struct perfm
 }
 
 __attribute__((noinline)) static void end_any(struct perfmon_probe *probe,
-					      struct perfmon_slot *slot, uint64_t packets)
+					      struct perfmon_node_stats *slot, uint64_t packets)
 {
 	struct perfmon_group *group = &probe->lane->group;
 	uint64_t values[PERFMON_MAX_GROUP_EVENTS];
 	size_t count = group->count;
 
 	/* An empty poll is not worth a second reading of the PMU: the next one will end it. */
-	if (!packets && group->reader > PERFMON_READ_CLOCK) {
+	if (!packets && group->method > PERFMON_READ_CLOCK) {
 		perfmon_slot_count(slot, 0);
 		probe->gap = slot;
 		return;
@@ -118,7 +118,7 @@ __attribute__((noinline)) static void end_any(struct perfmon_probe *probe,
  * The usual end of a node, with no call in it: nothing has disturbed the counters, and no word has
  * moved. If it returns false, nothing has been charged.
  */
-PERFMON_INLINE bool end_undisturbed(struct perfmon_probe *probe, struct perfmon_slot *slot,
+PERFMON_INLINE bool end_undisturbed(struct perfmon_probe *probe, struct perfmon_node_stats *slot,
 				    uint64_t packets, int reader, size_t count)
 {
 	const struct perfmon_group *group = &probe->lane->group;
@@ -143,9 +143,9 @@ PERFMON_INLINE bool end_undisturbed(struct perfmon_probe *probe, struct perfmon_
 	return true;
 }
 
-void perfmon_probe_charge(const struct perfmon_probe *probe, const struct perfmon_lane *lane,
-			  struct perfmon_slot *slot, uint64_t packets,
-			  const struct perfmon_mark *from, const struct perfmon_mark *to)
+void perfmon_probe_charge(const struct perfmon_probe *probe, const struct perfmon_probe_group *lane,
+			  struct perfmon_node_stats *slot, uint64_t packets,
+			  const struct perfmon_reading *from, const struct perfmon_reading *to)
 {
 	charge(probe, &lane->group, lane->group.count, slot, perfmon_lane_sums(lane), packets, from,
 	       to->epoch, to->values);
@@ -156,7 +156,7 @@ void perfmon_probe_charge(const struct perfmon_probe *probe, const struct perfmo
 	{                                                                                          \
 		begin_node(probe, reader, count);                                                  \
 	}                                                                                          \
-	static void end_##name(struct perfmon_probe *probe, struct perfmon_slot *slot,             \
+	static void end_##name(struct perfmon_probe *probe, struct perfmon_node_stats *slot,       \
 			       uint64_t packets)                                                   \
 	{                                                                                          \
 		if (!end_undisturbed(probe, slot, packets, reader, count))                         \
@@ -182,7 +182,8 @@ static void begin_on_budget(struct perfmon_probe *probe)
 	probe->sampler.spent += perfmon_ticks() - start;
 }
 
-static void end_on_budget(struct perfmon_probe *probe, struct perfmon_slot *slot, uint64_t packets)
+static void end_on_budget(struct perfmon_probe *probe, struct perfmon_node_stats *slot,
+			  uint64_t packets)
 {
 	uint64_t start = perfmon_ticks();
 
@@ -199,13 +200,13 @@ static void choose_variant(struct perfmon_probe *probe)
 
 	if (probe->sampler.share_x65536)
 		USE_VARIANT(probe, on_budget);
-	else if (group->reader == PERFMON_READ_WORDS && group->count == 2)
+	else if (group->method == PERFMON_READ_WORDS && group->count == 2)
 		USE_VARIANT(probe, two_words);
-	else if (group->reader == PERFMON_READ_WORDS && group->count == 3)
+	else if (group->method == PERFMON_READ_WORDS && group->count == 3)
 		USE_VARIANT(probe, three_words);
-	else if (group->reader == PERFMON_READ_COUNTERS && group->count == 2)
+	else if (group->method == PERFMON_READ_COUNTERS && group->count == 2)
 		USE_VARIANT(probe, two_counters);
-	else if (group->reader == PERFMON_READ_COUNTERS)
+	else if (group->method == PERFMON_READ_COUNTERS)
 		USE_VARIANT(probe, counters);
 	else
 		USE_VARIANT(probe, any);
@@ -213,7 +214,7 @@ static void choose_variant(struct perfmon_probe *probe)
 
 void perfmon_probe_plan_walk(struct perfmon_probe *probe)
 {
-	struct perfmon_lane *lane = PERFMON_ACQUIRE(probe->wanted);
+	struct perfmon_probe_group *lane = PERFMON_ACQUIRE(probe->wanted);
 	struct perfmon_sampler *sampler = &probe->sampler;
 	bool sampled = perfmon_sampler_thins(sampler);
 
@@ -228,10 +229,10 @@ void perfmon_probe_plan_walk(struct perfmon_probe *probe)
 		lane->replicate = (lane->replicate + 1) & (probe->layout.replicates - 1);
 	probe->lane = lane;
 	probe->sums_at = perfmon_lane_sums(lane);
-	probe->steady_lane = sampled || lane->group.reader == PERFMON_READ_METRICS ? NULL : lane;
+	probe->steady_lane = sampled || lane->group.method == PERFMON_READ_METRICS ? NULL : lane;
 	choose_variant(probe);
 	/* Its bytes are shares of all since the last zeroing, which must not dwarf one node. */
-	if (lane->group.reader == PERFMON_READ_METRICS) {
+	if (lane->group.method == PERFMON_READ_METRICS) {
 		uint64_t start = perfmon_ticks();
 
 		perfmon_group_zero_metrics(&lane->group);

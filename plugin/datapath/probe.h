@@ -4,13 +4,13 @@
  */
 #pragma once
 
+#include "datapath/node_stats.h"
 #include "datapath/sampler.h"
-#include "datapath/slot.h"
 #include "datapath/threads.h"
 #include "topology/nodes.h"
 
 /* One group on one thread, and where its sums go. */
-struct perfmon_lane {
+struct perfmon_probe_group {
 	struct perfmon_group group;
 	uint32_t sums_at, replicate;
 	/* Less of the probe runs between a node's own two readings than from one end to the next.
@@ -20,7 +20,7 @@ struct perfmon_lane {
 	int64_t region_correction[PERFMON_MAX_GROUP_EVENTS], region_cost[PERFMON_MAX_GROUP_EVENTS];
 };
 
-struct perfmon_mark {
+struct perfmon_reading {
 	uint32_t epoch;
 	uint64_t values[PERFMON_MAX_GROUP_EVENTS];
 };
@@ -38,8 +38,8 @@ struct perfmon_region_stack {
 	struct perfmon_region_frame {
 		uint32_t node;
 		uint64_t entered_at;
-		struct perfmon_lane *lane; /* NULL if this call is thinned out */
-		struct perfmon_mark mark;
+		struct perfmon_probe_group *lane; /* NULL if this call is thinned out */
+		struct perfmon_reading mark;
 	} frames[PERFMON_MAX_REGION_DEPTH];
 };
 
@@ -48,35 +48,37 @@ struct perfmon_probe {
 	uint32_t stride;
 	uint32_t countdown; /* walks until the next measured one */
 	/* Ends a node and charges it; NULL while the walk is thinned out. */
-	void (*end_node)(struct perfmon_probe *probe, struct perfmon_slot *slot, uint64_t packets);
+	void (*end_node)(struct perfmon_probe *probe, struct perfmon_node_stats *slot,
+			 uint64_t packets);
 	void (*begin_node)(struct perfmon_probe *probe);
 	/* Who pays for the time until the next reading; NULL if the last one also starts a node. */
-	struct perfmon_slot *gap;
-	struct perfmon_lane *lane;
-	struct perfmon_lane *steady_lane; /* `lane`, if the next walk needs no decision */
-	struct perfmon_lane *wanted;	  /* set by the control side */
+	struct perfmon_node_stats *gap;
+	struct perfmon_probe_group *lane;
+	struct perfmon_probe_group *steady_lane; /* `lane`, if the next walk needs no decision */
+	struct perfmon_probe_group *wanted;	 /* set by the control side */
 
 	/* borrow.h */
 	volatile uint64_t *preemption_flag;
-	struct perfmon_site *last_site;
+	struct perfmon_instance *last_site;
 	uint32_t serial, careful_calls;
 
 	uint32_t sums_at;
 	struct perfmon_layout_of_slots layout;
-	struct perfmon_mark mark;
+	struct perfmon_reading mark;
 	struct perfmon_sampler sampler;
 
 	struct perfmon_region_stack regions;
 
 	/* The control side's. */
-	struct perfmon_retiree retiree;
-	struct perfmon_lane idle_lane; /* reads nothing: for a thread whose counters are not open */
-	struct perfmon_lane *lanes;
+	struct perfmon_rcu_head rcu;
+	struct perfmon_probe_group
+		idle_lane; /* reads nothing: for a thread whose counters are not open */
+	struct perfmon_probe_group *lanes;
 	size_t lane_count, mapped_bytes;
 };
 
 /* A node of one graph. Only the thread that walks the graph writes here. */
-struct perfmon_site {
+struct perfmon_instance {
 	uint32_t node;
 	uint32_t ticket; /* the serial of the probe that has a call of this node pending */
 	uint64_t total_before, packets;
@@ -86,18 +88,19 @@ struct perfmon_site {
 void perfmon_probe_plan_walk(struct perfmon_probe *probe);
 
 /* Adds the difference of two marks to a slot that is open for writing. */
-void perfmon_probe_charge(const struct perfmon_probe *probe, const struct perfmon_lane *lane,
-			  struct perfmon_slot *slot, uint64_t packets,
-			  const struct perfmon_mark *from, const struct perfmon_mark *to);
+void perfmon_probe_charge(const struct perfmon_probe *probe, const struct perfmon_probe_group *lane,
+			  struct perfmon_node_stats *slot, uint64_t packets,
+			  const struct perfmon_reading *from, const struct perfmon_reading *to);
 
-PERFMON_INLINE uint32_t perfmon_lane_sums(const struct perfmon_lane *lane)
+PERFMON_INLINE uint32_t perfmon_lane_sums(const struct perfmon_probe_group *lane)
 {
 	return lane->sums_at + lane->replicate * (PERFMON_SUMS_WORDS + lane->group.count);
 }
 
-PERFMON_INLINE struct perfmon_slot *perfmon_slot_of(const struct perfmon_probe *probe, size_t node)
+PERFMON_INLINE struct perfmon_node_stats *perfmon_slot_of(const struct perfmon_probe *probe,
+							  size_t node)
 {
-	return (struct perfmon_slot *)(probe->slots + node * probe->stride);
+	return (struct perfmon_node_stats *)(probe->slots + node * probe->stride);
 }
 
 PERFMON_INLINE void perfmon_before(struct perfmon_probe *probe, bool starts_walk)
@@ -119,7 +122,8 @@ PERFMON_INLINE void perfmon_before(struct perfmon_probe *probe, bool starts_walk
 
 PERFMON_INLINE void perfmon_after(struct perfmon_probe *probe, size_t node, uint64_t packets)
 {
-	struct perfmon_slot *slot = perfmon_slot_of(probe, packets ? node : PERFMON_EMPTY_POLLS);
+	struct perfmon_node_stats *slot =
+		perfmon_slot_of(probe, packets ? node : PERFMON_EMPTY_POLLS);
 
 	if (probe->end_node)
 		probe->end_node(probe, slot, packets);

@@ -3,7 +3,7 @@
 
 #include "collect/team.h"
 #include "datapath/borrow.h"
-#include "datapath/trail.h"
+#include "datapath/context_log.h"
 #include "engine/engine.h"
 #include "pmu/reader.h"
 
@@ -49,24 +49,24 @@ struct perfmon_region *perfmon_region_get(const char *name, unsigned flags,
 }
 
 /* Returns the time. With the clock as its lane, one reading serves both. */
-static uint64_t read_lane(struct perfmon_probe *probe, struct perfmon_lane *lane,
-			  struct perfmon_mark *mark)
+static uint64_t read_lane(struct perfmon_probe *probe, struct perfmon_probe_group *lane,
+			  struct perfmon_reading *mark)
 {
 	if (!lane)
 		return perfmon_ticks();
 	uint32_t epoch = lane->group.epoch;
 
 	mark->epoch = perfmon_group_read(&lane->group, mark->values);
-	if (lane->group.reader != PERFMON_READ_CLOCK)
+	if (lane->group.method != PERFMON_READ_CLOCK)
 		return perfmon_ticks();
 	if (mark->epoch != epoch)
 		perfmon_borrow_note_preemption(probe);
 	return mark->values[0];
 }
 
-static struct perfmon_lane *choose_lane(struct perfmon_probe *probe)
+static struct perfmon_probe_group *choose_lane(struct perfmon_probe *probe)
 {
-	struct perfmon_lane *lane = PERFMON_ACQUIRE(probe->wanted);
+	struct perfmon_probe_group *lane = PERFMON_ACQUIRE(probe->wanted);
 	struct perfmon_region_stack *stack = &probe->regions;
 
 	if (!probe->layout.words)
@@ -118,7 +118,7 @@ static void enter(struct perfmon_probe *probe, uint32_t node, bool inside_node)
 
 	frame->node = node;
 	frame->lane = choose_lane(probe);
-	if (frame->lane && frame->lane->group.reader == PERFMON_READ_METRICS && !inside_node &&
+	if (frame->lane && frame->lane->group.method == PERFMON_READ_METRICS && !inside_node &&
 	    stack->depth == 1)
 		perfmon_group_zero_metrics(&frame->lane->group);
 	frame->entered_at = read_lane(probe, frame->lane, &frame->mark);
@@ -126,14 +126,14 @@ static void enter(struct perfmon_probe *probe, uint32_t node, bool inside_node)
 		probe->sampler.spent += 2 * (frame->entered_at - start);
 }
 
-static void add_to_mark(struct perfmon_mark *mark, const int64_t *amounts, size_t count)
+static void add_to_mark(struct perfmon_reading *mark, const int64_t *amounts, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		mark->values[i] += (uint64_t)amounts[i];
 }
 
 /* What this region's readings cost is not the work of the node or the regions around it. */
-static void excuse_enclosing(struct perfmon_probe *probe, const struct perfmon_lane *lane,
+static void excuse_enclosing(struct perfmon_probe *probe, const struct perfmon_probe_group *lane,
 			     size_t depth)
 {
 	if (probe->lane == lane)
@@ -147,9 +147,9 @@ static void excuse_enclosing(struct perfmon_probe *probe, const struct perfmon_l
 static void leave(struct perfmon_probe *probe, uint32_t node, uint64_t packets)
 {
 	struct perfmon_region_stack *stack = &probe->regions;
-	struct perfmon_slot *slot = perfmon_slot_of(probe, node);
+	struct perfmon_node_stats *slot = perfmon_slot_of(probe, node);
 	size_t open = find_frame(stack, node);
-	struct perfmon_mark now;
+	struct perfmon_reading now;
 
 	if (open == stack->depth) {
 		if (stack->refused)
@@ -176,41 +176,41 @@ static void leave(struct perfmon_probe *probe, uint32_t node, uint64_t packets)
 
 void perfmon_region_enter_on(struct perfmon_region *region)
 {
-	struct perfmon_visit visit;
+	struct perfmon_rcu_read visit;
 
 	if (!region)
 		return;
 	if (region->team)
 		perfmon_team_enter(region->node);
 	/* Inside a node, the node's visit protects what was published. */
-	bool own_visit = perfmon_visit_begin(&visit);
+	bool own_visit = perfmon_rcu_read_begin(&visit);
 	struct perfmon_probe *probe = PERFMON_ACQUIRE(visit.thread->probe);
-	struct perfmon_trail *trail = PERFMON_ACQUIRE(visit.thread->trail);
+	struct perfmon_context_log *context_log = PERFMON_ACQUIRE(visit.thread->context_log);
 
-	if (trail)
-		perfmon_trail_push(trail, region->node);
+	if (context_log)
+		perfmon_context_log_push(context_log, region->node);
 	if (probe)
 		enter(probe, region->node, !own_visit);
 	if (own_visit)
-		perfmon_visit_end(&visit);
+		perfmon_rcu_read_end(&visit);
 }
 
 void perfmon_region_leave_on(struct perfmon_region *region, uint64_t packets)
 {
-	struct perfmon_visit visit;
+	struct perfmon_rcu_read visit;
 
 	if (!region)
 		return;
-	bool own_visit = perfmon_visit_begin(&visit);
+	bool own_visit = perfmon_rcu_read_begin(&visit);
 	struct perfmon_probe *probe = PERFMON_ACQUIRE(visit.thread->probe);
-	struct perfmon_trail *trail = PERFMON_ACQUIRE(visit.thread->trail);
+	struct perfmon_context_log *context_log = PERFMON_ACQUIRE(visit.thread->context_log);
 
 	if (probe)
 		leave(probe, region->node, packets);
-	if (trail)
-		perfmon_trail_pop(trail, region->node);
+	if (context_log)
+		perfmon_context_log_pop(context_log, region->node);
 	if (own_visit)
-		perfmon_visit_end(&visit);
+		perfmon_rcu_read_end(&visit);
 	if (region->team)
 		perfmon_team_leave(region->node, packets);
 }

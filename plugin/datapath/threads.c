@@ -16,7 +16,7 @@ static struct perfmon_thread newcomer = { .visits = 1 }, outsider = { .visits = 
 struct perfmon_thread perfmon_threads[PERFMON_MAX_THREADS];
 __thread struct perfmon_thread *perfmon_self __attribute__((tls_model("initial-exec"))) = &newcomer;
 
-static struct perfmon_retiree *retirees;
+static struct perfmon_rcu_head *retirees;
 static pthread_key_t exit_key;
 static void (*changed)(void);
 static int (*host_token)(void);
@@ -58,7 +58,7 @@ static struct perfmon_thread *claim_record(void)
 	return NULL;
 }
 
-bool perfmon_thread_enrol(void)
+bool perfmon_thread_register(void)
 {
 	if (perfmon_self != &newcomer || !changed)
 		return false;
@@ -71,7 +71,7 @@ bool perfmon_thread_enrol(void)
 		return false;
 	}
 	thread->tid = gettid();
-	thread->token = host_token();
+	thread->host_id = host_token();
 	pthread_setspecific(exit_key, thread);
 	PERFMON_RELEASE(thread->state, PERFMON_LIVE);
 	changed();
@@ -79,14 +79,14 @@ bool perfmon_thread_enrol(void)
 	return true;
 }
 
-void perfmon_retire(struct perfmon_retiree *retiree, const struct perfmon_thread *thread,
-		    void (*destroy)(struct perfmon_retiree *))
+void perfmon_rcu_defer(struct perfmon_rcu_head *rcu, const struct perfmon_thread *thread,
+		       void (*destroy)(struct perfmon_rcu_head *))
 {
-	*retiree = (struct perfmon_retiree){ .next = retirees,
-					     .destroy = destroy,
-					     .thread = thread,
-					     .retired_at = perfmon_seconds() };
-	retirees = retiree;
+	*rcu = (struct perfmon_rcu_head){ .next = retirees,
+					  .destroy = destroy,
+					  .thread = thread,
+					  .retired_at = perfmon_seconds() };
+	retirees = rcu;
 }
 
 static void fence_new_retirees(void)
@@ -95,34 +95,32 @@ static void fence_new_retirees(void)
 		return;
 	bool fenced = !syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0);
 
-	for (struct perfmon_retiree *retiree = retirees; retiree; retiree = retiree->next) {
-		if (retiree->fenced ||
-		    !(fenced || perfmon_seconds() > retiree->retired_at + FENCE_SECONDS))
+	for (struct perfmon_rcu_head *rcu = retirees; rcu; rcu = rcu->next) {
+		if (rcu->fenced || !(fenced || perfmon_seconds() > rcu->retired_at + FENCE_SECONDS))
 			continue;
-		retiree->fenced = true;
-		retiree->visit = PERFMON_ACQUIRE(retiree->thread->visits);
+		rcu->fenced = true;
+		rcu->visit = PERFMON_ACQUIRE(rcu->thread->visits);
 	}
 }
 
-bool perfmon_threads_sweep(void)
+bool perfmon_rcu_reclaim(void)
 {
 	fence_new_retirees();
-	for (struct perfmon_retiree **link = &retirees; *link;) {
-		struct perfmon_retiree *retiree = *link;
+	for (struct perfmon_rcu_head **link = &retirees; *link;) {
+		struct perfmon_rcu_head *rcu = *link;
 
-		if (!retiree->fenced ||
-		    (retiree->visit & 1 &&
-		     retiree->visit == PERFMON_ACQUIRE(retiree->thread->visits))) {
-			link = &retiree->next;
+		if (!rcu->fenced ||
+		    (rcu->visit & 1 && rcu->visit == PERFMON_ACQUIRE(rcu->thread->visits))) {
+			link = &rcu->next;
 			continue;
 		}
-		*link = retiree->next;
-		retiree->destroy(retiree);
+		*link = rcu->next;
+		rcu->destroy(rcu);
 	}
 	for (struct perfmon_thread *thread = perfmon_threads;
 	     thread < perfmon_threads + PERFMON_MAX_THREADS; thread++)
 		if (PERFMON_ACQUIRE(thread->state) == PERFMON_EXITED && !thread->probe &&
-		    !thread->trail)
+		    !thread->context_log)
 			PERFMON_RELEASE(thread->state, PERFMON_FREE);
 	return retirees;
 }

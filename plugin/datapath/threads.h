@@ -23,29 +23,29 @@ struct perfmon_thread {
 	uint32_t visits; /* odd during a visit */
 	struct perfmon_probe *probe;
 	struct perfmon_probe
-		*borrowing_probe;    /* the same, if it takes the dataplane's own timings */
-	struct perfmon_trail *trail; /* while a profile is being taken */
+		*borrowing_probe; /* the same, if it takes the dataplane's own timings */
+	struct perfmon_context_log *context_log; /* while a profile is being taken */
 
 	enum perfmon_thread_state state;
 	pid_t tid;
-	int token; /* the host's number for the thread, or -1 */
+	int host_id; /* the host's number for the thread, or -1 */
 } __attribute__((aligned(PERFMON_CACHE_LINE)));
 
 extern struct perfmon_thread perfmon_threads[PERFMON_MAX_THREADS];
 
-/* Never NULL. Until the thread enrols, a shared record that is always in a visit. */
+/* Never NULL. Until the thread registers, a shared record that is always in a visit. */
 extern __thread struct perfmon_thread *perfmon_self __attribute__((tls_model("initial-exec")));
 
 /* Gives the calling thread a record, once, with two system calls. False if it is not new. */
-bool perfmon_thread_enrol(void);
+bool perfmon_thread_register(void);
 
-struct perfmon_visit {
+struct perfmon_rcu_read {
 	struct perfmon_thread *thread;
 	uint32_t number;
 };
 
 /* False inside another visit, and on a thread that has not enrolled. */
-PERFMON_INLINE bool perfmon_visit_try(struct perfmon_visit *visit)
+PERFMON_INLINE bool perfmon_rcu_try_read(struct perfmon_rcu_read *visit)
 {
 	visit->thread = perfmon_self;
 	visit->number = visit->thread->visits;
@@ -56,18 +56,19 @@ PERFMON_INLINE bool perfmon_visit_try(struct perfmon_visit *visit)
 	return true;
 }
 
-PERFMON_INLINE bool perfmon_visit_begin(struct perfmon_visit *visit)
+PERFMON_INLINE bool perfmon_rcu_read_begin(struct perfmon_rcu_read *visit)
 {
-	return perfmon_visit_try(visit) || (perfmon_thread_enrol() && perfmon_visit_try(visit));
+	return perfmon_rcu_try_read(visit) ||
+	       (perfmon_thread_register() && perfmon_rcu_try_read(visit));
 }
 
-PERFMON_INLINE void perfmon_visit_end(const struct perfmon_visit *visit)
+PERFMON_INLINE void perfmon_rcu_read_end(const struct perfmon_rcu_read *visit)
 {
 	PERFMON_RELEASE(visit->thread->visits, visit->number + 2);
 }
 
 /* The same, for a function that was jumped to in the middle of a visit. */
-PERFMON_INLINE void perfmon_visit_end_own(void)
+PERFMON_INLINE void perfmon_rcu_read_end_own(void)
 {
 	PERFMON_RELEASE(perfmon_self->visits, perfmon_self->visits + 1);
 }
@@ -75,9 +76,9 @@ PERFMON_INLINE void perfmon_visit_end_own(void)
 /* The rest is for the control side, under the engine's lock. */
 
 /* The head of anything that a worker may still be using. */
-struct perfmon_retiree {
-	struct perfmon_retiree *next;
-	void (*destroy)(struct perfmon_retiree *retiree);
+struct perfmon_rcu_head {
+	struct perfmon_rcu_head *next;
+	void (*destroy)(struct perfmon_rcu_head *rcu);
 	const struct perfmon_thread *thread;
 	uint32_t visit;
 	bool fenced;
@@ -87,11 +88,11 @@ struct perfmon_retiree {
 int perfmon_threads_init(void (*on_change)(void), int (*token_of_caller)(void));
 
 /* Call after unpublishing. */
-void perfmon_retire(struct perfmon_retiree *retiree, const struct perfmon_thread *thread,
-		    void (*destroy)(struct perfmon_retiree *));
+void perfmon_rcu_defer(struct perfmon_rcu_head *rcu, const struct perfmon_thread *thread,
+		       void (*destroy)(struct perfmon_rcu_head *));
 
 /* Destroys what is safe to, and frees the records of exited threads. True if more is waiting. */
-bool perfmon_threads_sweep(void);
+bool perfmon_rcu_reclaim(void);
 
 /* Threads that found no free record. */
 unsigned perfmon_threads_refused(void);

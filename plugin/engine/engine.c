@@ -67,7 +67,7 @@ int perfmon_engine_rewrap(unsigned starting, struct perfmon_error *err)
 {
 	struct perfmon_engine *engine = &perfmon_engine;
 	unsigned running = perfmon_run_wrapping(engine->run) |
-			   (perfmon_profile_running(engine->profile) ? PERFMON_WRAP_TRAIL : 0);
+			   (perfmon_profile_running(engine->profile) ? PERFMON_WRAP_PROFILE : 0);
 	int graphs = engine->host->wrap((running | starting) & ~PERFMON_WRAP_REGIONS, err);
 
 	if (graphs < 0 && starting) {
@@ -76,9 +76,9 @@ int perfmon_engine_rewrap(unsigned starting, struct perfmon_error *err)
 	}
 	if (starting)
 		engine->wrap_problem.code = 0;
-	engine->wrapping = running | starting;
+	engine->hook_mode = running | starting;
 	engine->graphs = graphs < 0 ? engine->graphs : graphs;
-	__atomic_store_n(&perfmon_regions_on, engine->wrapping != 0, __ATOMIC_RELAXED);
+	__atomic_store_n(&perfmon_regions_on, engine->hook_mode != 0, __ATOMIC_RELAXED);
 	if (starting || !running)
 		perfmon_engine_wake();
 	return PERFMON_MIN(graphs, 0);
@@ -113,8 +113,8 @@ unsigned perfmon_engine_name_thread(const struct perfmon_thread *thread,
 	char own_name[32] = "thread";
 	bool is_main;
 
-	if (thread->token >= 0)
-		return perfmon_engine.host->name_thread(thread->token, name, &is_main);
+	if (thread->host_id >= 0)
+		return perfmon_engine.host->name_thread(thread->host_id, name, &is_main);
 	perfmon_read_line(own_name, sizeof(own_name), "/proc/self/task/%d/comm", thread->tid);
 	snprintf(name, PERFMON_NAME_SIZE, "%s-%u", own_name, index);
 	return index;
@@ -134,8 +134,8 @@ static void keep_off_workers(void)
 		    sched_getaffinity(thread->tid, sizeof(pinned), &pinned) ||
 		    CPU_EQUAL(&pinned, &process_cpus))
 			continue;
-		if (thread->token >= 0)
-			perfmon_engine.host->name_thread(thread->token, name, &is_main);
+		if (thread->host_id >= 0)
+			perfmon_engine.host->name_thread(thread->host_id, name, &is_main);
 		CPU_AND(&taken, &unused, &pinned);
 		CPU_XOR(&unused, &unused, &taken);
 		CPU_AND(&taken, &not_workers, &pinned);
@@ -168,12 +168,12 @@ static double tick(void)
 
 	if (engine->host && __atomic_exchange_n(&threads_changed, false, __ATOMIC_RELAXED))
 		keep_off_workers();
-	if (engine->wrapping) {
+	if (engine->hook_mode) {
 		search_for_graphs();
 		perfmon_profile_tick(engine->profile);
 		wait = fmin(TICK_SECONDS, perfmon_run_tick(engine->run));
 	}
-	return perfmon_threads_sweep() ? fmin(wait, TICK_SECONDS) : wait;
+	return perfmon_rcu_reclaim() ? fmin(wait, TICK_SECONDS) : wait;
 }
 
 static void *keep_time(void *unused)
@@ -217,7 +217,7 @@ int perfmon_engine_start(const struct perfmon_host *host, struct perfmon_error *
 	wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (wake_fd < 0)
 		return perfmon_fail(err, -errno, "cannot make an eventfd: %m; raise `ulimit -n`");
-	int rc = perfmon_threads_init(on_thread_change, host->thread_token);
+	int rc = perfmon_threads_init(on_thread_change, host->thread_id);
 
 	if (rc)
 		return perfmon_fail(err, rc, "cannot make a thread-specific key: %s",

@@ -165,15 +165,15 @@ int perfmon_eventset_on_overflow(struct perfmon_eventset *set, const char *event
 }
 
 static bool read_group(const struct perfmon_eventset *set, struct perfmon_set_group *part,
-		       struct perfmon_totals *totals)
+		       struct perfmon_counts *totals)
 {
 	if (!set->running) {
 		*totals = part->at_stop;
 		return true;
 	}
 	return (set->reader == thread_identity() &&
-		perfmon_group_own_totals(&part->group, totals)) ||
-	       perfmon_group_totals(&part->group, totals);
+		perfmon_group_own_counts(&part->group, totals)) ||
+	       perfmon_group_counts(&part->group, totals);
 }
 
 int perfmon_eventset_start(struct perfmon_eventset *set, struct perfmon_error *err)
@@ -195,9 +195,9 @@ int perfmon_eventset_start(struct perfmon_eventset *set, struct perfmon_error *e
 	set->running = set->has_counts = true;
 	for (struct perfmon_set_group *part = set->groups; part < set->groups + set->group_count;
 	     part++) {
-		if (part->group.reader == PERFMON_READ_CLOCK ||
-		    part->group.reader == PERFMON_READ_WORDS)
-			perfmon_group_totals(&part->group, &part->at_reset);
+		if (part->group.method == PERFMON_READ_CLOCK ||
+		    part->group.method == PERFMON_READ_WORDS)
+			perfmon_group_counts(&part->group, &part->at_reset);
 		perfmon_group_switch(&part->group, true);
 	}
 	return 0;
@@ -212,7 +212,7 @@ int perfmon_eventset_stop(struct perfmon_eventset *set, struct perfmon_error *er
 	for (size_t i = set->group_count; i--;)
 		perfmon_group_switch(&set->groups[i].group, false);
 	for (size_t i = 0; i < set->group_count; i++)
-		perfmon_group_totals(&set->groups[i].group, &set->groups[i].at_stop);
+		perfmon_group_counts(&set->groups[i].group, &set->groups[i].at_stop);
 	perfmon_overflow_stop(set);
 	set->running = false;
 	return 0;
@@ -233,7 +233,7 @@ static int gather(struct perfmon_eventset *set, uint64_t *counts, bool reset)
 
 	for (struct perfmon_set_group *part = set->groups; part < set->groups + set->group_count;
 	     part++) {
-		struct perfmon_totals now;
+		struct perfmon_counts now;
 
 		if (!read_group(set, part, &now))
 			return -EIO;
@@ -242,8 +242,8 @@ static int gather(struct perfmon_eventset *set, uint64_t *counts, bool reset)
 				  (part->at_reset.enabled - part->at_reset.running);
 
 		/* An rdpmc comes with stale times, which is fine only while nothing was missed. */
-		if (missed && part->group.reader == PERFMON_READ_COUNTERS && set->running &&
-		    perfmon_group_totals(&part->group, &now))
+		if (missed && part->group.method == PERFMON_READ_COUNTERS && set->running &&
+		    perfmon_group_counts(&part->group, &now))
 			running = now.running - part->at_reset.running;
 		if (missed && !running) {
 			rc = -EAGAIN;
@@ -321,10 +321,10 @@ int perfmon_eventset_times(struct perfmon_eventset *set, size_t index, uint64_t 
 	*enabled_ns = *running_ns = 0;
 	for (struct perfmon_set_group *part = set->groups; part < set->groups + set->group_count;
 	     part++) {
-		struct perfmon_totals now = part->at_stop;
+		struct perfmon_counts now = part->at_stop;
 
 		if (!memchr(part->events, (int)index, part->group.count) ||
-		    (set->running && !perfmon_group_totals(&part->group, &now)))
+		    (set->running && !perfmon_group_counts(&part->group, &now)))
 			continue;
 		*enabled_ns += now.enabled - part->at_reset.enabled;
 		*running_ns += now.running - part->at_reset.running;

@@ -62,7 +62,7 @@ int perfmon_event_query(const char *event, struct perfmon_error *err)
 void perfmon_hardware_info(struct perfmon_hardware *info)
 {
 	const struct perfmon_cpu *cpu = perfmon_cpu();
-	struct perfmon_group_spec spec = { .reader = PERFMON_READ_COUNTERS };
+	struct perfmon_group_spec spec = { .method = PERFMON_READ_COUNTERS };
 	struct perfmon_event general;
 
 	*info = (struct perfmon_hardware){ .cpus = (unsigned)sysconf(_SC_NPROCESSORS_ONLN),
@@ -79,7 +79,7 @@ void perfmon_hardware_info(struct perfmon_hardware *info)
 		if (perfmon_group_try(&spec, NULL))
 			break;
 		info->free_counters++;
-		info->user_reads = spec.reader == PERFMON_READ_COUNTERS;
+		info->user_reads = spec.method == PERFMON_READ_COUNTERS;
 	}
 }
 

@@ -12,7 +12,7 @@
 struct opening {
 	struct perfmon_eventset *set;
 	struct perfmon_event events[PERFMON_SET_EVENTS];
-	struct perfmon_target target;
+	struct perfmon_event_target target;
 	bool hybrid;
 	size_t event; /* the uncore one that is being opened */
 };
@@ -61,8 +61,8 @@ static int open_unit(void *context, const struct perfmon_unit *unit, struct perf
 	return perfmon_uncore_open(&group->group, &opening->events[opening->event], unit, err);
 }
 
-static enum perfmon_reader reader_for(const struct opening *opening,
-				      const struct perfmon_event *event)
+static enum perfmon_read_method method_for(const struct opening *opening,
+					   const struct perfmon_event *event)
 {
 	bool own_thread = !opening->target.tid && !opening->set->multiplex;
 
@@ -82,7 +82,7 @@ static int open_group(struct opening *opening, uint64_t events, struct perfmon_e
 {
 	struct perfmon_eventset *set = opening->set;
 	const struct perfmon_event *first = &opening->events[__builtin_ctzll(events)];
-	struct perfmon_group_spec spec = { .reader = reader_for(opening, first),
+	struct perfmon_group_spec spec = { .method = method_for(opening, first),
 					   .hybrid = opening->hybrid };
 
 	if (__builtin_popcountll(events) > PERFMON_MAX_GROUP_EVENTS)
@@ -96,15 +96,15 @@ static int open_group(struct opening *opening, uint64_t events, struct perfmon_e
 	for (; events; events &= events - 1) {
 		size_t index = (size_t)__builtin_ctzll(events);
 
-		spec.reader =
-			opening->events[index].intel_topdown ? PERFMON_READ_SYSCALL : spec.reader;
+		spec.method =
+			opening->events[index].intel_topdown ? PERFMON_READ_SYSCALL : spec.method;
 		group->events[spec.count] = (uint8_t)index;
 		group->units[spec.count] =
-			perfmon_group_units(spec.reader, &opening->events[index]);
+			perfmon_group_units(spec.method, &opening->events[index]);
 		spec.events[spec.count++] = &opening->events[index];
 	}
 	if (set->overflow.period && group->events[0] == set->overflow.event) {
-		if (spec.reader == PERFMON_READ_CLOCK || spec.reader == PERFMON_READ_WORDS)
+		if (spec.method == PERFMON_READ_CLOCK || spec.method == PERFMON_READ_WORDS)
 			return perfmon_fail(err, -EINVAL,
 					    "%s cannot have a callback; use a hardware event, "
 					    "page-faults or task-clock",
@@ -118,7 +118,7 @@ static int open_group(struct opening *opening, uint64_t events, struct perfmon_e
 	return rc ?: perfmon_group_open(&group->group, &spec, opening->target, err);
 }
 
-static int open_target(struct opening *opening, struct perfmon_target target,
+static int open_target(struct opening *opening, struct perfmon_event_target target,
 		       struct perfmon_error *err)
 {
 	const struct perfmon_eventset *set = opening->set;
@@ -164,7 +164,7 @@ static int open_process(struct opening *opening, pid_t pid, struct perfmon_error
 
 		if (entry->d_name[0] != '.')
 			rc = open_target(opening,
-					 (struct perfmon_target){
+					 (struct perfmon_event_target){
 						 (pid_t)strtol(entry->d_name, NULL, 10), -1 },
 					 err);
 		/* That thread has just exited. */
@@ -184,8 +184,8 @@ int perfmon_set_open(struct perfmon_eventset *set, struct perfmon_error *err)
 	int rc = set->scope == PERFMON_SCOPE_PROCESS
 			 ? open_process(&opening, set->id ?: getpid(), err)
 		 : set->scope == PERFMON_SCOPE_CPU
-			 ? open_target(&opening, (struct perfmon_target){ -1, set->id }, err)
-			 : open_target(&opening, (struct perfmon_target){ set->id, -1 }, err);
+			 ? open_target(&opening, (struct perfmon_event_target){ -1, set->id }, err)
+			 : open_target(&opening, (struct perfmon_event_target){ set->id, -1 }, err);
 
 	if (rc)
 		perfmon_set_close(set);

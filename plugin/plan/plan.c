@@ -14,14 +14,15 @@ enum {
 
 struct packing {
 	const struct perfmon_plan *plan;
-	struct perfmon_recipe *recipe;
+	struct perfmon_compiled_bundle *compiled;
 	size_t count;
 	struct perfmon_planned_group groups[PERFMON_MAX_BUNDLE_EVENTS];
 	struct perfmon_error failure; /* the latest */
 	int fatal;
 };
 
-static enum perfmon_reader reader_for(const struct perfmon_event *event, enum perfmon_type type)
+static enum perfmon_read_method method_for(const struct perfmon_event *event,
+					   enum perfmon_type type)
 {
 	switch (event->class) {
 	case PERFMON_EVENT_CLOCK:
@@ -46,15 +47,15 @@ static enum perfmon_reader reader_for(const struct perfmon_event *event, enum pe
 /* The events among `events` that could share a group with the first of them. */
 static uint32_t companions(const struct packing *packing, uint32_t events)
 {
-	const struct perfmon_recipe_event *all = packing->recipe->events;
+	const struct perfmon_compiled_event *all = packing->compiled->events;
 	const struct perfmon_event *first = &all[__builtin_ctz(events)].event;
 	enum perfmon_type type = packing->plan->type;
 	uint32_t found = 0;
 
 	if (first->class == PERFMON_EVENT_UNCORE || first->class == PERFMON_EVENT_CLOCK)
 		return events & -events;
-	for (size_t i = 0; i < packing->recipe->event_count; i++)
-		if (reader_for(&all[i].event, type) == reader_for(first, type) &&
+	for (size_t i = 0; i < packing->compiled->event_count; i++)
+		if (method_for(&all[i].event, type) == method_for(first, type) &&
 		    all[i].event.class != PERFMON_EVENT_UNCORE &&
 		    (all[i].event.class == PERFMON_EVENT_HARDWARE) ==
 			    (first->class == PERFMON_EVENT_HARDWARE))
@@ -62,38 +63,38 @@ static uint32_t companions(const struct packing *packing, uint32_t events)
 	return found & events;
 }
 
-static void add_event(struct perfmon_planned_group *group, const struct perfmon_recipe *recipe,
-		      size_t index)
+static void add_event(struct perfmon_planned_group *group,
+		      const struct perfmon_compiled_bundle *compiled, size_t index)
 {
 	if (group->events & 1U << index)
 		return;
 	group->events |= 1U << index;
 	group->variables[group->spec.count] = (uint8_t)index;
-	group->spec.events[group->spec.count++] = &recipe->events[index].event;
+	group->spec.events[group->spec.count++] = &compiled->events[index].event;
 }
 
 static void make_group(const struct packing *packing, uint32_t events,
 		       struct perfmon_planned_group *group)
 {
-	const struct perfmon_recipe *recipe = packing->recipe;
+	const struct perfmon_compiled_bundle *compiled = packing->compiled;
 	bool has_metrics = false;
 
-	for (size_t i = 0; i < recipe->event_count; i++)
+	for (size_t i = 0; i < compiled->event_count; i++)
 		has_metrics |= events & 1U << i &&
-			       perfmon_event_metric_byte(&recipe->events[i].event) >= 0;
+			       perfmon_event_metric_byte(&compiled->events[i].event) >= 0;
 	*group = (struct perfmon_planned_group){ .spec.hybrid = packing->plan->core->hybrid };
 	/* SLOTS must lead a group that has PERF_METRICS events. */
-	for (size_t i = 0; i < recipe->event_count && has_metrics && !group->events; i++)
-		if (recipe->events[i].event.intel_topdown &&
-		    recipe->events[i].event.config == PERFMON_SLOTS_CONFIG)
-			add_event(group, recipe, i);
-	for (size_t i = 0; i < recipe->event_count; i++)
+	for (size_t i = 0; i < compiled->event_count && has_metrics && !group->events; i++)
+		if (compiled->events[i].event.intel_topdown &&
+		    compiled->events[i].event.config == PERFMON_SLOTS_CONFIG)
+			add_event(group, compiled, i);
+	for (size_t i = 0; i < compiled->event_count; i++)
 		if (events & 1U << i)
-			add_event(group, recipe, i);
-	group->spec.reader =
-		reader_for(&recipe->events[__builtin_ctz(events)].event, packing->plan->type);
-	if (has_metrics && group->spec.reader == PERFMON_READ_COUNTERS)
-		group->spec.reader = PERFMON_READ_METRICS;
+			add_event(group, compiled, i);
+	group->spec.method =
+		method_for(&compiled->events[__builtin_ctz(events)].event, packing->plan->type);
+	if (has_metrics && group->spec.method == PERFMON_READ_COUNTERS)
+		group->spec.method = PERFMON_READ_METRICS;
 }
 
 static int try_group(struct packing *packing, uint32_t events, struct perfmon_planned_group *group)
@@ -109,7 +110,7 @@ static int try_group(struct packing *packing, uint32_t events, struct perfmon_pl
 
 	if (!first)
 		return 0;
-	if (group->spec.reader == PERFMON_READ_NOTHING)
+	if (group->spec.method == PERFMON_READ_NOTHING)
 		return perfmon_fail(err, -ENODEV, "%s counts only with type %s", first->name,
 				    first->class == PERFMON_EVENT_UNCORE ? "system" : "node");
 	if (first->class == PERFMON_EVENT_UNCORE)
@@ -145,59 +146,60 @@ static bool place_together(struct packing *packing, size_t first_group, uint32_t
 	return true;
 }
 
-static uint32_t usable_events(const struct perfmon_recipe *recipe)
+static uint32_t usable_events(const struct perfmon_compiled_bundle *compiled)
 {
 	uint32_t usable = 0;
 
-	for (size_t i = 0; i < recipe->event_count; i++)
-		usable |= recipe->events[i].code ? 0 : 1U << i;
+	for (size_t i = 0; i < compiled->event_count; i++)
+		usable |= compiled->events[i].code ? 0 : 1U << i;
 	return usable;
 }
 
 /* The events of a metric, if all of them can be had. */
-static uint32_t needs(const struct perfmon_recipe *recipe, size_t metric)
+static uint32_t needs(const struct perfmon_compiled_bundle *compiled, size_t metric)
 {
-	uint32_t events = perfmon_formula_events(&recipe->metrics[metric]);
+	uint32_t events = perfmon_formula_events(&compiled->metrics[metric]);
 
-	return recipe->metrics[metric].undefined || events & ~usable_events(recipe) ? 0 : events;
+	return compiled->metrics[metric].undefined || events & ~usable_events(compiled) ? 0
+											: events;
 }
 
-static uint32_t all_needs(const struct perfmon_recipe *recipe)
+static uint32_t all_needs(const struct perfmon_compiled_bundle *compiled)
 {
 	uint32_t events = 0;
 
-	for (size_t i = 0; i < recipe->bundle->metric_count; i++)
-		events |= needs(recipe, i);
+	for (size_t i = 0; i < compiled->bundle->metric_count; i++)
+		events |= needs(compiled, i);
 	return events;
 }
 
 static void rule_out_uncountable(struct packing *packing, uint32_t events)
 {
-	struct perfmon_recipe *recipe = packing->recipe;
+	struct perfmon_compiled_bundle *compiled = packing->compiled;
 
-	for (size_t i = 0; i < recipe->event_count; i++) {
+	for (size_t i = 0; i < compiled->event_count; i++) {
 		if (!(events & 1U << i) || fits(packing, 1U << i, NULL))
 			continue;
-		recipe->events[i].code = packing->failure.code;
-		recipe->events[i].problem =
-			perfmon_arena_copy(&recipe->arena, packing->failure.text);
+		compiled->events[i].code = packing->failure.code;
+		compiled->events[i].problem =
+			perfmon_arena_copy(&compiled->arena, packing->failure.text);
 	}
 }
 
 static void pack_companions(struct packing *packing, uint32_t events)
 {
-	const struct perfmon_recipe *recipe = packing->recipe;
+	const struct perfmon_compiled_bundle *compiled = packing->compiled;
 	size_t first_group = packing->count;
 
 	if (place_together(packing, first_group, events))
 		return;
 	rule_out_uncountable(packing, events);
-	events &= all_needs(recipe);
+	events &= all_needs(compiled);
 	/* The largest metrics first: the smaller ones are often part of them. */
 	for (int size = __builtin_popcount(events); size > 0; size--)
-		for (size_t i = 0; i < recipe->bundle->metric_count; i++)
-			if (__builtin_popcount(needs(recipe, i) & events) == size)
-				place_together(packing, first_group, needs(recipe, i) & events);
+		for (size_t i = 0; i < compiled->bundle->metric_count; i++)
+			if (__builtin_popcount(needs(compiled, i) & events) == size)
+				place_together(packing, first_group, needs(compiled, i) & events);
 	for (; events; events &= events - 1)
 		place_together(packing, first_group, events & -events);
 }
@@ -206,50 +208,51 @@ static int pack(void *argument)
 {
 	struct packing *packing = argument;
 
-	for (uint32_t left = packing->recipe->unavailable ? 0 : all_needs(packing->recipe); left;) {
+	for (uint32_t left = packing->compiled->unavailable ? 0 : all_needs(packing->compiled);
+	     left;) {
 		uint32_t events = companions(packing, left);
 
 		pack_companions(packing, events);
-		left &= ~events & all_needs(packing->recipe);
+		left &= ~events & all_needs(packing->compiled);
 	}
 	return packing->fatal;
 }
 
-static bool has_problem_events(const struct perfmon_recipe *recipe)
+static bool has_problem_events(const struct perfmon_compiled_bundle *compiled)
 {
-	return (size_t)__builtin_popcount(usable_events(recipe)) != recipe->event_count;
+	return (size_t)__builtin_popcount(usable_events(compiled)) != compiled->event_count;
 }
 
 static void judge(const struct packing *packing, struct perfmon_error *problem)
 {
-	const struct perfmon_recipe *recipe = packing->recipe;
-	const struct perfmon_bundle *bundle = recipe->bundle;
+	const struct perfmon_compiled_bundle *compiled = packing->compiled;
+	const struct perfmon_bundle *bundle = compiled->bundle;
 	bool shows_something = false;
 
 	for (size_t i = 0; i < bundle->metric_count; i++)
-		shows_something |= needs(recipe, i) && !bundle->metrics[i].hidden;
-	if (recipe->unavailable) {
-		perfmon_fail(problem, -ENODEV, "%s", recipe->unavailable);
+		shows_something |= needs(compiled, i) && !bundle->metrics[i].hidden;
+	if (compiled->unavailable) {
+		perfmon_fail(problem, -ENODEV, "%s", compiled->unavailable);
 		return;
 	}
-	if (shows_something && !(bundle->strict && has_problem_events(recipe)))
+	if (shows_something && !(bundle->strict && has_problem_events(compiled)))
 		return;
 	perfmon_fail(
 		problem, -ENODEV,
 		"it has no events for this CPU (%s); `show perfmon bundle` lists those that do",
 		packing->plan->core->uarch->name);
-	for (size_t i = recipe->event_count; i--;)
-		if (recipe->events[i].problem)
-			perfmon_fail(problem, recipe->events[i].code, "%s",
-				     recipe->events[i].problem);
+	for (size_t i = compiled->event_count; i--;)
+		if (compiled->events[i].problem)
+			perfmon_fail(problem, compiled->events[i].code, "%s",
+				     compiled->events[i].problem);
 }
 
 static int pack_variant(const struct perfmon_plan *plan, struct perfmon_bundle *bundle,
 			bool metrics_register, struct packing *packing, struct perfmon_error *err)
 {
 	packing->plan = plan;
-	packing->recipe = perfmon_recipe_make(bundle, plan->core, metrics_register, err);
-	if (!packing->recipe)
+	packing->compiled = perfmon_bundle_compile(bundle, plan->core, metrics_register, err);
+	if (!packing->compiled)
 		return err->code;
 	if (perfmon_on_core(plan->core, pack, packing))
 		return perfmon_fail(err, packing->fatal, "%s", packing->failure.text);
@@ -261,7 +264,7 @@ static bool uses_metrics_register(const struct packing *packing)
 	for (size_t i = 0; i < packing->count; i++)
 		for (size_t j = 0; j < packing->groups[i].spec.count; j++)
 			if (perfmon_event_metric_byte(packing->groups[i].spec.events[j]) >= 0)
-				return !has_problem_events(packing->recipe);
+				return !has_problem_events(packing->compiled);
 	return false;
 }
 
@@ -269,10 +272,10 @@ static int adopt(struct perfmon_plan *plan, struct packing *packing, struct perf
 {
 	struct perfmon_planned_bundle *planned = &plan->bundles[plan->bundle_count++];
 
-	*planned = (struct perfmon_planned_bundle){ .recipe = packing->recipe,
+	*planned = (struct perfmon_planned_bundle){ .compiled = packing->compiled,
 						    .first_group = plan->group_count };
 	judge(packing, &planned->problem);
-	packing->recipe = NULL;
+	packing->compiled = NULL;
 	for (size_t i = 0; i < packing->count && !planned->problem.code; i++) {
 		if (plan->group_count == PERFMON_MAX_RUN_GROUPS)
 			return perfmon_fail(
@@ -306,14 +309,14 @@ int perfmon_plan_add(struct perfmon_plan *plan, struct perfmon_bundle *bundle,
 	/* PERF_METRICS has 8 bits: enough for a thread, and for a node only a second choice. */
 	if (!rc && has_register &&
 	    (plan->type != PERFMON_TYPE_NODE || general->count != 1 ||
-	     has_problem_events(general->recipe))) {
+	     has_problem_events(general->compiled))) {
 		rc = pack_variant(plan, bundle, true, metrics, err);
 		if (!rc && uses_metrics_register(metrics))
 			chosen = metrics;
 	}
 	rc = rc ?: adopt(plan, chosen, err);
-	perfmon_recipe_free(general->recipe);
-	perfmon_recipe_free(metrics->recipe);
+	perfmon_compiled_free(general->compiled);
+	perfmon_compiled_free(metrics->compiled);
 	free(general);
 	return rc;
 }
@@ -328,7 +331,7 @@ void perfmon_plan_place(struct perfmon_plan *plan, struct perfmon_layout_of_slot
 		group->sums_at = words;
 		words += layout->replicates * (uint32_t)(PERFMON_SUMS_WORDS + group->spec.count);
 		layout->histogram |=
-			group->spec.reader == PERFMON_READ_CLOCK && plan->type == PERFMON_TYPE_NODE;
+			group->spec.method == PERFMON_READ_CLOCK && plan->type == PERFMON_TYPE_NODE;
 	}
 	layout->words = PERFMON_MAX(layout->words, words);
 }
@@ -336,7 +339,7 @@ void perfmon_plan_place(struct perfmon_plan *plan, struct perfmon_layout_of_slot
 void perfmon_plan_free(struct perfmon_plan *plan)
 {
 	while (plan->bundle_count)
-		perfmon_recipe_free(plan->bundles[--plan->bundle_count].recipe);
+		perfmon_compiled_free(plan->bundles[--plan->bundle_count].compiled);
 	free(plan->groups);
 	plan->groups = NULL;
 	plan->group_count = 0;

@@ -1,8 +1,8 @@
 /* How bundles are laid on one type of core: which events count together, and where the sums go. */
 #pragma once
 
-#include "bundle/recipe.h"
-#include "datapath/slot.h"
+#include "bundle/compiled.h"
+#include "datapath/node_stats.h"
 
 /* What the probe itself adds to each event, from calibrate.c. */
 struct perfmon_calibration {
@@ -14,16 +14,16 @@ struct perfmon_calibration {
 
 struct perfmon_planned_group {
 	struct perfmon_group_spec spec;
-	uint8_t variables[PERFMON_MAX_GROUP_EVENTS]; /* each event's index in the recipe */
+	uint8_t variables[PERFMON_MAX_GROUP_EVENTS]; /* each event's index in the compiled bundle */
 	uint32_t events;			     /* the same, as bits */
 	uint32_t sums_at;
 	struct perfmon_calibration calibration;
 };
 
 struct perfmon_planned_bundle {
-	struct perfmon_recipe *recipe;
+	struct perfmon_compiled_bundle *compiled;
 	size_t first_group, group_count;
-	uint32_t counted;	      /* a bit for each of the recipe's events that is in a group */
+	uint32_t counted; /* a bit for each of the compiled bundle's events that is in a group */
 	struct perfmon_error problem; /* why it cannot run on this core; it then has no groups */
 };
 

@@ -81,7 +81,7 @@ static int choose_bundles(struct perfmon_run *run, const struct perfmon_settings
 	if (!rc && settings->events && *settings->events) {
 		struct perfmon_bundle *events = perfmon_bundle_of_events(settings->events, err);
 
-		rc = events ? perfmon_recipe_check(events, err) ?: add_bundle(choice, events, err)
+		rc = events ? perfmon_bundle_check(events, err) ?: add_bundle(choice, events, err)
 			    : err->code;
 		run->name = run->name ? perfmon_arena_printf(&run->arena, "%s,events", run->name)
 				      : "events";
@@ -154,10 +154,10 @@ static bool reads_are_dear(const struct perfmon_planned_group *group)
 {
 	double seconds_each = group->calibration.reading_ticks / perfmon_ticks_per_second() /
 			      (double)group->spec.count;
-	enum perfmon_reader reader = group->spec.reader;
+	enum perfmon_read_method method = group->spec.method;
 
-	return reader == PERFMON_READ_SYSCALL || reader == PERFMON_READ_METRICS ||
-	       (reader == PERFMON_READ_COUNTERS && seconds_each > TRAPPED_READ_SECONDS);
+	return method == PERFMON_READ_SYSCALL || method == PERFMON_READ_METRICS ||
+	       (method == PERFMON_READ_COUNTERS && seconds_each > TRAPPED_READ_SECONDS);
 }
 
 static int prepare_probes(struct perfmon_run *run, bool rate_given, struct perfmon_error *err)
@@ -173,7 +173,7 @@ static int prepare_probes(struct perfmon_run *run, bool rate_given, struct perfm
 		for (size_t group = 0; group < run->plans[i].group_count; group++) {
 			run->budget_by_default |=
 				!rate_given && reads_are_dear(&run->plans[i].groups[group]);
-			if (run->plans[i].groups[group].spec.reader == PERFMON_READ_CLOCK)
+			if (run->plans[i].groups[group].spec.method == PERFMON_READ_CLOCK)
 				perfmon_preemption_detectable();
 		}
 	}
@@ -185,7 +185,7 @@ static int prepare_probes(struct perfmon_run *run, bool rate_given, struct perfm
 	run->borrows = rehearsal.borrows =
 		perfmon_engine.host->lends_clock && run->layout.replicates == 1 &&
 		!perfmon_regions_exist() && run->plans[0].group_count &&
-		run->plans[0].groups[0].spec.reader == PERFMON_READ_CLOCK;
+		run->plans[0].groups[0].spec.method == PERFMON_READ_CLOCK;
 	for (size_t i = 0; i < run->plan_count && !rc; i++) {
 		rehearsal.plan = &run->plans[i];
 		rc = perfmon_calibrate(&rehearsal);

@@ -31,7 +31,7 @@ static int map(struct perfmon_counter *counter, bool writable, struct perfmon_er
 
 /* Every occurrence leaves an empty record in a ring, so the ring's head is the count. */
 static int open_ring(struct perfmon_counter *counter, const char *name,
-		     struct perf_event_attr *attr, struct perfmon_target target,
+		     struct perf_event_attr *attr, struct perfmon_event_target target,
 		     struct perfmon_error *err)
 {
 	attr->sample_period = 1;
@@ -45,7 +45,7 @@ static int open_ring(struct perfmon_counter *counter, const char *name,
 }
 
 static int open_interrupts(struct perfmon_group *group, struct perfmon_counter *counter,
-			   struct perf_event_attr *attr, struct perfmon_target target,
+			   struct perf_event_attr *attr, struct perfmon_event_target target,
 			   struct perfmon_error *err)
 {
 	attr->type = PERF_TYPE_TRACEPOINT;
@@ -82,7 +82,7 @@ static int open_interrupts(struct perfmon_group *group, struct perfmon_counter *
 }
 
 static int open_word(struct perfmon_group *group, struct perfmon_counter *counter,
-		     const struct perfmon_event *event, struct perfmon_target target,
+		     const struct perfmon_event *event, struct perfmon_event_target target,
 		     struct perfmon_error *err)
 {
 	struct perf_event_attr attr = perfmon_kernel_attributes(event);
@@ -104,12 +104,13 @@ static int open_word(struct perfmon_group *group, struct perfmon_counter *counte
 }
 
 static int open_counter(struct perfmon_group *group, const struct perfmon_group_spec *spec,
-			size_t position, struct perfmon_target target, struct perfmon_error *err)
+			size_t position, struct perfmon_event_target target,
+			struct perfmon_error *err)
 {
 	const struct perfmon_event *event = spec->events[position];
 	struct perfmon_counter *counter = &group->counters[position];
 	struct perf_event_attr attr = perfmon_kernel_attributes(event);
-	bool user_read = spec->reader != PERFMON_READ_SYSCALL,
+	bool user_read = spec->method != PERFMON_READ_SYSCALL,
 	     sampled = !position && spec->sample_period;
 
 	attr.disabled = !position;
@@ -123,7 +124,7 @@ static int open_counter(struct perfmon_group *group, const struct perfmon_group_
 #ifdef __aarch64__
 	attr.config1 |= user_read ? ARM_USER_ACCESS : 0;
 #endif
-	if (spec->reader == PERFMON_READ_METRICS)
+	if (spec->method == PERFMON_READ_METRICS)
 		counter->metric_byte = (int8_t)perfmon_event_metric_byte(event);
 	counter->fd = perfmon_kernel_open(event->name, &attr, target,
 					  position ? group->counters[0].fd : -1, err);
@@ -133,22 +134,22 @@ static int open_counter(struct perfmon_group *group, const struct perfmon_group_
 }
 
 int perfmon_group_open(struct perfmon_group *group, const struct perfmon_group_spec *spec,
-		       struct perfmon_target target, struct perfmon_error *err)
+		       struct perfmon_event_target target, struct perfmon_error *err)
 {
 	int rc = 0;
 
-	*group = (struct perfmon_group){ .reader = spec->reader,
+	*group = (struct perfmon_group){ .method = spec->method,
 					 .epoch = 1,
 					 .hybrid = spec->hybrid,
 					 .last_break = PERFMON_LOST };
 	for (size_t i = 0; i < spec->count && !rc; i++) {
 		group->counters[group->count++] =
 			(struct perfmon_counter){ .fd = -1, .metric_byte = -1 };
-		if (spec->reader == PERFMON_READ_SIMULATOR)
+		if (spec->method == PERFMON_READ_SIMULATOR)
 			group->simulated[i] = spec->events[i]->config;
-		else if (spec->reader == PERFMON_READ_WORDS)
+		else if (spec->method == PERFMON_READ_WORDS)
 			rc = open_word(group, &group->counters[i], spec->events[i], target, err);
-		else if (spec->reader != PERFMON_READ_CLOCK)
+		else if (spec->method != PERFMON_READ_CLOCK)
 			rc = open_counter(group, spec, i, target, err);
 	}
 	if (rc)
@@ -159,11 +160,11 @@ int perfmon_group_open(struct perfmon_group *group, const struct perfmon_group_s
 void perfmon_group_switch(struct perfmon_group *group, bool on)
 {
 	/* Words take no counter from anybody, so they stay on. */
-	if (!group->count || group->counters[0].fd < 0 || group->reader == PERFMON_READ_WORDS)
+	if (!group->count || group->counters[0].fd < 0 || group->method == PERFMON_READ_WORDS)
 		return;
-	PERFMON_ADD(group->turns, 1);
+	PERFMON_ADD(group->switches, 1);
 	ioctl(group->counters[0].fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
-	PERFMON_ADD(group->turns, 1);
+	PERFMON_ADD(group->switches, 1);
 }
 
 void perfmon_group_close(struct perfmon_group *group)
@@ -179,11 +180,11 @@ void perfmon_group_close(struct perfmon_group *group)
 	}
 }
 
-bool perfmon_group_totals(const struct perfmon_group *group, struct perfmon_totals *totals)
+bool perfmon_group_counts(const struct perfmon_group *group, struct perfmon_counts *totals)
 {
-	size_t size = offsetof(struct perfmon_totals, values) + group->count * sizeof(uint64_t);
+	size_t size = offsetof(struct perfmon_counts, values) + group->count * sizeof(uint64_t);
 
-	if (group->reader != PERFMON_READ_WORDS && group->reader != PERFMON_READ_CLOCK)
+	if (group->method != PERFMON_READ_WORDS && group->method != PERFMON_READ_CLOCK)
 		return read(group->counters[0].fd, totals, size) == (ssize_t)size;
 	totals->enabled = totals->running = perfmon_nanoseconds(CLOCK_MONOTONIC);
 	for (size_t i = 0; i < group->count; i++)
@@ -198,12 +199,12 @@ uint64_t perfmon_scale_count(uint64_t count, uint64_t enabled, uint64_t running)
 				  : (uint64_t)((double)count * (double)enabled / (double)running);
 }
 
-uint64_t perfmon_group_units(enum perfmon_reader reader, const struct perfmon_event *event)
+uint64_t perfmon_group_units(enum perfmon_read_method method, const struct perfmon_event *event)
 {
-	if (reader == PERFMON_READ_WORDS)
+	if (method == PERFMON_READ_WORDS)
 		return event->class == PERFMON_EVENT_SWITCHES ? LOCK_STEP
 							      : sizeof(struct perf_event_header);
-	return reader == PERFMON_READ_METRICS && perfmon_event_metric_byte(event) >= 0
+	return method == PERFMON_READ_METRICS && perfmon_event_metric_byte(event) >= 0
 		       ? METRIC_FULL_SCALE
 		       : 1;
 }
@@ -211,7 +212,7 @@ uint64_t perfmon_group_units(enum perfmon_reader reader, const struct perfmon_ev
 int perfmon_group_try(struct perfmon_group_spec *spec, struct perfmon_error *err)
 {
 	struct perfmon_group_spec pinned = *spec;
-	struct perfmon_totals totals;
+	struct perfmon_counts totals;
 	struct perfmon_group group;
 
 	/* Pinned, so that another profiler's turn on the PMU is not taken for a shortage. */
@@ -225,8 +226,8 @@ int perfmon_group_try(struct perfmon_group_spec *spec, struct perfmon_error *err
 
 		perfmon_group_switch(&group, true);
 		if (!(page && page->cap_user_rdpmc && page->index)) {
-			if (perfmon_group_totals(&group, &totals) && totals.running)
-				spec->reader = PERFMON_READ_SYSCALL;
+			if (perfmon_group_counts(&group, &totals) && totals.running)
+				spec->method = PERFMON_READ_SYSCALL;
 			else
 				rc = perfmon_fail(err, -ENOSPC,
 						  "cannot count %s: too few counters are free; "

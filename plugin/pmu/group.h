@@ -5,7 +5,7 @@
 #include "pmu/kernel.h"
 
 /* How a thread reads a group. */
-enum perfmon_reader {
+enum perfmon_read_method {
 	PERFMON_READ_NOTHING,
 	PERFMON_READ_WORDS,    /* words that the kernel updates in mapped pages */
 	PERFMON_READ_CLOCK,    /* the tick counter */
@@ -28,7 +28,7 @@ enum {
 };
 
 struct perfmon_group {
-	enum perfmon_reader reader;
+	enum perfmon_read_method method;
 	uint32_t count;
 
 	/* Only the measured thread touches these. Readings of one epoch can be subtracted. */
@@ -37,9 +37,9 @@ struct perfmon_group {
 	bool on_pmu;
 	enum perfmon_break last_break;
 	uint64_t last_slots, last_running, time_off_pmu;
-	uint32_t turns_seen;
+	uint32_t switches_seen;
 
-	uint32_t turns; /* rises when the control thread switches the group on or off */
+	uint32_t switches; /* rises when the control thread switches the group on or off */
 	bool hybrid;
 	struct perfmon_counter {
 		const volatile struct perf_event_mmap_page *page;
@@ -58,34 +58,34 @@ struct perfmon_group {
 struct perfmon_group_spec {
 	const struct perfmon_event *events[PERFMON_MAX_GROUP_EVENTS];
 	size_t count;
-	enum perfmon_reader reader;
+	enum perfmon_read_method method;
 	bool pinned, hybrid;
 	uint64_t sample_period; /* of the first event, into a ring that wakes pollers; 0 for none */
 };
 
 /* What read() gives: whole counts, and for how long the group was wanted and on the PMU. */
-struct perfmon_totals {
+struct perfmon_counts {
 	uint64_t count, enabled, running;
 	uint64_t values[PERFMON_MAX_GROUP_EVENTS];
 };
 
 /* Opens a group, switched off. On failure nothing is left open. */
 int perfmon_group_open(struct perfmon_group *group, const struct perfmon_group_spec *spec,
-		       struct perfmon_target target, struct perfmon_error *err);
+		       struct perfmon_event_target target, struct perfmon_error *err);
 void perfmon_group_switch(struct perfmon_group *group, bool on);
 void perfmon_group_close(struct perfmon_group *group);
 
 /* From any thread. It zeroes PERF_METRICS, so never while the owner reads that register. */
-bool perfmon_group_totals(const struct perfmon_group *group, struct perfmon_totals *totals);
+bool perfmon_group_counts(const struct perfmon_group *group, struct perfmon_counts *totals);
 
 /* What a count would have been, had its group been on the PMU throughout. `running` is not 0. */
 uint64_t perfmon_scale_count(uint64_t count, uint64_t enabled, uint64_t running);
 
 /* How many units of a reading make one event. */
-uint64_t perfmon_group_units(enum perfmon_reader reader, const struct perfmon_event *event);
+uint64_t perfmon_group_units(enum perfmon_read_method method, const struct perfmon_event *event);
 
 /*
  * Opens a group on the calling thread for a moment, to learn whether it really gets on the PMU.
- * Changes spec->reader to PERFMON_READ_SYSCALL where user-space reads are off.
+ * Changes spec->method to PERFMON_READ_SYSCALL where user-space reads are off.
  */
 int perfmon_group_try(struct perfmon_group_spec *spec, struct perfmon_error *err);

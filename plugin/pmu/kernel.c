@@ -42,7 +42,7 @@ int perfmon_kernel_paranoia(void)
 }
 
 static int explain_denial(const char *name, const struct perf_event_attr *attr,
-			  struct perfmon_target target, struct perfmon_error *err)
+			  struct perfmon_event_target target, struct perfmon_error *err)
 {
 	int needed = target.tid < 0 ? 0 : attr->exclude_kernel ? 2 : 1;
 	int paranoia = perfmon_kernel_paranoia();
@@ -78,7 +78,7 @@ static int explain_absence(const char *name, struct perfmon_error *err)
 }
 
 int perfmon_kernel_open(const char *name, struct perf_event_attr *attr,
-			struct perfmon_target target, int leader, struct perfmon_error *err)
+			struct perfmon_event_target target, int leader, struct perfmon_error *err)
 {
 	int fd = (int)syscall(SYS_perf_event_open, attr, target.tid, target.cpu, leader,
 			      PERF_FLAG_FD_CLOEXEC);

@@ -85,9 +85,9 @@ static bool read_metrics(struct perfmon_group *group, uint64_t *values)
 
 void perfmon_group_zero_metrics(struct perfmon_group *group)
 {
-	struct perfmon_totals ignored;
+	struct perfmon_counts ignored;
 
-	perfmon_group_totals(group, &ignored);
+	perfmon_group_counts(group, &ignored);
 	group->last_slots = 0;
 	next_epoch(group);
 }
@@ -95,7 +95,7 @@ void perfmon_group_zero_metrics(struct perfmon_group *group)
 static bool read_in_user_space(struct perfmon_group *group, uint64_t *values)
 {
 	for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
-		if (group->reader == PERFMON_READ_METRICS
+		if (group->method == PERFMON_READ_METRICS
 			    ? read_metrics(group, values)
 			    : perfmon_group_read_counters(group, group->count, values))
 			return true;
@@ -105,9 +105,9 @@ static bool read_in_user_space(struct perfmon_group *group, uint64_t *values)
 	return false;
 }
 
-bool perfmon_group_own_totals(struct perfmon_group *group, struct perfmon_totals *totals)
+bool perfmon_group_own_counts(struct perfmon_group *group, struct perfmon_counts *totals)
 {
-	if (group->reader != PERFMON_READ_COUNTERS || !read_in_user_space(group, totals->values))
+	if (group->method != PERFMON_READ_COUNTERS || !read_in_user_space(group, totals->values))
 		return false;
 	for (size_t i = 0; i < group->count; i++)
 		totals->values[i] =
@@ -120,22 +120,22 @@ bool perfmon_group_own_totals(struct perfmon_group *group, struct perfmon_totals
 
 static bool read_by_system_call(struct perfmon_group *group, uint64_t *values)
 {
-	struct perfmon_totals totals;
+	struct perfmon_counts totals;
 	int host_errno = errno;
 	bool counting =
-		perfmon_group_totals(group, &totals) && totals.running != group->last_running;
-	uint32_t turns = PERFMON_LOAD(group->turns);
+		perfmon_group_counts(group, &totals) && totals.running != group->last_running;
+	uint32_t turns = PERFMON_LOAD(group->switches);
 
 	errno = host_errno;
 	if (!counting) {
 		perfmon_group_break(group, PERFMON_LOST);
 		return false;
 	}
-	if (totals.enabled - totals.running != group->time_off_pmu || turns != group->turns_seen)
+	if (totals.enabled - totals.running != group->time_off_pmu || turns != group->switches_seen)
 		perfmon_group_break(group, PERFMON_LOST);
 	group->time_off_pmu = totals.enabled - totals.running;
 	group->last_running = totals.running;
-	group->turns_seen = turns;
+	group->switches_seen = turns;
 	for (size_t i = 0; i < group->count; i++)
 		values[i] = totals.values[i];
 	return true;
@@ -155,7 +155,7 @@ uint32_t perfmon_group_read(struct perfmon_group *group, uint64_t *values)
 {
 	bool taken = true;
 
-	switch (group->reader) {
+	switch (group->method) {
 	case PERFMON_READ_WORDS:
 		for (size_t i = 0; i < group->count; i++)
 			values[i] = *group->counters[i].word;

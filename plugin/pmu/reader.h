@@ -24,7 +24,7 @@ uint32_t perfmon_group_read(struct perfmon_group *group, uint64_t *values);
  * What read() would give, but by rdpmc, and with the times of the pages' last update. False where
  * that cannot be done.
  */
-bool perfmon_group_own_totals(struct perfmon_group *group, struct perfmon_totals *totals);
+bool perfmon_group_own_counts(struct perfmon_group *group, struct perfmon_counts *totals);
 
 /* Zeroes SLOTS and PERF_METRICS, by a system call. */
 void perfmon_group_zero_metrics(struct perfmon_group *group);

@@ -62,7 +62,7 @@ int perfmon_uncore_open(struct perfmon_group *group, const struct perfmon_event 
 	struct perfmon_event encoded = *event;
 	struct perfmon_group_spec spec = { .events = { &encoded },
 					   .count = 1,
-					   .reader = PERFMON_READ_SYSCALL };
+					   .method = PERFMON_READ_SYSCALL };
 	const char *terms = event->name + strcspn(event->name, "/") + 1;
 	char bare[sizeof(event->name)];
 	uint64_t config[2];
@@ -75,7 +75,8 @@ int perfmon_uncore_open(struct perfmon_group *group, const struct perfmon_event 
 	encoded.type = (uint32_t)perfmon_sysfs_pmu_type(unit->pmu);
 	encoded.config = config[0];
 	encoded.config1 = config[1];
-	return perfmon_group_open(group, &spec, (struct perfmon_target){ -1, unit->cpu }, err);
+	return perfmon_group_open(group, &spec, (struct perfmon_event_target){ -1, unit->cpu },
+				  err);
 }
 
 static int try_unit(void *event, const struct perfmon_unit *unit, struct perfmon_error *err)

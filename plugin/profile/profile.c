@@ -18,18 +18,19 @@ enum {
 	SAMPLES_OF_ONE_PERIOD = 100
 };
 
-/* Where a sample was taken, from the first boundary after it. False if the trail overran. */
-static bool place_of(struct perfmon_profiled_thread *thread, uint64_t end, perfmon_place *place)
+/* Where a sample was taken, from the first boundary after it. False if the context log overran. */
+static bool place_of(struct perfmon_profiled_thread *thread, uint64_t end, perfmon_context *place)
 {
-	const struct perfmon_trail *trail = &thread->trail;
+	const struct perfmon_context_log *context_log = &thread->context_log;
 
 	for (; thread->read != thread->known; thread->read++) {
-		const struct perfmon_trail_entry *entry =
-			&trail->entries[thread->read % PERFMON_TRAIL_ENTRIES];
+		const struct perfmon_context_log_entry *entry =
+			&context_log->entries[thread->read % PERFMON_CONTEXT_LOG_ENTRIES];
 		uint64_t head = PERFMON_LOAD(entry->head);
 
 		*place = PERFMON_ACQUIRE(entry->place);
-		if (PERFMON_ACQUIRE(trail->written) - thread->read >= PERFMON_TRAIL_ENTRIES)
+		if (PERFMON_ACQUIRE(context_log->written) - thread->read >=
+		    PERFMON_CONTEXT_LOG_ENTRIES)
 			return false;
 		if (head >= end)
 			return true;
@@ -43,7 +44,7 @@ void perfmon_profile_record(void *profiled_thread, const struct perfmon_record *
 	struct perfmon_profiled_thread *thread = profiled_thread;
 	struct perfmon_profile_counts *counts = &thread->profile->counts;
 	struct perfmon_stack_quality quality;
-	perfmon_place place = PERFMON_OUTSIDE;
+	perfmon_context place = PERFMON_OUTSIDE;
 
 	counts->throttled += record->type == PERF_RECORD_THROTTLE;
 	if (record->type == PERF_RECORD_LOST && record->word_count >= 2)
@@ -72,16 +73,16 @@ static void drain(struct perfmon_profiled_thread *thread)
 	/* In this order: a later change of place leaves an entry first. */
 	uint64_t head = perfmon_ring_head(thread->page);
 
-	thread->latest_place = PERFMON_ACQUIRE(thread->trail.place);
-	thread->known = PERFMON_ACQUIRE(thread->trail.written);
+	thread->latest_place = PERFMON_ACQUIRE(thread->context_log.place);
+	thread->known = PERFMON_ACQUIRE(thread->context_log.written);
 	perfmon_ring_drain(thread->page, thread->ring_pages, head, perfmon_profile_record, thread);
-	if (thread->known - thread->read >= PERFMON_TRAIL_ENTRIES)
+	if (thread->known - thread->read >= PERFMON_CONTEXT_LOG_ENTRIES)
 		thread->read = thread->known;
 }
 
-static void destroy_thread(struct perfmon_retiree *retiree)
+static void destroy_thread(struct perfmon_rcu_head *rcu)
 {
-	struct perfmon_profiled_thread *thread = (struct perfmon_profiled_thread *)retiree;
+	struct perfmon_profiled_thread *thread = (struct perfmon_profiled_thread *)rcu;
 
 	perfmon_kernel_unmap(thread->page, thread->ring_pages);
 	if (thread->fd >= 0)
@@ -99,7 +100,8 @@ static int open_ring(const struct perfmon_profile *profile, const struct perfmon
 	attr.sample_type = PERF_SAMPLE_CALLCHAIN;
 	/* Nobody waits on the ring, so the worker should never be made to wake anybody. */
 	attr.wakeup_watermark = UINT32_MAX;
-	return perfmon_kernel_open(event->name, &attr, (struct perfmon_target){ tid, -1 }, -1, err);
+	return perfmon_kernel_open(event->name, &attr, (struct perfmon_event_target){ tid, -1 }, -1,
+				   err);
 }
 
 static int name_index(struct perfmon_profile *profile, const char *name)
@@ -127,28 +129,30 @@ static int add_thread(struct perfmon_profile *profile, size_t record, struct per
 
 	if (!thread)
 		return perfmon_fail_memory(err);
-	*thread = (struct perfmon_profiled_thread){ .profile = profile,
-						    .ring_pages = profile->ring_pages,
-						    .name = (uint32_t)named,
-						    .trail = { .place = PERFMON_OUTSIDE,
-							       .stack = { PERFMON_OUTSIDE } } };
+	*thread =
+		(struct perfmon_profiled_thread){ .profile = profile,
+						  .ring_pages = profile->ring_pages,
+						  .name = (uint32_t)named,
+						  .context_log = { .place = PERFMON_OUTSIDE,
+								   .stack = { PERFMON_OUTSIDE } } };
 	thread->fd = open_ring(profile, &profile->events[core], tid, err);
 	thread->page = thread->fd < 0
 			       ? NULL
 			       : perfmon_kernel_map(thread->fd, thread->ring_pages, true, err);
 	if (!thread->page) {
-		destroy_thread(&thread->retiree);
+		destroy_thread(&thread->rcu);
 		perfmon_error_prefix(err, "%s: ", name);
 		return err->code;
 	}
-	thread->trail.head = (const volatile uint64_t *)&thread->page->data_head;
+	thread->context_log.head = (const volatile uint64_t *)&thread->page->data_head;
 	profile->threads[record] = thread;
 	return 0;
 }
 
 static void publish(struct perfmon_profile *profile, size_t record)
 {
-	PERFMON_RELEASE(perfmon_threads[record].trail, &profile->threads[record]->trail);
+	PERFMON_RELEASE(perfmon_threads[record].context_log,
+			&profile->threads[record]->context_log);
 	ioctl(profile->threads[record]->fd, PERF_EVENT_IOC_ENABLE, 0);
 }
 
@@ -158,8 +162,8 @@ static void end_thread(struct perfmon_profile *profile, size_t record)
 
 	ioctl(thread->fd, PERF_EVENT_IOC_DISABLE, 0);
 	drain(thread);
-	PERFMON_STORE(perfmon_threads[record].trail, NULL);
-	perfmon_retire(&thread->retiree, &perfmon_threads[record], destroy_thread);
+	PERFMON_STORE(perfmon_threads[record].context_log, NULL);
+	perfmon_rcu_defer(&thread->rcu, &perfmon_threads[record], destroy_thread);
 	profile->threads[record] = NULL;
 }
 
@@ -261,7 +265,7 @@ static void free_profile(struct perfmon_profile *profile)
 		return;
 	for (size_t i = 0; i < PERFMON_MAX_THREADS; i++)
 		if (profile->threads[i])
-			destroy_thread(&profile->threads[i]->retiree);
+			destroy_thread(&profile->threads[i]->rcu);
 	perfmon_stacks_free(&profile->stacks);
 	free(profile->thread_names);
 	free(profile);
@@ -287,7 +291,7 @@ int perfmon_profile_start(const struct perfmon_profile_settings *settings,
 		if (PERFMON_ACQUIRE(perfmon_threads[i].state) == PERFMON_LIVE &&
 		    (rc = add_thread(profile, i, err)) == -ESRCH)
 			rc = 0;
-	rc = rc ?: perfmon_engine_rewrap(PERFMON_WRAP_TRAIL, err);
+	rc = rc ?: perfmon_engine_rewrap(PERFMON_WRAP_PROFILE, err);
 	if (rc) {
 		free_profile(profile);
 		return rc;
@@ -316,7 +320,7 @@ int perfmon_profile_stop(struct perfmon_error *err)
 	profile->running = false;
 	profile->seconds = perfmon_seconds() - profile->started;
 	perfmon_engine_rewrap(0, &(struct perfmon_error){ 0 });
-	perfmon_threads_sweep();
+	perfmon_rcu_reclaim();
 	return 0;
 }
 

@@ -1,7 +1,7 @@
 /* The sampling profile. The kernel fills a ring for each thread; no signal is involved. */
 #pragma once
 
-#include "datapath/trail.h"
+#include "datapath/context_log.h"
 #include "pmu/event.h"
 #include "pmu/ring.h"
 #include "profile/stacks.h"
@@ -18,15 +18,16 @@ struct perfmon_profile_counts {
 };
 
 struct perfmon_profiled_thread {
-	struct perfmon_retiree retiree;
+	struct perfmon_rcu_head rcu;
 	struct perfmon_profile *profile;
 	struct perf_event_mmap_page *page;
 	size_t ring_pages;
 	int fd;
-	uint32_t name;	      /* an index into the profile's thread names */
-	uint32_t read, known; /* entries of the trail: used up, and written when draining began */
-	perfmon_place latest_place;
-	struct perfmon_trail trail __attribute__((aligned(PERFMON_CACHE_LINE)));
+	uint32_t name; /* an index into the profile's thread names */
+	uint32_t read,
+		known; /* entries of the context log: used up, and written when draining began */
+	perfmon_context latest_place;
+	struct perfmon_context_log context_log __attribute__((aligned(PERFMON_CACHE_LINE)));
 };
 
 struct perfmon_profile {

@@ -16,7 +16,7 @@ static void free_run(struct perfmon_run *run)
 	if (!run)
 		return;
 	while (run->member_count)
-		perfmon_member_free(run->members[--run->member_count]);
+		perfmon_target_free(run->members[--run->member_count]);
 	free(run->members);
 	perfmon_history_free(&run->history);
 	for (size_t i = 0; i < run->plan_count; i++)
@@ -70,7 +70,7 @@ int perfmon_run_start(const struct perfmon_settings *settings, struct perfmon_er
 	return 0;
 }
 
-static void announce(const struct perfmon_run *run, enum perfmon_happening what)
+static void announce(const struct perfmon_run *run, enum perfmon_notification_kind what)
 {
 	if (perfmon_engine.listener)
 		perfmon_engine.listener(what, run->number, run->history.ended);
@@ -88,7 +88,7 @@ int perfmon_run_stop(struct perfmon_error *err)
 	run->running = false;
 	run->seconds = perfmon_seconds() - run->started;
 	for (size_t i = 0; i < run->member_count; i++)
-		perfmon_member_end(run->members[i]);
+		perfmon_target_end(run->members[i]);
 	perfmon_engine_rewrap(0, &(struct perfmon_error){ 0 });
 	perfmon_simulator_switch(false);
 	/* The last interval is kept if it is at least half over. */
@@ -97,7 +97,7 @@ int perfmon_run_stop(struct perfmon_error *err)
 		perfmon_history_add(run);
 		announce(run, PERFMON_INTERVAL_ENDED);
 	}
-	perfmon_threads_sweep();
+	perfmon_rcu_reclaim();
 	announce(run, PERFMON_RUN_ENDED);
 	return 0;
 }
@@ -127,7 +127,7 @@ int perfmon_run_fold(struct perfmon_run *run, struct perfmon_error *err)
 	perfmon_run_follow_threads(run);
 	run->seconds = perfmon_seconds() - run->started;
 	for (size_t i = 0; i < run->member_count; i++)
-		if (!perfmon_member_fold(run->members[i]))
+		if (!perfmon_target_fold(run->members[i]))
 			return perfmon_fail_memory(err);
 	return 0;
 }

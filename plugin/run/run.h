@@ -24,9 +24,9 @@ struct perfmon_run {
 	struct perfmon_plan plans[PERFMON_MAX_CORE_TYPES];
 	struct perfmon_layout_of_slots layout;
 
-	struct perfmon_member **members;
+	struct perfmon_target **members;
 	size_t member_count;
-	struct perfmon_member *member_of[PERFMON_MAX_THREADS];
+	struct perfmon_target *member_of[PERFMON_MAX_THREADS];
 	struct perfmon_error join_problem; /* why a thread that came later is not covered */
 	uint64_t calls_lost_with_graphs;
 

@@ -93,7 +93,7 @@ static void load_group(struct perfmon_figures *figures, size_t index)
 	if (figures->row->view->kind == PERFMON_ROW_NODE && !figures->row->tally->calls) {
 		figures->variables[PERFMON_VAR_CALLS] = NAN;
 		if (figures->row->replicates > 1 &&
-		    figures->groups[index].spec.reader != PERFMON_READ_CLOCK)
+		    figures->groups[index].spec.method != PERFMON_READ_CLOCK)
 			figures->variables[PERFMON_VAR_SECONDS] =
 				figures->variables[PERFMON_VAR_WORKER_TICKS] =
 					figures->variables[PERFMON_VAR_EXTRAPOLATION] = NAN;
@@ -106,10 +106,10 @@ static void load_group(struct perfmon_figures *figures, size_t index)
 /* Events that took different turns: each is scaled from the packets that it saw to all of them. */
 static void load_blend(struct perfmon_figures *figures)
 {
-	const struct perfmon_slot *tally = figures->row->tally;
+	const struct perfmon_node_stats *tally = figures->row->tally;
 
 	set_basis(figures, tally->calls, tally->packets);
-	for (size_t event = 0; event < figures->bundle->recipe->event_count; event++) {
+	for (size_t event = 0; event < figures->bundle->compiled->event_count; event++) {
 		size_t place = 0;
 		const struct perfmon_group_figures *sums =
 			perfmon_figures_count(figures, event, &place);
@@ -123,7 +123,7 @@ static void load_blend(struct perfmon_figures *figures)
 }
 
 double perfmon_figures_evaluate(struct perfmon_figures *figures,
-				const struct perfmon_recipe_formula *formula)
+				const struct perfmon_compiled_formula *formula)
 {
 	uint32_t events = perfmon_formula_events(formula);
 	size_t group = BLENDED;
@@ -141,7 +141,7 @@ double perfmon_figures_evaluate(struct perfmon_figures *figures,
 
 bool perfmon_figures_inconsistent(struct perfmon_figures *figures)
 {
-	const struct perfmon_recipe_formula *valid = &figures->bundle->recipe->valid;
+	const struct perfmon_compiled_formula *valid = &figures->bundle->compiled->valid;
 
 	return valid->formula.count && perfmon_figures_evaluate(figures, valid) == 0;
 }
@@ -171,22 +171,22 @@ const struct perfmon_group_figures *perfmon_figures_count(const struct perfmon_f
 void perfmon_figures_errors(const struct perfmon_row *row, size_t bundle, double coverage,
 			    double *errors)
 {
-	const struct perfmon_recipe *recipe = row->view->plan->bundles[bundle].recipe;
+	const struct perfmon_compiled_bundle *compiled = row->view->plan->bundles[bundle].compiled;
 	double values[PERFMON_MAX_BUNDLE_METRICS][PERFMON_REPLICATES];
 	bool replicated = row->replicates == PERFMON_REPLICATES;
 	struct perfmon_figures figures;
 
 	for (int replicate = 0; replicated && replicate < PERFMON_REPLICATES; replicate++) {
 		perfmon_figures_load(&figures, row, bundle, replicate);
-		for (size_t i = 0; i < recipe->bundle->metric_count; i++)
+		for (size_t i = 0; i < compiled->bundle->metric_count; i++)
 			values[i][replicate] =
-				perfmon_figures_evaluate(&figures, &recipe->metrics[i]);
+				perfmon_figures_evaluate(&figures, &compiled->metrics[i]);
 	}
-	for (size_t i = 0; i < recipe->bundle->metric_count; i++) {
+	for (size_t i = 0; i < compiled->bundle->metric_count; i++) {
 		double mean = 0, squares = 0;
 
 		errors[i] = NAN;
-		if (!replicated || !perfmon_formula_events(&recipe->metrics[i]))
+		if (!replicated || !perfmon_formula_events(&compiled->metrics[i]))
 			continue;
 		for (int replicate = 0; replicate < PERFMON_REPLICATES; replicate++)
 			mean += values[i][replicate] / PERFMON_REPLICATES;

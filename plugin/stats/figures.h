@@ -5,7 +5,7 @@
 
 struct perfmon_row {
 	const struct perfmon_view *view;
-	const struct perfmon_slot *tally;
+	const struct perfmon_node_stats *tally;
 	size_t replicates;
 	double p50, p99, longest; /* NaN without a histogram */
 	double workers, load_share;
@@ -38,7 +38,7 @@ void perfmon_figures_load(struct perfmon_figures *figures, const struct perfmon_
 
 /* NaN if absent. Uses the sums of one group if one has all the events, so that ratios are exact. */
 double perfmon_figures_evaluate(struct perfmon_figures *figures,
-				const struct perfmon_recipe_formula *formula);
+				const struct perfmon_compiled_formula *formula);
 
 /* Whether the bundle's own check says that these counts cannot all be right. */
 bool perfmon_figures_inconsistent(struct perfmon_figures *figures);

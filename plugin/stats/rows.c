@@ -8,7 +8,7 @@
 static const struct perfmon_planned_group *clock_group(const struct perfmon_plan *plan)
 {
 	for (size_t i = 0; i < plan->group_count; i++)
-		if (plan->groups[i].spec.reader == PERFMON_READ_CLOCK)
+		if (plan->groups[i].spec.method == PERFMON_READ_CLOCK)
 			return &plan->groups[i];
 	return NULL;
 }
@@ -16,7 +16,7 @@ static const struct perfmon_planned_group *clock_group(const struct perfmon_plan
 /* Adds up a clock group's replicates. Returns the ticks of all calls, measured or not. */
 static double estimated_ticks(const struct perfmon_row *row,
 			      const struct perfmon_planned_group *clock,
-			      const struct perfmon_slot *tally)
+			      const struct perfmon_node_stats *tally)
 {
 	uint64_t calls = 0, ticks = 0;
 
@@ -29,9 +29,9 @@ static double estimated_ticks(const struct perfmon_row *row,
 
 /* The clock runs on while a worker sleeps or waits, so the time outside nodes is what is left. */
 static void derive_outside(const struct perfmon_row *row, const struct perfmon_planned_group *clock,
-			   struct perfmon_slot *outside)
+			   struct perfmon_node_stats *outside)
 {
-	const struct perfmon_tallies *tallies = &row->view->tallies;
+	const struct perfmon_totals *tallies = &row->view->tallies;
 	double left = row->view->worker_seconds * perfmon_ticks_per_second();
 
 	for (size_t node = 0; node < tallies->rows; node++)
@@ -51,13 +51,13 @@ static void find_quantiles(const struct perfmon_row_walk *walk, struct perfmon_r
 	uint64_t buckets[PERFMON_BUCKETS] = { 0 };
 
 	for (size_t i = 0; i < walk->run->member_count; i++) {
-		const struct perfmon_member *member = walk->run->members[i];
+		const struct perfmon_target *member = walk->run->members[i];
 
 		if (member->plan == view->plan &&
 		    (view->has_index
 			     ? member->index == view->index && !strcmp(member->name, view->name)
 			     : perfmon_thread_matches(walk->threads, member->name, member->index)))
-			perfmon_member_add_histogram(member, node, buckets);
+			perfmon_target_add_histogram(member, node, buckets);
 	}
 	if (!row->tally->longest)
 		return;
@@ -88,7 +88,7 @@ static bool has_calls(const struct perfmon_view *view)
 
 static void walk_nodes(const struct perfmon_row_walk *walk, struct perfmon_row *row)
 {
-	const struct perfmon_tallies *tallies = &row->view->tallies;
+	const struct perfmon_totals *tallies = &row->view->tallies;
 	const struct perfmon_planned_group *clock = clock_group(row->view->plan);
 	uint64_t outside[tallies->row_words];
 
@@ -102,7 +102,7 @@ static void walk_nodes(const struct perfmon_row_walk *walk, struct perfmon_row *
 			continue;
 		if (clock && node == PERFMON_OUTSIDE) {
 			row->tally = memcpy(outside, row->tally, sizeof(outside));
-			derive_outside(row, clock, (struct perfmon_slot *)outside);
+			derive_outside(row, clock, (struct perfmon_node_stats *)outside);
 		} else if (clock && walk->quantiles) {
 			find_quantiles(walk, row, clock, node);
 		}

@@ -33,11 +33,11 @@ static struct perfmon_view *add_view(struct perfmon_snapshot *snapshot,
 			return NULL;
 		*view = *from;
 		view->seconds = view->worker_seconds = 0;
-		view->tallies = (struct perfmon_tallies){ .row_words = from->tallies.row_words };
+		view->tallies = (struct perfmon_totals){ .row_words = from->tallies.row_words };
 	}
-	if (!perfmon_tallies_grow(&view->tallies, from->tallies.rows))
+	if (!perfmon_totals_grow(&view->tallies, from->tallies.rows))
 		return NULL;
-	perfmon_tallies_add(&view->tallies, &from->tallies, sign);
+	perfmon_totals_add(&view->tallies, &from->tallies, sign);
 	view->seconds += sign * from->seconds;
 	view->worker_seconds += sign * from->worker_seconds;
 	view->dead_groups |= sign > 0 ? from->dead_groups : 0;
@@ -60,7 +60,7 @@ static int fail(struct perfmon_snapshot *snapshot, struct perfmon_error *err)
 	return perfmon_fail_memory(err);
 }
 
-static bool add_member(void *snapshot, const struct perfmon_member *member)
+static bool add_member(void *snapshot, const struct perfmon_target *member)
 {
 	struct perfmon_view view = {
 		.index = member->index,

@@ -13,7 +13,7 @@ struct perfmon_view {
 	const struct perfmon_plan *plan;
 	double seconds, worker_seconds; /* they differ when threads are added up */
 	uint64_t dead_groups;
-	struct perfmon_tallies tallies;
+	struct perfmon_totals tallies;
 };
 
 struct perfmon_snapshot {

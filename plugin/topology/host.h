@@ -1,4 +1,4 @@
-/* What the core needs from a dataplane. All but thread_token are called under the engine's lock. */
+/* What the core needs from a dataplane. All but thread_id are called under the engine's lock. */
 #pragma once
 
 #include "base/capacity.h"
@@ -8,7 +8,7 @@
 enum perfmon_wrapping {
 	PERFMON_WRAP_MEASURE = 1 << 0, /* probe.h */
 	PERFMON_WRAP_BORROW = 1 << 1,  /* borrow.h instead */
-	PERFMON_WRAP_TRAIL = 1 << 2,   /* trail.h, around either or alone */
+	PERFMON_WRAP_PROFILE = 1 << 2, /* context_log.h, around either or alone */
 	PERFMON_WRAP_REGIONS = 1 << 3, /* no node at all; hosts never see this one */
 };
 
@@ -27,16 +27,16 @@ struct perfmon_host {
 	 * Wraps every node, or with 0 unwraps them. While it is not 0 it is called again and again,
 	 * to find new graphs. Returns the number of graphs.
 	 */
-	int (*wrap)(unsigned wrapping, struct perfmon_error *err);
+	int (*wrap)(unsigned hook_mode, struct perfmon_error *err);
 
 	/* One walk of empty nodes on the calling thread, through the dataplane's own loop. */
-	void (*rehearse)(unsigned wrapping);
+	void (*rehearse)(unsigned hook_mode);
 
 	/* The host's number for the calling thread, or -1. No locks, no allocation. */
-	int (*thread_token)(void);
+	int (*thread_id)(void);
 
 	/* Returns the index to show with the name. The main thread's core is ours to share. */
-	unsigned (*name_thread)(int token, char name[PERFMON_NAME_SIZE], bool *is_main);
+	unsigned (*name_thread)(int host_id, char name[PERFMON_NAME_SIZE], bool *is_main);
 };
 
 /* As early as can be: before the dataplane pins its main thread or starts others. */

@@ -158,7 +158,7 @@ static const char *start_rdpmc_pair(char *names)
 {
 	static struct perfmon_error err;
 	struct perfmon_event events[PERFMON_MAX_GROUP_EVENTS];
-	struct perfmon_group_spec spec = { .reader = PERFMON_READ_COUNTERS };
+	struct perfmon_group_spec spec = { .method = PERFMON_READ_COUNTERS };
 
 	for (; names; spec.count++) {
 		if (perfmon_event_resolve(perfmon_cpu()->cores, strsep(&names, ","),

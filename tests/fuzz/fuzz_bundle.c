@@ -1,4 +1,4 @@
-#include "bundle/recipe.h"
+#include "bundle/compiled.h"
 #include "fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -11,8 +11,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (!bundle)
 		return 0;
 	perfmon_events_init();
-	if (!perfmon_recipe_check(bundle, &err) && !perfmon_cpu_describe(&cpu, "spr", &err))
-		perfmon_recipe_free(perfmon_recipe_make(bundle, cpu.cores, size % 2, &err));
+	if (!perfmon_bundle_check(bundle, &err) && !perfmon_cpu_describe(&cpu, "spr", &err))
+		perfmon_compiled_free(perfmon_bundle_compile(bundle, cpu.cores, size % 2, &err));
 	perfmon_bundle_release(bundle);
 	return 0;
 }

@@ -1,5 +1,5 @@
 #include "base/text.h"
-#include "bundle/recipe.h"
+#include "bundle/compiled.h"
 #include "bundle/registry.h"
 #include "unit.h"
 
@@ -22,10 +22,11 @@ static double evaluate(const char *text, const char *cpu_name)
 
 	assert_string_equal(err.text, "");
 	assert_int_equal(perfmon_cpu_describe(&cpu, cpu_name, &err), 0);
-	struct perfmon_recipe *recipe = perfmon_recipe_make(bundle, cpu.cores, false, &err);
-	double value = perfmon_formula_evaluate(&recipe->metrics[0].formula, variables);
+	struct perfmon_compiled_bundle *compiled =
+		perfmon_bundle_compile(bundle, cpu.cores, false, &err);
+	double value = perfmon_formula_evaluate(&compiled->metrics[0].formula, variables);
 
-	perfmon_recipe_free(recipe);
+	perfmon_compiled_free(compiled);
 	return value;
 }
 
@@ -199,17 +200,17 @@ TEST(every_built_in_bundle_makes_sense_on_every_cpu)
 {
 	assert_int_equal(perfmon_registry_init(&err), 0);
 	for (size_t i = 0; i < perfmon_registry_count(); i++) {
-		assert_int_equal(perfmon_recipe_check(perfmon_registry_at(i), &err), 0);
+		assert_int_equal(perfmon_bundle_check(perfmon_registry_at(i), &err), 0);
 		for (const struct perfmon_uarch *uarch = perfmon_uarchs; uarch->events; uarch++) {
 			struct perfmon_cpu cpu;
 
 			perfmon_cpu_describe(&cpu, uarch->name, &err);
-			struct perfmon_recipe *recipe =
-				perfmon_recipe_make(perfmon_registry_at(i), cpu.cores, true, &err);
+			struct perfmon_compiled_bundle *compiled = perfmon_bundle_compile(
+				perfmon_registry_at(i), cpu.cores, true, &err);
 
-			for (size_t event = 0; event < recipe->event_count; event++)
-				assert_int_not_equal(recipe->events[event].code, -ENOENT);
-			perfmon_recipe_free(recipe);
+			for (size_t event = 0; event < compiled->event_count; event++)
+				assert_int_not_equal(compiled->events[event].code, -ENOENT);
+			perfmon_compiled_free(compiled);
 		}
 	}
 }

@@ -21,17 +21,17 @@ static struct perfmon_error err;
 static int nodes[2];
 static bool stopping;
 
-static int wrap(unsigned wrapping, struct perfmon_error *problem)
+static int wrap(unsigned hook_mode, struct perfmon_error *problem)
 {
-	(void)wrapping, (void)problem;
+	(void)hook_mode, (void)problem;
 	return WORKERS;
 }
 
 static void dispatch(size_t node, bool first)
 {
-	struct perfmon_visit visit;
+	struct perfmon_rcu_read visit;
 
-	if (!perfmon_visit_begin(&visit))
+	if (!perfmon_rcu_read_begin(&visit))
 		return;
 	struct perfmon_probe *probe = PERFMON_ACQUIRE(visit.thread->probe);
 
@@ -39,12 +39,12 @@ static void dispatch(size_t node, bool first)
 		perfmon_before(probe, first);
 		perfmon_after(probe, node, BATCH);
 	}
-	perfmon_visit_end(&visit);
+	perfmon_rcu_read_end(&visit);
 }
 
-static void rehearse(unsigned wrapping)
+static void rehearse(unsigned hook_mode)
 {
-	(void)wrapping;
+	(void)hook_mode;
 	for (size_t node = PERFMON_REHEARSAL_SOURCE; node <= PERFMON_REHEARSAL_LAST; node++)
 		dispatch(node, node == PERFMON_REHEARSAL_SOURCE);
 }
@@ -221,7 +221,7 @@ TEST(names_past_the_limit_are_refused_and_the_others_still_count)
 int main(void)
 {
 	static const struct perfmon_host host = {
-		.name = "test", .wrap = wrap, .rehearse = rehearse, .thread_token = no_token
+		.name = "test", .wrap = wrap, .rehearse = rehearse, .thread_id = no_token
 	};
 
 	perfmon_engine_prepare();

@@ -77,7 +77,7 @@ TEST(a_quantile_is_within_an_eighth_of_any_time)
 								      buckets[PERFMON_BUCKETS],
 								      ticks = dice(7000000) >>
 									      dice(20);
-		struct perfmon_slot *slot = (struct perfmon_slot *)words;
+		struct perfmon_node_stats *slot = (struct perfmon_node_stats *)words;
 		uint32_t narrow[PERFMON_BUCKETS];
 
 		perfmon_slot_add_time(slot, 0, ticks);

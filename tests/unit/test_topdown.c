@@ -1,7 +1,7 @@
 /* Our codes and formulas against the vendors', from the tables in tests/data. */
 #include "base/file.h"
 #include "base/text.h"
-#include "bundle/recipe.h"
+#include "bundle/compiled.h"
 #include "bundle/registry.h"
 #include "unit.h"
 
@@ -100,20 +100,21 @@ static void as_seen_by_one_thread(struct lookup *lookup, double *count)
 	}
 }
 
-static void set_counts(const struct perfmon_recipe *recipe, char **fields, double *variables)
+static void set_counts(const struct perfmon_compiled_bundle *compiled, char **fields,
+		       double *variables)
 {
-	for (size_t i = 0; i < recipe->event_count; i++)
-		variables[i] = !strcmp(recipe->events[i].key, "alone")	     ? 0
-			       : !strcmp(recipe->events[i].key, "reference") ? 1
-									     : NAN;
+	for (size_t i = 0; i < compiled->event_count; i++)
+		variables[i] = !strcmp(compiled->events[i].key, "alone")       ? 0
+			       : !strcmp(compiled->events[i].key, "reference") ? 1
+									       : NAN;
 	for (char *rest = fields[CASE_COUNTS], *value; (value = strsep(&rest, ";"));) {
 		struct lookup lookup = { fields[CASE_CPU], strsep(&value, "="), 0 };
 		double count = strtod(value, NULL);
 
 		as_seen_by_one_thread(&lookup, &count);
 		for_each_row(DATA "/encodings.tsv", find_code, &lookup);
-		for (size_t i = 0; i < recipe->event_count; i++)
-			variables[i] = recipe->events[i].event.config == lookup.config
+		for (size_t i = 0; i < compiled->event_count; i++)
+			variables[i] = compiled->events[i].event.config == lookup.config
 					       ? count
 					       : variables[i];
 	}
@@ -134,21 +135,23 @@ static void check_case(char **fields, void *bundle_name)
 		 : strstr(fields[CASE_NAME], "r0p2") ? "+early"
 						     : "");
 	perfmon_cpu_describe(&cpu, name, &err);
-	struct perfmon_recipe *recipe = perfmon_recipe_make(bundle, cpu.cores, metrics, &err);
+	struct perfmon_compiled_bundle *compiled =
+		perfmon_bundle_compile(bundle, cpu.cores, metrics, &err);
 
-	set_counts(recipe, fields, variables);
+	set_counts(compiled, fields, variables);
 	for (size_t share = 0; share < PERFMON_COUNT_OF(keys); share++) {
 		size_t metric = 0;
 
 		while (strcmp(bundle->metrics[metric].key, keys[share]) != 0)
 			metric++;
-		double ours = perfmon_formula_evaluate(&recipe->metrics[metric].formula, variables);
+		double ours =
+			perfmon_formula_evaluate(&compiled->metrics[metric].formula, variables);
 
 		if (!(fabs(ours - strtod(fields[CASE_RETIRING + share], NULL)) < 1e-5))
 			fail_msg("%s %s: %s is %f", name, fields[CASE_NAME], keys[share], ours);
 	}
-	assert_near(perfmon_formula_evaluate(&recipe->valid.formula, variables), 1, 0);
-	perfmon_recipe_free(recipe);
+	assert_near(perfmon_formula_evaluate(&compiled->valid.formula, variables), 1, 0);
+	perfmon_compiled_free(compiled);
 }
 
 TEST(every_case_gives_the_vendors_shares)

@@ -15,18 +15,18 @@ static void add_check(struct perfmon_table *table, const char *what, bool works,
 }
 
 /* Returns how the event would be read, or PERFMON_READ_NOTHING. */
-static enum perfmon_reader check_event(struct perfmon_table *table, const char *what,
-				       const char *name, enum perfmon_reader reader)
+static enum perfmon_read_method check_event(struct perfmon_table *table, const char *what,
+					    const char *name, enum perfmon_read_method method)
 {
 	struct perfmon_event event;
-	struct perfmon_group_spec spec = { .events = { &event }, .count = 1, .reader = reader };
+	struct perfmon_group_spec spec = { .events = { &event }, .count = 1, .method = method };
 	struct perfmon_error err;
 	int rc = perfmon_event_resolve(&perfmon_cpu()->cores[perfmon_cpu_core_at(sched_getcpu())],
 				       name, &event, &err)
 			 ?: perfmon_group_try(&spec, &err);
 
 	add_check(table, what, !rc, rc ? err.text : NULL);
-	return rc ? PERFMON_READ_NOTHING : spec.reader;
+	return rc ? PERFMON_READ_NOTHING : spec.method;
 }
 
 static void check_system_wide(struct perfmon_table *table)
@@ -34,12 +34,13 @@ static void check_system_wide(struct perfmon_table *table)
 	struct perfmon_event event;
 	struct perfmon_group_spec spec = { .events = { &event },
 					   .count = 1,
-					   .reader = PERFMON_READ_SYSCALL };
+					   .method = PERFMON_READ_SYSCALL };
 	struct perfmon_group group;
 	struct perfmon_error err;
 	int rc = perfmon_event_resolve(perfmon_cpu()->cores, "page-faults", &event, &err)
 			 ?: perfmon_group_open(&group, &spec,
-					       (struct perfmon_target){ -1, sched_getcpu() }, &err);
+					       (struct perfmon_event_target){ -1, sched_getcpu() },
+					       &err);
 
 	if (!rc)
 		perfmon_group_close(&group);
@@ -59,23 +60,23 @@ static void check_machine(struct perfmon_table *table)
 	add_check(table, "noticing preemption", rseq,
 		  rseq ? NULL : "rseq does not work; it needs Linux 4.18 and glibc 2.35");
 	check_event(table, "software events", "page-faults", PERFMON_READ_WORDS);
-	enum perfmon_reader reader =
+	enum perfmon_read_method method =
 		check_event(table, "hardware counters", "instructions", PERFMON_READ_COUNTERS);
 
-	if (reader != PERFMON_READ_NOTHING)
-		add_check(table, "reads in user space", reader == PERFMON_READ_COUNTERS,
-			  reader == PERFMON_READ_COUNTERS
+	if (method != PERFMON_READ_NOTHING)
+		add_check(table, "reads in user space", method == PERFMON_READ_COUNTERS,
+			  method == PERFMON_READ_COUNTERS
 				  ? NULL
 				  : perfmon_arena_printf(&table->arena, "run `%s`",
 							 perfmon_user_reads_remedy));
-	if (reader != PERFMON_READ_NOTHING &&
+	if (method != PERFMON_READ_NOTHING &&
 	    perfmon_read_number(0, "/proc/sys/kernel/nmi_watchdog"))
 		add_check(table, "all counters free", false,
 			  "the NMI watchdog holds one; run `sysctl kernel.nmi_watchdog=0`");
 	check_event(table, "kernel mode", "page-faults:k", PERFMON_READ_SYSCALL);
 	check_system_wide(table);
 	check_event(table, "interrupts", "interrupts", PERFMON_READ_WORDS);
-	if (reader == PERFMON_READ_NOTHING)
+	if (method == PERFMON_READ_NOTHING)
 		perfmon_table_note(table,
 				   "With no PMU, `perfmonctl run --simulate -- PROGRAM` gives "
 				   "simulated instructions, cache misses and branches.");

@@ -32,7 +32,7 @@ struct known_graph {
 };
 
 struct search {
-	unsigned wrapping;
+	unsigned hook_mode;
 	int graphs, rc;
 	enum {
 		UNCHECKED,
@@ -140,7 +140,7 @@ static bool has_secondary_process(void)
 	return alive;
 }
 
-static int check_company(struct search *search)
+static int check_no_secondary(struct search *search)
 {
 	if (search->company == UNCHECKED)
 		search->company = has_secondary_process() ? SHARED : ALONE;
@@ -176,8 +176,8 @@ static void unhook(struct known_graph *graph, struct known_node *state, struct r
 		notice_replacement(graph, state, ours);
 }
 
-static int give_hook(struct search *search, struct known_node *state, const struct rte_graph *graph,
-		     const struct rte_node *node)
+static int alloc_hook(struct search *search, struct known_node *state,
+		      const struct rte_graph *graph, const struct rte_node *node)
 {
 	bool source = perfmon_dpdk_is_source(graph, node);
 	int index = perfmon_engine_add_node(node->name, source, search->err);
@@ -198,10 +198,10 @@ static int prepare(struct search *search, struct known_graph *record, struct kno
 
 	if (state->hooked && now != perfmon_hook_function(state->hook))
 		notice_replacement(record, state, now);
-	int rc = state->hooked ? 0 : check_company(search) ?: state->hook ? 0 : give_hook(search, state, graph, node);
+	int rc = state->hooked ? 0 : check_no_secondary(search) ?: state->hook ? 0 : alloc_hook(search, state, graph, node);
 
 	if (!rc)
-		perfmon_hook_aim(state->hook, search->wrapping, starts_walk(graph, node));
+		perfmon_hook_aim(state->hook, search->hook_mode, starts_walk(graph, node));
 	return rc;
 }
 
@@ -262,19 +262,19 @@ static struct known_graph *recognise(struct rte_graph *graph, bool or_add)
 static void wrap_graph(struct rte_graph *graph, void *context)
 {
 	struct search *search = context;
-	struct known_graph *record = recognise(graph, search->wrapping);
+	struct known_graph *record = recognise(graph, search->hook_mode);
 	struct rte_node *node;
 	rte_graph_off_t at;
 	rte_node_t i;
 
 	search->graphs++;
 	if (!record) {
-		search->rc = search->wrapping ? perfmon_fail_memory(search->err) : search->rc;
+		search->rc = search->hook_mode ? perfmon_fail_memory(search->err) : search->rc;
 		return;
 	}
 	record->seen = true;
 	rte_graph_foreach_node(i, at, graph, node) {
-		if (search->wrapping)
+		if (search->hook_mode)
 			search->rc = prepare(search, record, &record->nodes[i], graph, node)
 					     ?: search->rc;
 		else
@@ -282,9 +282,9 @@ static void wrap_graph(struct rte_graph *graph, void *context)
 	}
 	/* A pass of its own, so that all nodes begin to count within a walk of each other. */
 	rte_graph_foreach_node(i, at, graph, node)
-		if (search->wrapping && search->company == ALONE)
+		if (search->hook_mode && search->company == ALONE)
 			hook(&record->nodes[i], node);
-	if (search->wrapping && !search->rc && !record->linked) {
+	if (search->hook_mode && !search->rc && !record->linked) {
 		link_edges(record, graph);
 		record->linked = true;
 	}
@@ -309,9 +309,9 @@ static void forget(struct known_graph *record)
 	free(record);
 }
 
-int perfmon_dpdk_wrap(unsigned wrapping, struct perfmon_error *err)
+int perfmon_dpdk_wrap(unsigned hook_mode, struct perfmon_error *err)
 {
-	struct search search = { .wrapping = wrapping, .err = err };
+	struct search search = { .hook_mode = hook_mode, .err = err };
 
 	perfmon_dpdk_each_graph(wrap_graph, &search);
 	for (size_t i = known_count; i--;) {

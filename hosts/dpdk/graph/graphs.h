@@ -13,4 +13,4 @@ void perfmon_dpdk_each_graph(void (*found)(struct rte_graph *graph, void *contex
 bool perfmon_dpdk_is_source(const struct rte_graph *graph, const struct rte_node *node);
 
 /* The host's `wrap`. */
-int perfmon_dpdk_wrap(unsigned wrapping, struct perfmon_error *err);
+int perfmon_dpdk_wrap(unsigned hook_mode, struct perfmon_error *err);

@@ -1,7 +1,7 @@
 #include "hosts/dpdk/graph/hooks.h"
 
 #include "datapath/borrow.h"
-#include "datapath/trail.h"
+#include "datapath/context_log.h"
 #include "hosts/dpdk/thunks.h"
 #include "topology/host.h"
 
@@ -27,22 +27,23 @@ ENTRY(pass_on)
 
 /* A source says how many packets it made. Other nodes return all sorts of things. */
 PERFMON_INLINE uint16_t dispatch(struct rte_graph *graph, struct rte_node *node, void **objs,
-				 uint16_t count, struct perfmon_hook *hook, unsigned wrapping)
+				 uint16_t count, struct perfmon_hook *hook, unsigned hook_mode)
 {
-	struct perfmon_site *site = &hook->site;
-	struct perfmon_visit visit;
+	struct perfmon_instance *site = &hook->site;
+	struct perfmon_rcu_read visit;
 	uint64_t began = 0;
 
-	if (!perfmon_visit_begin(&visit))
+	if (!perfmon_rcu_read_begin(&visit))
 		return CALL_NODE();
-	struct perfmon_probe *borrowing = wrapping & PERFMON_WRAP_BORROW
+	struct perfmon_probe *borrowing = hook_mode & PERFMON_WRAP_BORROW
 						  ? PERFMON_ACQUIRE(visit.thread->borrowing_probe)
 						  : NULL;
-	struct perfmon_probe *probe = wrapping & PERFMON_WRAP_MEASURE && !borrowing
+	struct perfmon_probe *probe = hook_mode & PERFMON_WRAP_MEASURE && !borrowing
 					      ? PERFMON_ACQUIRE(visit.thread->probe)
 					      : NULL;
-	struct perfmon_trail *trail =
-		wrapping & PERFMON_WRAP_TRAIL ? PERFMON_ACQUIRE(visit.thread->trail) : NULL;
+	struct perfmon_context_log *context_log =
+		hook_mode & PERFMON_WRAP_PROFILE ? PERFMON_ACQUIRE(visit.thread->context_log)
+						 : NULL;
 
 	if (perfmon_borrow_ready(borrowing, site, node->total_cycles))
 		perfmon_borrow_settle(borrowing, site, node->total_cycles);
@@ -50,19 +51,19 @@ PERFMON_INLINE uint16_t dispatch(struct rte_graph *graph, struct rte_node *node,
 		began = perfmon_borrow_begin(borrowing, site, node->total_cycles);
 	else if (probe)
 		perfmon_before(probe, PERFMON_LOAD(hook->starts_walk));
-	if (trail)
-		perfmon_trail_enter_node(trail, site->node);
+	if (context_log)
+		perfmon_context_log_enter_node(context_log, site->node);
 	uint16_t result = CALL_NODE(), packets = hook->source ? result : count;
 
-	if (trail)
-		perfmon_trail_leave_node(trail);
+	if (context_log)
+		perfmon_context_log_leave_node(context_log);
 	if (PERFMON_UNLIKELY(began))
 		perfmon_borrow_end(borrowing, site, began, packets);
 	else if (borrowing)
 		perfmon_borrow_count(borrowing, site, packets);
 	else if (probe)
 		perfmon_after(probe, site->node, packets);
-	perfmon_visit_end(&visit);
+	perfmon_rcu_read_end(&visit);
 	return result;
 }
 
@@ -81,7 +82,7 @@ ENTRY(profile)
 	/* This forces a frame pointer, without which call chains would end here. */
 	__asm__ volatile("" ::"r"(__builtin_frame_address(0)));
 	return dispatch(graph, node, objs, count, hook,
-			PERFMON_WRAP_MEASURE | PERFMON_WRAP_BORROW | PERFMON_WRAP_TRAIL);
+			PERFMON_WRAP_MEASURE | PERFMON_WRAP_BORROW | PERFMON_WRAP_PROFILE);
 }
 
 /* Most calls are of nodes inside a walk. Where we can, we do our part first and jump to them. */
@@ -100,7 +101,7 @@ measure_in_visit(struct rte_graph *graph, struct rte_node *node, void **objs, ui
 	uint16_t result = CALL_NODE();
 
 	probe->end_node(probe, perfmon_slot_of(probe, hook->site.node), count);
-	perfmon_visit_end_own();
+	perfmon_rcu_read_end_own();
 	return result;
 }
 
@@ -114,9 +115,9 @@ measure_after_gap(struct rte_graph *graph, struct rte_node *node, void **objs, u
 
 ENTRY(measure_inside_walk)
 {
-	struct perfmon_visit visit;
+	struct perfmon_rcu_read visit;
 
-	if (!perfmon_visit_try(&visit))
+	if (!perfmon_rcu_try_read(&visit))
 		return measure(graph, node, objs, count, hook);
 	struct perfmon_probe *probe = PERFMON_ACQUIRE(visit.thread->probe);
 
@@ -127,19 +128,19 @@ ENTRY(measure_inside_walk)
 	}
 	if (probe)
 		perfmon_slot_count(perfmon_slot_of(probe, hook->site.node), count);
-	perfmon_visit_end(&visit);
+	perfmon_rcu_read_end(&visit);
 	return CALL_NODE();
 }
 
-void perfmon_hook_aim(struct perfmon_hook *hook, unsigned wrapping, bool starts_walk)
+void perfmon_hook_aim(struct perfmon_hook *hook, unsigned hook_mode, bool starts_walk)
 {
 	perfmon_entry_fn *entry = pass_on;
 
-	if (wrapping & PERFMON_WRAP_TRAIL)
+	if (hook_mode & PERFMON_WRAP_PROFILE)
 		entry = profile;
-	else if (wrapping & PERFMON_WRAP_BORROW)
+	else if (hook_mode & PERFMON_WRAP_BORROW)
 		entry = hook->source ? borrow : borrow_inside_walk;
-	else if (wrapping)
+	else if (hook_mode)
 		entry = hook->source || starts_walk ? measure : measure_inside_walk;
 	/* No store without a change: the line is hot in a worker's cache. */
 	if (hook->starts_walk != starts_walk)
@@ -189,7 +190,7 @@ static uint16_t do_nothing(struct rte_graph *graph, struct rte_node *node, void 
 }
 
 /* A graph of empty nodes that DPDK knows nothing of, so that its own loop is what gets timed. */
-void perfmon_dpdk_rehearse(unsigned wrapping)
+void perfmon_dpdk_rehearse(unsigned hook_mode)
 {
 	static struct {
 		struct rte_graph graph;
@@ -208,7 +209,7 @@ void perfmon_dpdk_rehearse(unsigned wrapping)
 		if (!stage.hooks[i])
 			return;
 		stage.hooks[i]->original = do_nothing;
-		perfmon_hook_aim(stage.hooks[i], wrapping, !i);
+		perfmon_hook_aim(stage.hooks[i], hook_mode, !i);
 		stage.reel[i] = (rte_graph_off_t)((char *)node - (char *)&stage.graph);
 		node->process = perfmon_hook_function(stage.hooks[i]);
 		node->idx = 1;

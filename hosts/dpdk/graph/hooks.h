@@ -15,7 +15,7 @@ typedef uint16_t perfmon_entry_fn(struct rte_graph *graph, struct rte_node *node
 struct perfmon_hook {
 	perfmon_entry_fn *entry; /* where the thunk jumps */
 	rte_node_process_t original;
-	struct perfmon_site site;
+	struct perfmon_instance site;
 	bool source, starts_walk;
 	struct perfmon_hook *next; /* among the free, or among a graph's retired */
 } __attribute__((aligned(PERFMON_CACHE_LINE)));
@@ -27,7 +27,7 @@ void perfmon_hook_give_back(struct perfmon_hook *hook);
 /* What to put into node->process. */
 rte_node_process_t perfmon_hook_function(const struct perfmon_hook *hook);
 
-/* With a wrapping of 0, the hook only passes calls on. */
-void perfmon_hook_aim(struct perfmon_hook *hook, unsigned wrapping, bool starts_walk);
+/* With a hook_mode of 0, the hook only passes calls on. */
+void perfmon_hook_aim(struct perfmon_hook *hook, unsigned hook_mode, bool starts_walk);
 
-void perfmon_dpdk_rehearse(unsigned wrapping);
+void perfmon_dpdk_rehearse(unsigned hook_mode);

@@ -19,7 +19,7 @@ struct perfmon_sums {
 };
 
 /* After the words come each group's sums, then, with a clock, the histogram of batch times. */
-struct perfmon_slot {
+struct perfmon_node_stats {
 	uint64_t dropped[PERFMON_BREAKS];
 	uint64_t region_ticks;
 	/* A cache line starts here. */
@@ -30,7 +30,7 @@ struct perfmon_slot {
 };
 
 enum {
-	PERFMON_SLOT_WORDS = sizeof(struct perfmon_slot) / sizeof(uint64_t),
+	PERFMON_SLOT_WORDS = sizeof(struct perfmon_node_stats) / sizeof(uint64_t),
 	PERFMON_SUMS_WORDS = sizeof(struct perfmon_sums) / sizeof(uint64_t),
 	/* Sampled runs deal their walks out over this many sums; their spread gives the error. */
 	PERFMON_REPLICATES = 4,
@@ -47,30 +47,31 @@ struct perfmon_layout_of_slots {
 	bool histogram;
 };
 
-PERFMON_INLINE struct perfmon_sums *perfmon_sums_at(const struct perfmon_slot *slot, size_t word)
+PERFMON_INLINE struct perfmon_sums *perfmon_sums_at(const struct perfmon_node_stats *slot,
+						    size_t word)
 {
 	return (struct perfmon_sums *)&slot->words[word];
 }
 
-PERFMON_INLINE void perfmon_slot_open(struct perfmon_slot *slot)
+PERFMON_INLINE void perfmon_slot_open(struct perfmon_node_stats *slot)
 {
 	PERFMON_ADD(slot->version, 1);
 	__atomic_thread_fence(__ATOMIC_RELEASE);
 }
 
-PERFMON_INLINE void perfmon_slot_close(struct perfmon_slot *slot)
+PERFMON_INLINE void perfmon_slot_close(struct perfmon_node_stats *slot)
 {
 	PERFMON_RELEASE(slot->version, slot->version + 1);
 }
 
-PERFMON_INLINE void perfmon_slot_add_call(struct perfmon_slot *slot, uint64_t packets)
+PERFMON_INLINE void perfmon_slot_add_call(struct perfmon_node_stats *slot, uint64_t packets)
 {
 	PERFMON_ADD(slot->calls, 1);
 	PERFMON_ADD(slot->packets, packets);
 }
 
 /* A batch that is counted but not measured. */
-PERFMON_INLINE void perfmon_slot_count(struct perfmon_slot *slot, uint64_t packets)
+PERFMON_INLINE void perfmon_slot_count(struct perfmon_node_stats *slot, uint64_t packets)
 {
 	perfmon_slot_open(slot);
 	perfmon_slot_add_call(slot, packets);
@@ -78,7 +79,7 @@ PERFMON_INLINE void perfmon_slot_count(struct perfmon_slot *slot, uint64_t packe
 }
 
 /* A float's exponent and first three bits of mantissa are a log-linear bucket for free. */
-PERFMON_INLINE void perfmon_slot_add_time(struct perfmon_slot *slot, size_t histogram_at,
+PERFMON_INLINE void perfmon_slot_add_time(struct perfmon_node_stats *slot, size_t histogram_at,
 					  uint64_t ticks)
 {
 	uint32_t *histogram = (uint32_t *)&slot->words[histogram_at];

@@ -5,7 +5,7 @@
 #include "bundle/formula.h"
 #include "pmu/event.h"
 
-/* What formulas can read. The recipe's events come first. */
+/* What formulas can read. The compiled bundle's events come first. */
 enum perfmon_variable {
 	PERFMON_VAR_CALLS = PERFMON_MAX_BUNDLE_EVENTS,
 	PERFMON_VAR_PACKETS,
@@ -27,28 +27,28 @@ enum {
 	PERFMON_MAX_FINDING_VALUES = 6
 };
 
-struct perfmon_recipe_event {
+struct perfmon_compiled_event {
 	const char *key;
 	struct perfmon_event event;
 	const char *problem; /* why it cannot be counted, or NULL */
 	int code;
 };
 
-struct perfmon_recipe_formula {
+struct perfmon_compiled_formula {
 	struct perfmon_formula formula; /* no steps: not defined for this core */
 	const char *undefined;		/* a name in it that this core lacks */
 };
 
-struct perfmon_recipe {
+struct perfmon_compiled_bundle {
 	struct perfmon_bundle *bundle;
 	const char *legend, *unavailable;
 	size_t event_count;
-	struct perfmon_recipe_event events[PERFMON_MAX_BUNDLE_EVENTS];
-	struct perfmon_recipe_formula metrics[PERFMON_MAX_BUNDLE_METRICS];
-	struct perfmon_recipe_formula valid;
-	struct perfmon_recipe_finding {
-		struct perfmon_recipe_formula when;
-		struct perfmon_recipe_formula
+	struct perfmon_compiled_event events[PERFMON_MAX_BUNDLE_EVENTS];
+	struct perfmon_compiled_formula metrics[PERFMON_MAX_BUNDLE_METRICS];
+	struct perfmon_compiled_formula valid;
+	struct perfmon_compiled_finding {
+		struct perfmon_compiled_formula when;
+		struct perfmon_compiled_formula
 			values[PERFMON_MAX_FINDING_VALUES]; /* its text's {...} */
 	} findings[PERFMON_MAX_BUNDLE_FINDINGS];
 	struct perfmon_arena arena;
@@ -56,16 +56,17 @@ struct perfmon_recipe {
 
 /* With `metrics_register`, sections marked "+metrics" apply too. Holds a reference to the bundle.
  */
-struct perfmon_recipe *perfmon_recipe_make(struct perfmon_bundle *bundle,
-					   const struct perfmon_core *core, bool metrics_register,
-					   struct perfmon_error *err);
-void perfmon_recipe_free(struct perfmon_recipe *recipe);
+struct perfmon_compiled_bundle *perfmon_bundle_compile(struct perfmon_bundle *bundle,
+						       const struct perfmon_core *core,
+						       bool metrics_register,
+						       struct perfmon_error *err);
+void perfmon_compiled_free(struct perfmon_compiled_bundle *compiled);
 
 /* Whether every formula makes sense, and every event for this machine has a known name. */
-int perfmon_recipe_check(struct perfmon_bundle *bundle, struct perfmon_error *err);
+int perfmon_bundle_check(struct perfmon_bundle *bundle, struct perfmon_error *err);
 
 /* The events that a formula reads, a bit for each. */
-static inline uint32_t perfmon_formula_events(const struct perfmon_recipe_formula *formula)
+static inline uint32_t perfmon_formula_events(const struct perfmon_compiled_formula *formula)
 {
 	return (uint32_t)formula->formula.variables;
 }

@@ -1,4 +1,4 @@
-#include "engine/happenings.h"
+#include "engine/notifications.h"
 
 #include <pthread.h>
 
@@ -8,20 +8,20 @@ enum {
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct perfmon_news queue[CAPACITY];
+static struct perfmon_notification queue[CAPACITY];
 static size_t added, taken;
 static void (*wake_server)(void);
 
-static void add(enum perfmon_happening what, uint32_t run, uint32_t interval)
+static void add(enum perfmon_notification_kind what, uint32_t run, uint32_t interval)
 {
 	pthread_mutex_lock(&lock);
 	taken += added - taken == CAPACITY;
-	queue[added++ % CAPACITY] = (struct perfmon_news){ what, run, interval };
+	queue[added++ % CAPACITY] = (struct perfmon_notification){ what, run, interval };
 	pthread_mutex_unlock(&lock);
 	wake_server();
 }
 
-void perfmon_happenings_listen(void (*wake)(void))
+void perfmon_notifications_listen(void (*wake)(void))
 {
 	perfmon_engine_lock();
 	wake_server = wake;
@@ -29,13 +29,13 @@ void perfmon_happenings_listen(void (*wake)(void))
 	perfmon_engine_unlock();
 }
 
-bool perfmon_happenings_take(struct perfmon_news *news)
+bool perfmon_notifications_take(struct perfmon_notification *notification)
 {
 	pthread_mutex_lock(&lock);
 	bool any = taken != added;
 
 	if (any)
-		*news = queue[taken++ % CAPACITY];
+		*notification = queue[taken++ % CAPACITY];
 	pthread_mutex_unlock(&lock);
 	return any;
 }
