@@ -264,7 +264,8 @@ struct perfmon_client *perfmon_client_open(const char *socket_path, double timeo
 		timeout_seconds > 0 && timeout_seconds < 1e6 ? (int)(timeout_seconds * 1000) : -1;
 	int rc = socket_path ? 0 : find_the_one(&found, err);
 
-	rc = rc ?: connect_to(client, socket_path ?: found.bytes, err);
+	if (!rc)
+		rc = connect_to(client, socket_path ?: found.bytes, err);
 	perfmon_buffer_free(&found);
 	if (!rc)
 		return client;

@@ -117,7 +117,9 @@ static int read_request(const struct perfmon_route *route, const void *bytes,
 			rc = read_field(bytes, field, (char *)request + option->offset, arena, err);
 		}
 	}
-	return rc ?: arena->failed ? perfmon_fail_memory(err) : 0;
+	if (!rc && arena->failed)
+		rc = perfmon_fail_memory(err);
+	return rc;
 }
 
 /* Adds a message whose last field is a long text, or has no variable length if `text` is "". */
@@ -257,11 +259,12 @@ static void follow_route(struct perfmon_peer *peer, const struct perfmon_route *
 	struct perfmon_arena arena = { 0 };
 	struct perfmon_table table = { 0 };
 	struct perfmon_error err;
-	int rc = read_request(route, bytes, &request, &arena, &err)
-			 ?: waits ? check_room_to_wait(peer, &err)
-				  : 0;
+	int rc = read_request(route, bytes, &request, &arena, &err);
 
-	rc = rc ?: perfmon_execute(&perfmon_commands[route->command], &request, &table, &err);
+	if (!rc && waits)
+		rc = check_room_to_wait(peer, &err);
+	if (!rc)
+		rc = perfmon_execute(&perfmon_commands[route->command], &request, &table, &err);
 	perfmon_arena_free(&arena);
 	if (!rc && route->details != NONE) {
 		begin_dump(peer, route, context, &table);

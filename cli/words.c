@@ -248,7 +248,9 @@ static int read_options(const struct perfmon_match *match, const struct perfmon_
 			rc = set_option(option, words->all[at], request, arena, err);
 		}
 	}
-	return rc ?: arena->failed ? perfmon_fail_memory(err) : 0;
+	if (!rc && arena->failed)
+		rc = perfmon_fail_memory(err);
+	return rc;
 }
 
 static int run_words(struct perfmon_words *words, struct perfmon_arena *arena,
@@ -270,8 +272,11 @@ static int run_words(struct perfmon_words *words, struct perfmon_arena *arena,
 		return perfmon_fail(err, -EINVAL,
 				    "'%s' is not a whole command; `%s ?` shows what may follow",
 				    match.path, match.path);
-	return read_options(&match, words, &request, arena, err)
-		       ?: perfmon_execute(match.command, &request, table, err);
+	int rc = read_options(&match, words, &request, arena, err);
+
+	if (rc)
+		return rc;
+	return perfmon_execute(match.command, &request, table, err);
 }
 
 int perfmon_cli_run(const char *line, struct perfmon_table *table, struct perfmon_error *err)

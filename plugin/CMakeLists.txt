@@ -1,4 +1,3 @@
-pkg_check_modules(INIH REQUIRED IMPORTED_TARGET inih)
 find_library(PFM_LIBRARY pfm REQUIRED)
 find_path(VALGRIND_INCLUDE_DIR valgrind/callgrind.h REQUIRED)
 
@@ -10,7 +9,7 @@ add_library(perfmon_core OBJECT ${sources} bundles.c)
 # Its loops over two or three counters must be unrolled.
 set_source_files_properties(datapath/probe.c PROPERTIES COMPILE_OPTIONS -O3)
 target_include_directories(perfmon_core PUBLIC include PRIVATE ${VALGRIND_INCLUDE_DIR})
-target_link_libraries(perfmon_core PUBLIC PkgConfig::INIH ${PFM_LIBRARY} Threads::Threads m)
+target_link_libraries(perfmon_core PUBLIC ${PFM_LIBRARY} Threads::Threads m)
 
 perfmon_library(perfmon "Event sets and regions on hardware performance counters" "")
 add_library(perfmon::perfmon ALIAS perfmon)

@@ -1,54 +1,13 @@
 /* Which words are perfmonctl's own, and which go to the dataplane. */
 #include "base/text.h"
-#include "cli/perfmonctl/ctl.h"
+#include "cli/perfmonctl/perfmonctl.h"
 #include "cli/perfmonctl/symbols/symbols.h"
 
-#include <getopt.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
-
-static const struct {
-	const char *name, *arguments, *help;
-	subcommand_fn *run;
-} subcommands[] = {
-	{ "run", "[--simulate [--caches I1:D1:LL]] -- PROGRAM ARGS...",
-	  "Run a dataplane with the plugin loaded", run_program },
-	{ "ready", "", "Wait until a dataplane answers and walks a graph, at most --timeout",
-	  await_dataplane },
-	{ "doctor", "[--bundles]", "Say what this machine can measure, and how to unlock more",
-	  doctor },
-	{ "load", "FILE...", "Add or replace bundles", load_bundles },
-	{ "top", "[--bundle NAME] [--delay SECONDS]", "Watch the nodes live", show_top },
-	{ "record", "-o FILE [--force] [--seconds N] [--bundle NAME,...]",
-	  "Measure every available per-node bundle and save the run", record_run },
-	{ "diff", "[--fail-above PERCENT] [--all] OLD.json NEW.json", "Compare two saved runs",
-	  diff_runs },
-	{ "report", "RUN.json [--baseline OLD.json] -o FILE.html [--force]",
-	  "Make a page of a saved run", write_report },
-	{ "flamegraph", "[--folded] [--node NAME] [-o FILE] [--force]", "Draw the profile",
-	  write_flamegraph },
-	{ "serve", "[--listen ADDRESS:PORT] [SOCKET...]", "Export all dataplanes to Prometheus",
-	  serve_metrics },
-};
-
-const char *ctl_subcommand_name(size_t index)
-{
-	return index < PERFMON_COUNT_OF(subcommands) ? subcommands[index].name : NULL;
-}
-
-int ctl_usage(const char *subcommand, int option)
-{
-	for (size_t i = 0; i < PERFMON_COUNT_OF(subcommands); i++)
-		if (!subcommand || !strcmp(subcommands[i].name, subcommand))
-			fprintf(option == 'h' ? stdout : stderr, "%s%s%s%s\n      %s\n",
-				subcommand ? "Usage: perfmonctl " : "  ", subcommands[i].name,
-				*subcommands[i].arguments ? " " : "", subcommands[i].arguments,
-				subcommands[i].help);
-	return option == 'h' ? EXIT_SUCCESS : EXIT_USAGE;
-}
 
 /* The dataplane knows only modules and offsets. Its files are read here. */
 static int resolve_profile(struct ctl *ctl, const char *line, struct perfmon_table *table,
@@ -116,13 +75,12 @@ int ctl_dispatch(struct ctl *ctl, int argc, char **argv)
 {
 	struct perfmon_suggestion suggestion = { .word = argv[0] };
 
-	for (size_t i = 0; i < PERFMON_COUNT_OF(subcommands); i++) {
-		optind = 0;
-		if (argc == 2 && asks_for_help(argv, subcommands[i].name))
-			return ctl_usage(subcommands[i].name, 'h');
-		if (!strcmp(subcommands[i].name, argv[0]))
-			return subcommands[i].run(ctl, argc, argv);
-		perfmon_suggest(&suggestion, subcommands[i].name);
+	for (size_t i = 0; subcommand_name(i); i++) {
+		if (argc == 2 && asks_for_help(argv, subcommand_name(i)))
+			return subcommand_run(ctl, i, 2, (char *[]){ argv[0], "--help", NULL });
+		if (!strcmp(subcommand_name(i), argv[0]))
+			return subcommand_run(ctl, i, argc, argv);
+		perfmon_suggest(&suggestion, subcommand_name(i));
 	}
 	int status = ask_dataplane(ctl, argc, argv);
 

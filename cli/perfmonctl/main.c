@@ -1,4 +1,4 @@
-#include "cli/perfmonctl/ctl.h"
+#include "cli/perfmonctl/perfmonctl.h"
 #include "command/command.h"
 
 #include <getopt.h>
@@ -21,7 +21,8 @@ static int print_help(void)
 		if (command->words)
 			printf("  %-28s%s\n", command->words, command->help);
 	puts("\nperfmonctl's own:");
-	return ctl_usage(NULL, 'h');
+	subcommands_print_usage();
+	return EXIT_SUCCESS;
 }
 
 static bool choose_format(struct ctl *ctl, const char *name)

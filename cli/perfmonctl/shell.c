@@ -1,6 +1,6 @@
 /* The interactive shell. Completion asks the dataplane, so it knows the bundles and nodes there. */
 #include "base/text.h"
-#include "cli/perfmonctl/ctl.h"
+#include "cli/perfmonctl/perfmonctl.h"
 
 #include <editline/readline.h>
 #include <histedit.h>
@@ -25,7 +25,7 @@ static char *next_candidate(const char *typed, int state)
 	if (row < candidates.row_count)
 		return strdup(perfmon_cell_text(*perfmon_table_row(&candidates, row++)));
 	for (const char *name;
-	     (size_t)rl_point == strlen(typed) && (name = ctl_subcommand_name(subcommand++));)
+	     (size_t)rl_point == strlen(typed) && (name = subcommand_name(subcommand++));)
 		if (!strncmp(name, typed, strlen(typed)))
 			return strdup(name);
 	return NULL;
@@ -36,9 +36,8 @@ static char **complete(const char *typed, int start, int end)
 	struct perfmon_error ignored;
 
 	/* After one of our own subcommands, libedit completes file names. */
-	for (size_t i = 0; start && ctl_subcommand_name(i); i++)
-		if (!strncmp(rl_line_buffer, ctl_subcommand_name(i),
-			     strlen(ctl_subcommand_name(i))))
+	for (size_t i = 0; start && subcommand_name(i); i++)
+		if (!strncmp(rl_line_buffer, subcommand_name(i), strlen(subcommand_name(i))))
 			return NULL;
 	rl_attempted_completion_over = 1;
 	ctl_ask(shell, &candidates, &ignored, "complete %.*s", end, rl_line_buffer);
@@ -60,7 +59,7 @@ static int run_line(const char *line)
 		status = ctl_dispatch(shell, count, (char **)words);
 	if (count == 1 && perfmon_list_has("help ?", words[0])) {
 		puts("\nperfmonctl's own (and quit):");
-		ctl_usage(NULL, 'h');
+		subcommands_print_usage();
 	}
 	if (tokenizer)
 		tok_end(tokenizer);
@@ -79,7 +78,10 @@ static int run_script(void)
 
 		if (perfmon_list_has("q quit exit", command))
 			break;
-		status = *command == '#' ? status : run_line(command) ?: status;
+		int result = *command == '#' ? EXIT_SUCCESS : run_line(command);
+
+		if (result != EXIT_SUCCESS)
+			status = result;
 	}
 	free(line);
 	return status;

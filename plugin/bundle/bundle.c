@@ -2,7 +2,6 @@
 
 #include "base/text.h"
 #include "bundle/formula.h"
-#include "bundle/lines.h"
 #include "pmu/cpu.h"
 
 #include <ctype.h>
@@ -91,7 +90,10 @@ static int define(struct parser *parser, enum perfmon_definition_kind kind, cons
 		  const char *cpus, const char *text)
 {
 	struct perfmon_bundle *bundle = parser->bundle;
-	int rc = check_key(parser, key) ?: check_cpus(parser, cpus);
+	int rc = check_key(parser, key);
+
+	if (!rc)
+		rc = check_cpus(parser, cpus);
 
 	if (rc)
 		return rc;
@@ -380,8 +382,10 @@ static int add_plain_metric(struct parser *parser, const char *event, bool per_p
 		perfmon_arena_printf(arena, per_packet ? "%.36s_per_packet" : "%.36s_total", event);
 	const char *formula = perfmon_arena_printf(
 		arena, per_packet ? "%s / packets" : "%s * extrapolation", event);
-	int rc = add_metric(parser, key)
-			 ?: define(parser, PERFMON_DEFINES_FORMULA, key, "", formula);
+	int rc = add_metric(parser, key);
+
+	if (!rc)
+		rc = define(parser, PERFMON_DEFINES_FORMULA, key, "", formula);
 
 	if (rc)
 		return rc;
@@ -437,7 +441,9 @@ static int complete(struct perfmon_bundle *bundle, struct perfmon_error *err)
 	if (!rc && !bundle->metric_count)
 		rc = perfmon_fail(err, -EINVAL, "%s:1: nothing to measure; add [events]",
 				  bundle->file);
-	return rc ?: bundle->arena.failed ? perfmon_fail_memory(err) : 0;
+	if (!rc && bundle->arena.failed)
+		rc = perfmon_fail_memory(err);
+	return rc;
 }
 
 struct perfmon_bundle *perfmon_bundle_parse(const char *file, const char *text, size_t length,

@@ -72,3 +72,17 @@ int perfmon_bundle_inherit(struct perfmon_bundle *bundle, const struct perfmon_b
 			   struct perfmon_error *err);
 
 void perfmon_bundle_release(struct perfmon_bundle *bundle);
+
+/* lines.c: the lines of a bundle file, however it was saved: CRLF, a BOM, indentation. */
+struct perfmon_line {
+	int number;
+	const char *section;
+	const char *key, *value; /* NULL on the section's heading */
+};
+
+typedef int perfmon_line_fn(void *context, const struct perfmon_line *line,
+			    struct perfmon_error *err);
+
+/* Stops at the first error, and puts "file:line: " before its text. */
+int perfmon_read_lines(const char *file, const char *text, size_t length, perfmon_line_fn *on_line,
+		       void *context, struct perfmon_error *err);

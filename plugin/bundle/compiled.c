@@ -206,7 +206,8 @@ static int compile_finding(struct compiler *compiler, const struct perfmon_findi
 	if (!finding->when || !finding->text)
 		rc = perfmon_fail(compiler->formula.err, -EINVAL,
 				  "a finding needs both when and text");
-	rc = rc ?: compile(compiler, &part, &result->when);
+	else
+		rc = compile(compiler, &part, &result->when);
 	part.line = finding->text_line;
 	for (const char *at = finding->text; !rc && (at = strchr(at, '{')); at++) {
 		const char *end = strchr(at, '}');
@@ -251,10 +252,10 @@ static int compile_all(struct compiler *compiler)
 			&compiled->metrics[i]);
 	for (size_t i = 0; i < bundle->finding_count && !rc; i++)
 		rc = compile_finding(compiler, &bundle->findings[i], &compiled->findings[i]);
-	return rc
-		       ?: compile(compiler,
-				  choose(compiler, "valid", 1U << PERFMON_DEFINES_FORMULA),
-				  &compiled->valid);
+	if (rc)
+		return rc;
+	return compile(compiler, choose(compiler, "valid", 1U << PERFMON_DEFINES_FORMULA),
+		       &compiled->valid);
 }
 
 /* The lines that this CPU does not use must make sense too. */

@@ -92,6 +92,17 @@ static int close_bracket(struct perfmon_compiler *compiler, const char **at)
 	return take(at, ")") ? 0 : expected(compiler, "')'", *at);
 }
 
+/* Compiles the last operand of an operation, then the operation. */
+static int compile_operation(struct perfmon_compiler *compiler, const char **at, int precedence,
+			     char operation)
+{
+	int rc = compile_expression(compiler, at, precedence);
+
+	if (rc)
+		return rc;
+	return emit_operation(compiler, operation);
+}
+
 static int compile_call(struct perfmon_compiler *compiler, const char **at, const char *function)
 {
 	bool smaller = !strcasecmp(function, "min");
@@ -102,9 +113,10 @@ static int compile_call(struct perfmon_compiler *compiler, const char **at, cons
 	int rc = compile_expression(compiler, at, 0);
 
 	while (!rc && take(at, ","))
-		rc = compile_expression(compiler, at, 0)
-			     ?: emit_operation(compiler, smaller ? SMALLER : LARGER);
-	return rc ?: close_bracket(compiler, at);
+		rc = compile_operation(compiler, at, 0, smaller ? SMALLER : LARGER);
+	if (rc)
+		return rc;
+	return close_bracket(compiler, at);
 }
 
 static int compile_operand(struct perfmon_compiler *compiler, const char **at)
@@ -113,10 +125,14 @@ static int compile_operand(struct perfmon_compiler *compiler, const char **at)
 	char name[PERFMON_MAX_KEY + 2], *end;
 
 	if (take(at, "-"))
-		return compile_expression(compiler, at, INT8_MAX)
-			       ?: emit_operation(compiler, NEGATE);
-	if (take(at, "("))
-		return compile_expression(compiler, at, 0) ?: close_bracket(compiler, at);
+		return compile_operation(compiler, at, INT8_MAX, NEGATE);
+	if (take(at, "(")) {
+		int rc = compile_expression(compiler, at, 0);
+
+		if (rc)
+			return rc;
+		return close_bracket(compiler, at);
+	}
 	if (length) {
 		perfmon_copy_text(name, PERFMON_MIN(sizeof(name), length + 1), *at);
 		*at += length;
@@ -149,8 +165,8 @@ static int compile_expression(struct perfmon_compiler *compiler, const char **at
 	int rc = compile_operand(compiler, at);
 
 	for (int found; !rc && (found = take_operator(at, precedence)) >= 0;)
-		rc = compile_expression(compiler, at, operators[found].precedence)
-			     ?: emit_operation(compiler, operators[found].operation);
+		rc = compile_operation(compiler, at, operators[found].precedence,
+				       operators[found].operation);
 	compiler->depth--;
 	return rc;
 }

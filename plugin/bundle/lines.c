@@ -1,40 +1,10 @@
-/*
- * inih splits the lines. It gives no line numbers, reports no headings, and takes an indented
- * line for a continuation, so we feed it one trimmed line at a time.
- */
-#include "bundle/lines.h"
+/* Splits a bundle file into headings and `key = value` lines. */
+#include "bundle/bundle.h"
 
-#include "base/capacity.h"
 #include "base/text.h"
 
-#include <ini.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* inih cuts lines at a fixed length, so it sees only this much; the value is taken from ours. */
-enum {
-	SHOWN_TO_INIH = 120
-};
-
-struct reading {
-	struct perfmon_line line;
-	char *text;
-	bool has_key;
-};
-
-static int on_key(void *context, const char *section, const char *key, const char *value)
-{
-	struct reading *reading = context;
-	char *separator = strpbrk(reading->text, "=:");
-
-	(void)section, (void)value;
-	if (!separator || !*key)
-		return 0;
-	*separator = '\0';
-	reading->line.key = perfmon_trim(reading->text);
-	reading->line.value = perfmon_trim(separator + 1);
-	return reading->has_key = true;
-}
 
 /* A comment fills a line, or follows white space and has white space after its mark. */
 static void cut_comment(char *line)
@@ -47,35 +17,35 @@ static void cut_comment(char *line)
 	}
 }
 
-static int split(struct reading *reading, char *text, struct perfmon_error *err)
+static int split(struct perfmon_line *line, char *text, struct perfmon_error *err)
 {
-	char shown[SHOWN_TO_INIH];
-
-	reading->line.key = reading->line.value = NULL;
+	line->key = line->value = NULL;
 	if (*text == '[') {
 		if (text[strlen(text) - 1] != ']')
 			return perfmon_fail(err, -EINVAL, "a section's heading must end with ']'");
 		text[strlen(text) - 1] = '\0';
-		reading->line.section = perfmon_trim(text + 1);
+		line->section = perfmon_trim(text + 1);
 		return 0;
 	}
-	reading->text = text;
-	reading->has_key = false;
-	perfmon_copy_text(shown, sizeof(shown), text);
-	if (ini_parse_string(shown, on_key, reading) || !reading->has_key)
+	char *separator = strpbrk(text, "=:");
+
+	if (!separator || separator == text)
 		return perfmon_fail(err, -EINVAL, "expected [section] or key = value, not '%.40s'",
-				    shown);
-	if (!*reading->line.value)
+				    text);
+	*separator = '\0';
+	line->key = perfmon_trim(text);
+	line->value = perfmon_trim(separator + 1);
+	if (!*line->value)
 		return perfmon_fail(err, -EINVAL,
 				    "'%.60s' has no value; give it one or remove the line",
-				    reading->line.key);
+				    line->key);
 	return 0;
 }
 
 int perfmon_read_lines(const char *file, const char *text, size_t length, perfmon_line_fn *on_line,
 		       void *context, struct perfmon_error *err)
 {
-	struct reading reading = { .line.section = "" };
+	struct perfmon_line parsed = { .section = "" };
 	int rc = 0;
 
 	if (length > PERFMON_MAX_BUNDLE_BYTES)
@@ -96,14 +66,16 @@ int perfmon_read_lines(const char *file, const char *text, size_t length, perfmo
 	while (rest && !rc) {
 		char *line = perfmon_trim(strsep(&rest, line_end));
 
-		reading.line.number++;
+		parsed.number++;
 		cut_comment(line);
-		if (*line)
-			rc = split(&reading, perfmon_trim(line), err)
-				     ?: on_line(context, &reading.line, err);
+		if (!*line)
+			continue;
+		rc = split(&parsed, perfmon_trim(line), err);
+		if (!rc)
+			rc = on_line(context, &parsed, err);
 	}
 	if (rc)
-		perfmon_error_prefix(err, "%s:%d: ", file, reading.line.number);
+		perfmon_error_prefix(err, "%s:%d: ", file, parsed.number);
 	free(copy);
 	return rc;
 }

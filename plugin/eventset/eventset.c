@@ -54,12 +54,14 @@ void perfmon_eventset_destroy(struct perfmon_eventset *set)
 
 static int check_state(const struct perfmon_eventset *set, bool running, struct perfmon_error *err)
 {
-	int rc = !set				 ? -EINVAL
-		 : set->generation != generation ? -ECHILD
-		 : set->running == running	 ? 0
-		 : running			 ? -EALREADY
-						 : -EBUSY;
+	int rc = 0;
 
+	if (!set)
+		rc = -EINVAL;
+	else if (set->generation != generation)
+		rc = -ECHILD;
+	else if (set->running != running)
+		rc = running ? -EALREADY : -EBUSY;
 	return rc ? perfmon_fail(err, rc, "%s", perfmon_strerror(rc)) : 0;
 }
 
@@ -72,12 +74,24 @@ static int find_event(const struct perfmon_eventset *set, const char *event,
 	return perfmon_fail(err, -ENOENT, "the set has no event '%s'; add it first", event ?: "");
 }
 
+/* The index of an event in a set that must be stopped. */
+static int find_event_to_change(const struct perfmon_eventset *set, const char *event,
+				struct perfmon_error *err)
+{
+	int rc = check_state(set, false, err);
+
+	if (rc)
+		return rc;
+	return find_event(set, event, err);
+}
+
 int perfmon_eventset_add(struct perfmon_eventset *set, const char *event, struct perfmon_error *err)
 {
 	struct perfmon_event resolved;
-	int rc =
-		check_state(set, false, err)
-			?: perfmon_event_resolve(perfmon_cpu()->cores, event ?: "", &resolved, err);
+	int rc = check_state(set, false, err);
+
+	if (!rc)
+		rc = perfmon_event_resolve(perfmon_cpu()->cores, event ?: "", &resolved, err);
 
 	if (rc)
 		return rc;
@@ -94,7 +108,7 @@ int perfmon_eventset_add(struct perfmon_eventset *set, const char *event, struct
 int perfmon_eventset_remove(struct perfmon_eventset *set, const char *event,
 			    struct perfmon_error *err)
 {
-	int found = check_state(set, false, err) ?: find_event(set, event, err);
+	int found = find_event_to_change(set, event, err);
 
 	if (found < 0)
 		return found;
@@ -111,10 +125,10 @@ int perfmon_eventset_remove(struct perfmon_eventset *set, const char *event,
 int perfmon_eventset_set_domain(struct perfmon_eventset *set, enum perfmon_domain domain,
 				struct perfmon_error *err)
 {
-	int rc = check_state(set, false, err)
-			 ?: domain > PERFMON_DOMAIN_BOTH
-			    ? perfmon_fail(err, -EINVAL, "%d is no PERFMON_DOMAIN_", domain)
-			    : 0;
+	int rc = check_state(set, false, err);
+
+	if (!rc && domain > PERFMON_DOMAIN_BOTH)
+		rc = perfmon_fail(err, -EINVAL, "%d is no PERFMON_DOMAIN_", domain);
 
 	if (!rc)
 		set->domain = domain;
@@ -151,7 +165,7 @@ int perfmon_eventset_on_overflow(struct perfmon_eventset *set, const char *event
 				 perfmon_overflow_fn *callback, void *context,
 				 struct perfmon_error *err)
 {
-	int found = check_state(set, false, err) ?: find_event(set, event, err);
+	int found = find_event_to_change(set, event, err);
 
 	if (found >= 0 && period && (!callback || period > INT64_MAX))
 		return perfmon_fail(err, -EINVAL,
@@ -178,15 +192,16 @@ static bool read_group(const struct perfmon_eventset *set, struct perfmon_set_gr
 
 int perfmon_eventset_start(struct perfmon_eventset *set, struct perfmon_error *err)
 {
-	int rc = check_state(set, false, err)
-			 ?: set->count
-			    ? 0
-			    : perfmon_fail(err, -EINVAL, "the set is empty; add an event first");
+	int rc = check_state(set, false, err);
 
 	if (rc)
 		return rc;
+	if (!set->count)
+		return perfmon_fail(err, -EINVAL, "the set is empty; add an event first");
 	perfmon_set_close(set);
-	rc = perfmon_set_open(set, err) ?: perfmon_overflow_start(set, err);
+	rc = perfmon_set_open(set, err);
+	if (!rc)
+		rc = perfmon_overflow_start(set, err);
 	if (rc) {
 		perfmon_set_close(set);
 		return rc;
@@ -220,10 +235,11 @@ int perfmon_eventset_stop(struct perfmon_eventset *set, struct perfmon_error *er
 
 static int check_readable(const struct perfmon_eventset *set)
 {
-	return !set			       ? -EINVAL
-	       : set->generation != generation ? -ECHILD
-	       : set->has_counts	       ? 0
-					       : -ENODATA;
+	if (!set)
+		return -EINVAL;
+	if (set->generation != generation)
+		return -ECHILD;
+	return set->has_counts ? 0 : -ENODATA;
 }
 
 /* Adds each event's count since the last reset to `counts`. */
@@ -266,10 +282,12 @@ static int read_counts(struct perfmon_eventset *set, uint64_t *out, size_t capac
 		       bool accumulate)
 {
 	uint64_t counts[PERFMON_SET_EVENTS];
-	int rc = check_readable(set) ?: !out || capacity < set->count ? -ENOSPC : 0;
+	int rc = check_readable(set);
 
 	if (rc)
 		return rc;
+	if (!out || capacity < set->count)
+		return -ENOSPC;
 	for (size_t i = 0; i < set->count; i++)
 		counts[i] = accumulate ? out[i] : 0;
 	rc = gather(set, counts, accumulate);
@@ -312,12 +330,12 @@ int perfmon_eventset_reset(struct perfmon_eventset *set)
 int perfmon_eventset_times(struct perfmon_eventset *set, size_t index, uint64_t *enabled_ns,
 			   uint64_t *running_ns)
 {
-	int rc = check_readable(set)
-			 ?: index >= set->count || !enabled_ns || !running_ns ? -EINVAL
-									      : 0;
+	int rc = check_readable(set);
 
 	if (rc)
 		return rc;
+	if (index >= set->count || !enabled_ns || !running_ns)
+		return -EINVAL;
 	*enabled_ns = *running_ns = 0;
 	for (struct perfmon_set_group *part = set->groups; part < set->groups + set->group_count;
 	     part++) {

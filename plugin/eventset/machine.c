@@ -52,8 +52,13 @@ void perfmon_sources_each(perfmon_describe_fn *found, void *context)
 int perfmon_event_query(const char *event, struct perfmon_error *err)
 {
 	struct perfmon_eventset *set = perfmon_eventset_create();
-	int rc = set ? perfmon_eventset_add(set, event, err) ?: perfmon_eventset_start(set, err)
-		     : perfmon_fail_memory(err);
+
+	if (!set)
+		return perfmon_fail_memory(err);
+	int rc = perfmon_eventset_add(set, event, err);
+
+	if (!rc)
+		rc = perfmon_eventset_start(set, err);
 
 	perfmon_eventset_destroy(set);
 	return rc;

@@ -111,11 +111,13 @@ static int open_group(struct opening *opening, uint64_t events, struct perfmon_e
 					    first->name);
 		spec.sample_period = set->overflow.period;
 	}
-	int rc = first->class == PERFMON_EVENT_HARDWARE && !opening->hybrid
-			 ? perfmon_group_try(&spec, err)
-			 : 0;
+	if (first->class == PERFMON_EVENT_HARDWARE && !opening->hybrid) {
+		int rc = perfmon_group_try(&spec, err);
 
-	return rc ?: perfmon_group_open(&group->group, &spec, opening->target, err);
+		if (rc)
+			return rc;
+	}
+	return perfmon_group_open(&group->group, &spec, opening->target, err);
 }
 
 static int open_target(struct opening *opening, struct perfmon_event_target target,
@@ -146,7 +148,9 @@ static int open_target(struct opening *opening, struct perfmon_event_target targ
 		else
 			rc = open_group(opening, 1ULL << i, err);
 	}
-	return rc ?: together ? open_group(opening, together, err) : 0;
+	if (!rc && together)
+		rc = open_group(opening, together, err);
+	return rc;
 }
 
 static int open_process(struct opening *opening, pid_t pid, struct perfmon_error *err)
@@ -181,12 +185,14 @@ static int open_process(struct opening *opening, pid_t pid, struct perfmon_error
 int perfmon_set_open(struct perfmon_eventset *set, struct perfmon_error *err)
 {
 	struct opening opening = { .set = set };
-	int rc = set->scope == PERFMON_SCOPE_PROCESS
-			 ? open_process(&opening, set->id ?: getpid(), err)
-		 : set->scope == PERFMON_SCOPE_CPU
-			 ? open_target(&opening, (struct perfmon_event_target){ -1, set->id }, err)
-			 : open_target(&opening, (struct perfmon_event_target){ set->id, -1 }, err);
+	int rc;
 
+	if (set->scope == PERFMON_SCOPE_PROCESS)
+		rc = open_process(&opening, set->id ?: getpid(), err);
+	else if (set->scope == PERFMON_SCOPE_CPU)
+		rc = open_target(&opening, (struct perfmon_event_target){ -1, set->id }, err);
+	else
+		rc = open_target(&opening, (struct perfmon_event_target){ set->id, -1 }, err);
 	if (rc)
 		perfmon_set_close(set);
 	return rc;

@@ -84,9 +84,10 @@ static int try_unit(void *event, const struct perfmon_unit *unit, struct perfmon
 	struct perfmon_group group;
 	int rc = perfmon_uncore_open(&group, event, unit, err);
 
-	if (!rc)
-		perfmon_group_close(&group);
-	return rc ?: DONE;
+	if (rc)
+		return rc;
+	perfmon_group_close(&group);
+	return DONE;
 }
 
 int perfmon_uncore_try(const struct perfmon_event *event, struct perfmon_error *err)

@@ -96,7 +96,6 @@ def test_statically_linked_dataplane_needs_one_call(lab, tmp_path):
             "-Wl,--no-whole-archive,--as-needed",
             *system,
             "-lpfm",
-            "-linih",
             "-lm",
         ],
         check=True,

@@ -1,5 +1,5 @@
 #include "cli/perfmonctl/compare/compare.h"
-#include "cli/perfmonctl/report/charts.h"
+#include "cli/perfmonctl/report/report.h"
 #include "fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,7 +1,7 @@
 /* perfmonctl doctor: tries everything in its own process, so it needs no dataplane. */
 #include "base/clock.h"
 #include "base/file.h"
-#include "cli/perfmonctl/ctl.h"
+#include "cli/perfmonctl/cmd/cmd.h"
 #include "command/command.h"
 #include "pmu/preemption.h"
 
@@ -22,8 +22,10 @@ static enum perfmon_read_method check_event(struct perfmon_table *table, const c
 	struct perfmon_group_spec spec = { .events = { &event }, .count = 1, .method = method };
 	struct perfmon_error err;
 	int rc = perfmon_event_resolve(&perfmon_cpu()->cores[perfmon_cpu_core_at(sched_getcpu())],
-				       name, &event, &err)
-			 ?: perfmon_group_try(&spec, &err);
+				       name, &event, &err);
+
+	if (!rc)
+		rc = perfmon_group_try(&spec, &err);
 
 	add_check(table, what, !rc, rc ? err.text : NULL);
 	return rc ? PERFMON_READ_NOTHING : spec.method;
@@ -37,10 +39,11 @@ static void check_system_wide(struct perfmon_table *table)
 					   .method = PERFMON_READ_SYSCALL };
 	struct perfmon_group group;
 	struct perfmon_error err;
-	int rc = perfmon_event_resolve(perfmon_cpu()->cores, "page-faults", &event, &err)
-			 ?: perfmon_group_open(&group, &spec,
-					       (struct perfmon_event_target){ -1, sched_getcpu() },
-					       &err);
+	int rc = perfmon_event_resolve(perfmon_cpu()->cores, "page-faults", &event, &err);
+
+	if (!rc)
+		rc = perfmon_group_open(&group, &spec,
+					(struct perfmon_event_target){ -1, sched_getcpu() }, &err);
 
 	if (!rc)
 		perfmon_group_close(&group);
@@ -82,16 +85,13 @@ static void check_machine(struct perfmon_table *table)
 				   "simulated instructions, cache misses and branches.");
 }
 
-int doctor(struct ctl *ctl, int argc, char **argv)
+int doctor(struct ctl *ctl, const struct arguments *given)
 {
+
 	struct perfmon_table table = { 0 }, bundles;
 	struct perfmon_buffer available = { 0 };
 	struct perfmon_error err;
 
-	bool only_bundles = argc == 2 && !strcmp(argv[1], "--bundles");
-
-	if (argc > 1 && !only_bundles)
-		return ctl_usage(argv[0], '?');
 	int rc = perfmon_execute(&perfmon_commands[PERFMON_SHOW_BUNDLE],
 				 &(struct perfmon_request){ 0 }, &bundles, &err);
 
@@ -109,7 +109,7 @@ int doctor(struct ctl *ctl, int argc, char **argv)
 		perfmon_table_note(&table, "\nThe others:");
 	for (size_t i = 0; i < bundles.note_count; i++)
 		perfmon_table_note(&table, "%s", bundles.notes[i]);
-	int status = rc ? ctl_complain(&err) : ctl_print(ctl, only_bundles ? &bundles : &table);
+	int status = rc ? ctl_complain(&err) : ctl_print(ctl, given->bundles ? &bundles : &table);
 
 	perfmon_buffer_free(&available);
 	perfmon_table_free(&bundles);

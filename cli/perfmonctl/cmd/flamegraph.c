@@ -1,11 +1,10 @@
 #include "base/text.h"
-#include "cli/perfmonctl/cmd/flame.h"
-#include "cli/perfmonctl/save.h"
+#include "cli/perfmonctl/cmd/cmd.h"
+#include "cli/perfmonctl/report/report.h"
 #include "cli/perfmonctl/symbols/symbols.h"
 
 #include "profile/stacks.h"
 
-#include <getopt.h>
 #include <string.h>
 
 static void add_frame(struct perfmon_buffer *line, const char *name)
@@ -88,30 +87,13 @@ static int write_profile(json_t *folded, bool as_text, const char *path, bool re
 	return rc;
 }
 
-int write_flamegraph(struct ctl *ctl, int argc, char **argv)
+int write_flamegraph(struct ctl *ctl, const struct arguments *given)
 {
-	static const struct option options[] = { { "folded", no_argument, NULL, 't' },
-						 { "node", required_argument, NULL, 'n' },
-						 { "output", required_argument, NULL, 'o' },
-						 { "force", no_argument, NULL, 'f' },
-						 { "help", no_argument, NULL, 'h' },
-						 { 0 } };
-	const char *path = "-", *node = NULL;
-	bool as_text = false, replace = false;
 	struct perfmon_error err;
-
-	for (int option; (option = getopt_long(argc, argv, "o:h", options, NULL)) != -1;) {
-		if (option == 'h' || option == '?')
-			return ctl_usage(argv[0], option);
-		path = option == 'o' ? optarg : path;
-		node = option == 'n' ? optarg : node;
-		as_text |= option == 't';
-		replace |= option == 'f';
-	}
-	if (optind != argc)
-		return ctl_usage(argv[0], '?');
-	json_t *folded = fold_profile(ctl, node, &err);
-	int rc = folded ? write_profile(folded, as_text, path, replace, &err) : err.code;
+	json_t *folded = fold_profile(ctl, given->node, &err);
+	int rc = folded ? write_profile(folded, given->folded, given->output ?: "-", given->force,
+					&err)
+			: err.code;
 
 	json_decref(folded);
 	return rc ? ctl_complain(&err) : EXIT_SUCCESS;

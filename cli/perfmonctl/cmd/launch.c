@@ -1,10 +1,9 @@
 /* perfmonctl run: start a program with the plugin preloaded, natively or under callgrind. */
 #include "base/arena.h"
-#include "cli/perfmonctl/ctl.h"
+#include "cli/perfmonctl/cmd/cmd.h"
 #include "pmu/simulator.h"
 
 #include <ftw.h>
-#include <getopt.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
@@ -142,27 +141,20 @@ static int simulate(struct perfmon_arena *arena, const char *caches, int argc, c
 	return status;
 }
 
-int run_program(struct ctl *ctl, int argc, char **argv)
+int run_program(struct ctl *ctl, const struct arguments *given)
 {
-	static const struct option options[] = { { "simulate", no_argument, NULL, 's' },
-						 { "caches", required_argument, NULL, 'c' },
-						 { "help", no_argument, NULL, 'h' },
-						 { 0 } };
-	const char *caches = NULL;
 	struct perfmon_arena arena = { 0 };
 	struct perfmon_error err;
+	int status;
 
 	(void)ctl;
-	for (int option; (option = getopt_long(argc, argv, "+h", options, NULL)) != -1;) {
-		if (option != 's' && option != 'c')
-			return ctl_usage(argv[0], option);
-		caches = option == 'c' ? optarg : caches ?: DEFAULT_CACHES;
-	}
-	if (optind == argc)
-		return ctl_usage(argv[0], '?');
-	int status = preload_plugin(&arena, &err) ? ctl_complain(&err)
-		     : caches ? simulate(&arena, caches, argc - optind, argv + optind)
-			      : become(argv + optind, "");
+	if (preload_plugin(&arena, &err))
+		status = ctl_complain(&err);
+	else if (given->simulate || given->caches)
+		status = simulate(&arena, given->caches ?: DEFAULT_CACHES, given->operand_count,
+				  given->operands);
+	else
+		status = become(given->operands, "");
 
 	perfmon_arena_free(&arena);
 	return status;

@@ -2,7 +2,7 @@
 #include "base/capacity.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "cli/perfmonctl/ctl.h"
+#include "cli/perfmonctl/cmd/cmd.h"
 
 #include <endian.h>
 #include <stdlib.h>
@@ -20,39 +20,40 @@ static int send_file(struct ctl *ctl, const char *path, char *name, struct perfm
 	struct perfmon_buffer text = { 0 }, request = { 0 };
 	struct perfmon_msg_load_bundle heading = { 0 };
 	int rc = perfmon_read_file(strcmp(path, "-") ? path : "/dev/stdin",
-				   PERFMON_MAX_BUNDLE_BYTES, &text, err)
-			 ?: ctl_connect(ctl, err);
+				   PERFMON_MAX_BUNDLE_BYTES, &text, err);
+
+	if (!rc)
+		rc = ctl_connect(ctl, err);
 
 	perfmon_copy_text(heading.file, sizeof(heading.file),
 			  strlen(path) < sizeof(heading.file) ? path : basename(path));
 	heading.text_length = htobe32((uint32_t)text.length);
 	perfmon_buffer_add(&request, &heading, sizeof(heading));
 	perfmon_buffer_add(&request, text.bytes, text.length);
-	rc = rc
-		     ?: request.failed
-			? perfmon_fail_memory(err)
-			: perfmon_client_call(ctl->client, PERFMON_MSG_LOAD_BUNDLE, request.bytes,
-					      request.length, take_name, name, err);
+	if (!rc && request.failed)
+		rc = perfmon_fail_memory(err);
+	if (!rc)
+		rc = perfmon_client_call(ctl->client, PERFMON_MSG_LOAD_BUNDLE, request.bytes,
+					 request.length, take_name, name, err);
 	perfmon_buffer_free(&text);
 	perfmon_buffer_free(&request);
 	return rc;
 }
 
-int load_bundles(struct ctl *ctl, int argc, char **argv)
+int load_bundles(struct ctl *ctl, const struct arguments *given)
 {
+
 	struct perfmon_table loaded = { 0 }, about;
 	int status = EXIT_SUCCESS;
 
-	if (argc < 2 || !strcmp(argv[1], "--help"))
-		return ctl_usage(argv[0], argc < 2 ? '?' : 'h');
 	perfmon_table_add_field(&loaded, "name", NULL);
 	perfmon_table_add_field(&loaded, "reason", NULL);
-	for (int i = 1; i < argc; i++) {
+	for (int i = 0; i < given->operand_count; i++) {
 		char name[PERFMON_MAX_BUNDLE_NAME + 1] = "";
 		struct perfmon_error err;
 
 		about = (struct perfmon_table){ 0 };
-		if (send_file(ctl, argv[i], name, &err) ||
+		if (send_file(ctl, given->operands[i], name, &err) ||
 		    ctl_ask(ctl, &about, &err, "show perfmon bundle %s", name) ||
 		    !about.row_count) {
 			status = ctl_complain(&err);

@@ -1,6 +1,6 @@
 /* For scripts that have just started a dataplane. */
 #include "base/clock.h"
-#include "cli/perfmonctl/ctl.h"
+#include "cli/perfmonctl/cmd/cmd.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -19,13 +19,13 @@ static int check(struct ctl *ctl, struct perfmon_error *err)
 	return rc;
 }
 
-int await_dataplane(struct ctl *ctl, int argc, char **argv)
+int await_dataplane(struct ctl *ctl, const struct arguments *given)
 {
+
 	double deadline = perfmon_seconds() + ctl->timeout;
 	struct perfmon_error err;
 
-	if (argc > 1)
-		return ctl_usage(argv[0], '?');
+	(void)given;
 	while (check(ctl, &err)) {
 		if (perfmon_seconds() > deadline)
 			return ctl_complain(&err);

@@ -3,11 +3,9 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "bundle/bundle.h"
-#include "cli/perfmonctl/cmd/flame.h"
+#include "cli/perfmonctl/cmd/cmd.h"
 #include "cli/perfmonctl/render/render.h"
-#include "cli/perfmonctl/save.h"
 
-#include <getopt.h>
 #include <math.h>
 #include <signal.h>
 #include <string.h>
@@ -200,34 +198,22 @@ static int record(struct recording *recording, bool with_profile)
 	return rc ? recording->err.code ?: perfmon_fail_memory(&recording->err) : 0;
 }
 
-int record_run(struct ctl *ctl, int argc, char **argv)
+int record_run(struct ctl *ctl, const struct arguments *given)
 {
-	static const struct option options[] = { { "output", required_argument, NULL, 'o' },
-						 { "force", no_argument, NULL, 'f' },
-						 { "seconds", required_argument, NULL, 's' },
-						 { "duration", required_argument, NULL, 's' },
-						 { "bundle", required_argument, NULL, 'b' },
-						 { "help", no_argument, NULL, 'h' },
-						 { 0 } };
-	struct recording recording = { .ctl = ctl, .seconds = DEFAULT_SECONDS };
-	const char *path = NULL, *bundles = NULL;
+	struct recording recording = { .ctl = ctl,
+				       .seconds = isnan(given->seconds) ? DEFAULT_SECONDS
+									: given->seconds };
+	const char *path = given->output;
 	struct perfmon_buffer text = { 0 };
-	bool replace = false;
 
-	for (int option; (option = getopt_long(argc, argv, "o:h", options, NULL)) != -1;) {
-		if (option == 'h' || option == '?')
-			return ctl_usage(argv[0], option);
-		path = option == 'o' ? optarg : path;
-		bundles = option == 'b' ? optarg : bundles;
-		recording.seconds =
-			option == 's' ? ctl_number("seconds", optarg) : recording.seconds;
-		replace |= option == 'f';
-	}
-	if (!path || optind != argc || isnan(recording.seconds))
-		return ctl_usage(argv[0], '?');
 	interrupted = 0;
 	signal(SIGINT, on_interrupt);
-	int rc = check_destination(path, replace, &recording.err) ?: choose_bundles(&recording, bundles) ?: record(&recording, !bundles);
+	int rc = check_destination(path, given->force, &recording.err);
+
+	if (!rc)
+		rc = choose_bundles(&recording, given->bundle);
+	if (!rc)
+		rc = record(&recording, !given->bundle);
 
 	signal(SIGINT, SIG_DFL);
 	if (!rc && !json_array_size(json_object_get(recording.run, "rows")))
@@ -237,7 +223,7 @@ int record_run(struct ctl *ctl, int argc, char **argv)
 				  recording.seconds);
 	if (!rc) {
 		write_json(&text, recording.run);
-		rc = save_file(path, replace, &text, &recording.err);
+		rc = save_file(path, given->force, &text, &recording.err);
 	}
 	if (!rc && strcmp(path, "-") != 0)
 		printf("Saved %s%s to %s.\n",

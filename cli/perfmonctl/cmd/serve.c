@@ -1,14 +1,13 @@
 /* perfmonctl serve. Each scrape looks for dataplanes anew, so their restarts need no care. */
 #include "api/run_dir.h"
 #include "base/file.h"
-#include "cli/perfmonctl/ctl.h"
+#include "cli/perfmonctl/cmd/cmd.h"
 #include "cli/perfmonctl/render/render.h"
 
 #include <event2/buffer.h>
 #include <event2/event.h>
 #include <event2/http.h>
 #include <event2/listener.h>
-#include <getopt.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -41,8 +40,12 @@ static void scrape_dataplane(struct exposition *exposition, const char *socket)
 
 	if (rc == -ENODATA)
 		rc = ctl_ask(&ctl, &statistics, &err, "show perfmon status");
-	rc = rc ?: ctl_ask(&ctl, &health, &err, "show perfmon health");
-	rc = rc ?: exposition_add(exposition, &statistics, perfmon_buffer_text(&labels), &err) ?: exposition_add(exposition, &health, perfmon_buffer_text(&labels), &err);
+	if (!rc)
+		rc = ctl_ask(&ctl, &health, &err, "show perfmon health");
+	if (!rc)
+		rc = exposition_add(exposition, &statistics, perfmon_buffer_text(&labels), &err);
+	if (!rc)
+		rc = exposition_add(exposition, &health, perfmon_buffer_text(&labels), &err);
 	exposition_sample(exposition, FAMILY_UP, perfmon_buffer_text(&labels), perfmon_flag(!rc));
 	perfmon_table_free(&statistics);
 	perfmon_table_free(&health);
@@ -136,24 +139,16 @@ static int serve(const char *address, struct perfmon_buffer *sockets, struct per
 	return rc;
 }
 
-int serve_metrics(struct ctl *ctl, int argc, char **argv)
+int serve_metrics(struct ctl *ctl, const struct arguments *given)
 {
-	static const struct option options[] = { { "listen", required_argument, NULL, 'l' },
-						 { "help", no_argument, NULL, 'h' },
-						 { 0 } };
-	const char *address = DEFAULT_ADDRESS;
 	struct perfmon_buffer sockets = { 0 };
 	struct perfmon_error err;
 
-	for (int option; (option = getopt_long(argc, argv, "l:h", options, NULL)) != -1;
-	     address = optarg)
-		if (option != 'l')
-			return ctl_usage(argv[0], option);
 	if (ctl->socket)
 		perfmon_buffer_join(&sockets, "\n", ctl->socket);
-	while (optind < argc)
-		perfmon_buffer_join(&sockets, "\n", argv[optind++]);
-	int rc = serve(address, &sockets, &err);
+	for (int i = 0; i < given->operand_count; i++)
+		perfmon_buffer_join(&sockets, "\n", given->operands[i]);
+	int rc = serve(given->listen ?: DEFAULT_ADDRESS, &sockets, &err);
 
 	perfmon_buffer_free(&sockets);
 	return rc ? ctl_complain(&err) : EXIT_SUCCESS;

@@ -4,7 +4,6 @@
 #include "base/text.h"
 
 #include <curses.h>
-#include <getopt.h>
 #include <math.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -181,20 +180,13 @@ static void watch(struct top *top)
 	endwin();
 }
 
-int show_top(struct ctl *ctl, int argc, char **argv)
+int show_top(struct ctl *ctl, const struct arguments *given)
 {
-	static const struct option options[] = { { "bundle", required_argument, NULL, 'b' },
-						 { "delay", required_argument, NULL, 'd' },
-						 { "help", no_argument, NULL, 'h' },
-						 { 0 } };
-	struct top top = { .ctl = ctl, .delay = 1, .sort = -1 };
+	struct top top = { .ctl = ctl,
+			   .delay = isnan(given->delay) ? 1 : given->delay,
+			   .sort = -1 };
 
-	for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
-		if (option == 'b')
-			perfmon_copy_text(top.bundle, sizeof(top.bundle), optarg);
-		else if (option != 'd' || isnan(top.delay = ctl_number("delay", optarg)))
-			return ctl_usage(argv[0], option);
-	}
+	perfmon_copy_text(top.bundle, sizeof(top.bundle), given->bundle ?: "");
 	if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
 		return ctl_complain(
 			&(struct perfmon_error){ .text = "top needs a terminal; in a script use "

@@ -1,7 +1,7 @@
 /* perfmonctl top: top.c follows the dataplane and the keys, top_screen.c draws. */
 #pragma once
 
-#include "cli/perfmonctl/ctl.h"
+#include "cli/perfmonctl/cmd/cmd.h"
 
 #include <sys/types.h>
 

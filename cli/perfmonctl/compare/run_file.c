@@ -1,4 +1,4 @@
-#include "cli/perfmonctl/compare/run_file.h"
+#include "cli/perfmonctl/compare/compare.h"
 
 #include "base/arena.h"
 #include "base/capacity.h"
@@ -230,10 +230,14 @@ int run_file_parse(struct saved_run *run, const char *path, const char *text, si
 	size_t i;
 
 	*run = (struct saved_run){ .path = path, .by_name = json_object() };
-	int rc = parse_json(run, text, length, err) ?: check_heading(run, err);
+	int rc = parse_json(run, text, length, err);
+
+	if (!rc)
+		rc = check_heading(run, err);
 
 	json_array_foreach(json_object_get(run->json, "rows"), i, row)
-		rc = rc ?: add_row(run, row, i, err);
+		if (!rc)
+			rc = add_row(run, row, i, err);
 	if (rc)
 		return rc;
 	add_history(run);
@@ -251,8 +255,10 @@ int run_file_read(struct saved_run *run, const char *path, struct perfmon_error 
 	struct perfmon_buffer text = { 0 };
 
 	*run = (struct saved_run){ 0 };
-	int rc = perfmon_read_file(path, PERFMON_MAX_RUN_FILE_BYTES, &text, err)
-			 ?: run_file_parse(run, path, perfmon_buffer_text(&text), text.length, err);
+	int rc = perfmon_read_file(path, PERFMON_MAX_RUN_FILE_BYTES, &text, err);
+
+	if (!rc)
+		rc = run_file_parse(run, path, perfmon_buffer_text(&text), text.length, err);
 
 	perfmon_buffer_free(&text);
 	return rc;

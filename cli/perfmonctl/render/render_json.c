@@ -53,10 +53,9 @@ static int add_row(json_t *rows, const struct perfmon_table *table,
 			failed = json_object_set_new_nocheck(sections[PERFMON_ROLE_FIELD],
 							     json_section(role), sections[role]);
 		}
-		failed = failed
-				 ?: json_object_set_new_nocheck(sections[role],
-								table->columns[i].key,
-								cell_to_json(cells[i]));
+		if (!failed)
+			failed = json_object_set_new_nocheck(sections[role], table->columns[i].key,
+							     cell_to_json(cells[i]));
 	}
 	return failed;
 }

@@ -1,6 +1,5 @@
 /* The graph, left to right, with each node coloured by its share of the cost. */
-#include "cli/perfmonctl/report/charts.h"
-#include "cli/perfmonctl/report/markup.h"
+#include "cli/perfmonctl/report/report.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,7 +1,5 @@
 /* The charts that have one line for each node. */
-#include "cli/perfmonctl/report/charts.h"
-
-#include "cli/perfmonctl/report/markup.h"
+#include "cli/perfmonctl/report/report.h"
 
 #include <math.h>
 #include <string.h>

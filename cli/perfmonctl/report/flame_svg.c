@@ -1,6 +1,5 @@
 #include "base/arena.h"
-#include "cli/perfmonctl/cmd/flame.h"
-#include "cli/perfmonctl/report/markup.h"
+#include "cli/perfmonctl/report/report.h"
 
 #include <math.h>
 #include <string.h>

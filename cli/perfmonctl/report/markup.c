@@ -1,4 +1,4 @@
-#include "cli/perfmonctl/report/markup.h"
+#include "cli/perfmonctl/report/report.h"
 
 #include "base/text.h"
 

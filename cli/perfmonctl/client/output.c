@@ -1,6 +1,6 @@
 /* Standard output and standard error. */
 #include "base/text.h"
-#include "cli/perfmonctl/ctl.h"
+#include "cli/perfmonctl/client/ctl.h"
 #include "cli/perfmonctl/render/render.h"
 
 #include <math.h>

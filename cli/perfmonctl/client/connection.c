@@ -1,4 +1,4 @@
-#include "cli/perfmonctl/ctl.h"
+#include "cli/perfmonctl/client/ctl.h"
 
 #include <endian.h>
 #include <stdarg.h>
@@ -63,5 +63,5 @@ int ctl_ask(struct ctl *ctl, struct perfmon_table *table, struct perfmon_error *
 		ctl_disconnect(ctl);
 	perfmon_buffer_free(&request);
 	perfmon_arena_free(&arena);
-	return rc ?: answer.rc;
+	return rc ? rc : answer.rc;
 }

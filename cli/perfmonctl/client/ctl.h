@@ -1,4 +1,4 @@
-/* What perfmonctl's subcommands share: the options, and the connection to a dataplane. */
+/* perfmonctl's connection to a dataplane, and its output. */
 #pragma once
 
 #include "table/table.h"
@@ -24,21 +24,6 @@ struct ctl {
 	struct perfmon_client *client; /* NULL until it is needed */
 };
 
-/* Each gets its own name as argv[0], and returns the exit status. */
-typedef int subcommand_fn(struct ctl *ctl, int argc, char **argv);
-
-subcommand_fn run_program, await_dataplane, load_bundles, doctor, serve_metrics, show_top,
-	record_run, diff_runs, write_report, write_flamegraph;
-
-/* Runs the words of a command line: a subcommand's, or the dataplane's. */
-int ctl_dispatch(struct ctl *ctl, int argc, char **argv);
-int ctl_shell(struct ctl *ctl);
-
-/* The names of the subcommands, by index, until NULL. */
-const char *ctl_subcommand_name(size_t index);
-/* Prints a subcommand's usage. Returns the exit status for the getopt result `option`. */
-int ctl_usage(const char *subcommand, int option);
-
 int ctl_connect(struct ctl *ctl, struct perfmon_error *err);
 void ctl_disconnect(struct ctl *ctl);
 
@@ -55,3 +40,10 @@ int ctl_complain(const struct perfmon_error *err);
 
 /* A number above 0 for an option, or NaN after a complaint. */
 double ctl_number(const char *option, const char *text);
+
+/* Finds out early what save_file() would refuse. */
+int check_destination(const char *path, bool replace, struct perfmon_error *err);
+
+/* Writes a file whole or not at all. "-" is standard output. */
+int save_file(const char *path, bool replace, const struct perfmon_buffer *content,
+	      struct perfmon_error *err);

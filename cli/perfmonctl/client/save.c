@@ -1,4 +1,4 @@
-#include "cli/perfmonctl/save.h"
+#include "cli/perfmonctl/client/ctl.h"
 
 #include <fcntl.h>
 #include <libgen.h>
@@ -47,11 +47,12 @@ int save_file(const char *path, bool replace, const struct perfmon_buffer *conte
 	char target[PATH_MAX], draft[PATH_MAX + 32];
 	int rc = content->failed ? perfmon_fail_memory(err) : check_destination(path, replace, err);
 
-	if (rc || !strcmp(path, "-"))
-		return rc
-			       ?: write_all(stdout, content)
-				  ? 0
-				  : perfmon_fail(err, -errno, "cannot write the output: %m");
+	if (rc)
+		return rc;
+	if (!strcmp(path, "-"))
+		return write_all(stdout, content)
+			       ? 0
+			       : perfmon_fail(err, -errno, "cannot write the output: %m");
 	/* Through a link, it is the file that is replaced. */
 	const char *real = realpath(path, target) ?: path;
 
