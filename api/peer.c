@@ -1,5 +1,4 @@
-/* Requests fill a command's options, and replies take a table's cells, both by the fields' names.
- */
+/* Requests fill a command's options, and replies take a table's cells, by the fields' names. */
 #include "api/peer.h"
 
 #include "base/clock.h"
@@ -207,6 +206,7 @@ static void begin_dump(struct perfmon_peer *peer, const struct perfmon_route *ro
 {
 	const struct perfmon_message_shape *shape = &perfmon_messages[route->details];
 
+	perfmon_table_free(&peer->table);
 	peer->route = route;
 	peer->context = context;
 	peer->table = *table;
@@ -224,19 +224,37 @@ static void begin_dump(struct perfmon_peer *peer, const struct perfmon_route *ro
 				     table->columns[i].role == PERFMON_ROLE_METRIC;
 }
 
+static void end_dump(struct perfmon_peer *peer)
+{
+	perfmon_table_free(&peer->table);
+	peer->route = NULL;
+}
+
 bool perfmon_peer_continue(struct perfmon_peer *peer, size_t fill)
 {
+	struct perfmon_table *table = &peer->table;
+	struct perfmon_error err = { 0 };
+
 	if (!peer->route)
 		return false;
-	while (peer->next_row < peer->table.row_count && peer->out->length < fill &&
-	       !peer->out->failed)
-		add_details(peer, perfmon_table_row(&peer->table, peer->next_row++));
-	if (peer->next_row < peer->table.row_count && !peer->out->failed)
-		return true;
+	while (!err.code && !peer->out->failed &&
+	       (peer->next_row < table->row_count || table->rest)) {
+		if (peer->out->length >= fill)
+			return true;
+		if (peer->next_row < table->row_count) {
+			add_details(peer, perfmon_table_row(table, peer->next_row++));
+		} else {
+			peer->next_row = 0;
+			perfmon_table_next_page(table, &err);
+		}
+	}
 	if (peer->route->reply != NONE)
-		add_reply(peer, (enum perfmon_message)peer->route->reply, peer->context, 0, "",
-			  NULL);
-	perfmon_peer_free(peer);
+		add_reply(peer, (enum perfmon_message)peer->route->reply, peer->context, err.code,
+			  err.text, NULL);
+	/* A dump has no way to say that it is cut short, so its connection must close. */
+	else if (err.code)
+		peer->out->failed = true;
+	end_dump(peer);
 	return false;
 }
 
@@ -281,47 +299,108 @@ static void follow_route(struct perfmon_peer *peer, const struct perfmon_route *
 	perfmon_table_free(&table);
 }
 
-/* cli_inband and perfmon_table differ only in how the table comes back. */
+static void close_reader(struct perfmon_peer *peer, bool keep)
+{
+	if (!peer->reader)
+		return;
+	perfmon_engine_lock();
+	perfmon_reader_close(peer->reader, keep);
+	perfmon_engine_after_command();
+	perfmon_engine_unlock();
+	peer->reader = NULL;
+}
+
+/* Leaves the answer in the peer's table. */
+static int run_for_perfmonctl(struct perfmon_peer *peer, const char *line,
+			      struct perfmon_error *err)
+{
+	if (peer->table.rest && !strcmp(line, PERFMON_LINE_NEXT_PAGE))
+		return perfmon_table_next_page(&peer->table, err);
+	perfmon_table_free(&peer->table);
+	if (!strcmp(line, PERFMON_LINE_KEEP_READER)) {
+		close_reader(peer, true);
+		return 0;
+	}
+	if (strcmp(line, PERFMON_LINE_OPEN_READER) != 0)
+		return peer->cli(line, peer->reader, &peer->table, err);
+	perfmon_engine_lock();
+	peer->reader = peer->reader ?: perfmon_reader_open();
+	perfmon_engine_unlock();
+	return peer->reader ? 0 : perfmon_fail_memory(err);
+}
+
+static void add_data_reply(struct perfmon_peer *peer, enum perfmon_message message,
+			   uint32_t context, const struct perfmon_error *err,
+			   struct perfmon_buffer *data)
+{
+	if (err) {
+		perfmon_buffer_free(data);
+		perfmon_format_error(data, err);
+	}
+	struct perfmon_msg_table_reply *reply =
+		perfmon_frame_add(peer->out, message, context, data->length);
+
+	peer->out->failed |= data->failed;
+	if (reply) {
+		reply->retval = (int32_t)htobe32(err ? (uint32_t)err->code : 0);
+		memcpy(reply->data, perfmon_buffer_text(data), data->length);
+	}
+	perfmon_buffer_free(data);
+}
+
+static void answer_with_table(struct perfmon_peer *peer, uint32_t context, const char *line)
+{
+	struct perfmon_buffer page = { 0 };
+	struct perfmon_error err;
+	int rc = run_for_perfmonctl(peer, line, &err);
+
+	if (!rc)
+		perfmon_table_encode(&page, &peer->table);
+	add_data_reply(peer, PERFMON_MSG_TABLE_REPLY, context, rc ? &err : NULL, &page);
+	if (rc || !peer->table.rest)
+		perfmon_table_free(&peer->table);
+}
+
+static void answer_with_text(struct perfmon_peer *peer, uint32_t context, const char *line)
+{
+	struct perfmon_buffer text = { 0 };
+	struct perfmon_table table;
+	struct perfmon_error err;
+	int rc = peer->cli(line, NULL, &table, &err);
+	double wait = perfmon_cell_number(perfmon_table_get(&table, "wait"));
+
+	if (!rc)
+		rc = wait > 0 ? check_room_to_wait(peer, &err)
+			      : perfmon_table_format_all(&text, &table, &err);
+	if (!rc && wait > 0)
+		peer->deferred[peer->deferred_count++] =
+			(struct perfmon_deferred){ context, 0, perfmon_seconds() + wait };
+	else
+		add_data_reply(peer, PERFMON_MSG_CLI_INBAND_REPLY, context, rc ? &err : NULL,
+			       &text);
+	perfmon_table_free(&table);
+}
+
 static void run_line(struct perfmon_peer *peer, enum perfmon_message message, const void *bytes)
 {
 	const struct perfmon_field *field = &perfmon_messages[message].fields[2];
 	uint32_t context = perfmon_message_context(message, bytes);
-	struct perfmon_buffer line = { 0 }, result = { 0 };
-	bool as_text = message == PERFMON_MSG_CLI_INBAND;
-	struct perfmon_table table = { 0 };
-	struct perfmon_error err;
+	struct perfmon_buffer line = { 0 };
 
 	perfmon_buffer_add(&line, (const char *)bytes + field->offset,
 			   perfmon_field_number(bytes, field));
-	int rc = line.failed ? perfmon_fail_memory(&err) : peer->cli(line.bytes, &table, &err);
-	double wait = perfmon_cell_number(perfmon_table_get(&table, "wait"));
-
-	if (!rc && as_text && wait > 0 && !(rc = check_room_to_wait(peer, &err))) {
-		peer->deferred[peer->deferred_count++] =
-			(struct perfmon_deferred){ context, 0, perfmon_seconds() + wait };
-	} else {
-		if (rc)
-			perfmon_format_error(&result, &err);
-		else
-			(as_text ? perfmon_table_format : perfmon_table_encode)(&result, &table);
-		struct perfmon_msg_table_reply *reply = perfmon_frame_add(
-			peer->out, as_text ? PERFMON_MSG_CLI_INBAND_REPLY : PERFMON_MSG_TABLE_REPLY,
-			context, result.length);
-
-		peer->out->failed |= result.failed;
-		if (reply) {
-			reply->retval = (int32_t)htobe32((uint32_t)rc);
-			memcpy(reply->data, perfmon_buffer_text(&result), result.length);
-		}
-	}
-	perfmon_table_free(&table);
-	perfmon_buffer_free(&result);
+	if (line.failed)
+		peer->out->failed = true;
+	else if (message == PERFMON_MSG_TABLE)
+		answer_with_table(peer, context, perfmon_buffer_text(&line));
+	else
+		answer_with_text(peer, context, perfmon_buffer_text(&line));
 	perfmon_buffer_free(&line);
 }
 
 _Static_assert(sizeof(struct perfmon_msg_table_reply) ==
 		       sizeof(struct perfmon_msg_cli_inband_reply),
-	       "run_line() fills both alike");
+	       "add_data_reply() fills both alike");
 
 bool perfmon_peer_request(struct perfmon_peer *peer, enum perfmon_message message,
 			  const void *bytes)
@@ -389,8 +468,13 @@ double perfmon_peer_answer_due(struct perfmon_peer *peer, double now)
 	return next;
 }
 
+bool perfmon_peer_is_busy(const struct perfmon_peer *peer)
+{
+	return peer->deferred_count || peer->subscribed || peer->reader || peer->table.rest;
+}
+
 void perfmon_peer_free(struct perfmon_peer *peer)
 {
-	perfmon_table_free(&peer->table);
-	peer->route = NULL;
+	end_dump(peer);
+	close_reader(peer, false);
 }

@@ -3,11 +3,10 @@
 
 #include "api/wire.h"
 #include "command/command.h"
-#include "engine/engine.h"
 
 /* Runs a line of the CLI. A table with the property "wait" asks for its reply to be that late. */
-typedef int perfmon_cli_fn(const char *line, struct perfmon_table *table,
-			   struct perfmon_error *err);
+typedef int perfmon_cli_fn(const char *line, struct perfmon_reader *reader,
+			   struct perfmon_table *table, struct perfmon_error *err);
 
 enum {
 	PERFMON_MOST_FIELDS = 24
@@ -18,13 +17,14 @@ struct perfmon_peer {
 	struct perfmon_buffer *out;
 	perfmon_cli_fn *cli;
 
+	struct perfmon_reader *reader; /* a private one, or NULL */
 	bool subscribed;
 	uint32_t client_index, pid;
 
 	/* The dump that is being sent. Rows become frames only as the client takes them. */
 	const struct perfmon_route *route;
 	uint32_t context;
-	struct perfmon_table table;
+	struct perfmon_table table; /* with no route, one whose next page perfmonctl may ask for */
 	size_t next_row, value_count;
 	int columns[PERFMON_MOST_FIELDS]; /* of each field of the details, or -1 */
 	struct perfmon_cell properties[PERFMON_MOST_FIELDS];
@@ -49,5 +49,8 @@ void perfmon_peer_notify(struct perfmon_peer *peer, enum perfmon_notification_ki
 
 /* Sends the replies that are due. Returns the time of the next, or infinity. */
 double perfmon_peer_answer_due(struct perfmon_peer *peer, double now);
+
+/* Whether it holds anything that must outlast a request. */
+bool perfmon_peer_is_busy(const struct perfmon_peer *peer);
 
 void perfmon_peer_free(struct perfmon_peer *peer);

@@ -1,6 +1,7 @@
 #include "api/run_dir.h"
 
 #include "base/capacity.h"
+#include "base/system.h"
 #include "base/text.h"
 
 #include <glob.h>
@@ -15,13 +16,6 @@
 
 #define ROOTS_FOLDER "/run/perfmon"
 #define USERS_FOLDER "/tmp/perfmon-"
-
-static const char *setting(const char *name)
-{
-	const char *value = secure_getenv(name);
-
-	return value && *value ? value : NULL;
-}
 
 int perfmon_connect(const char *path, int type)
 {
@@ -46,12 +40,14 @@ static int knock(const char *path)
 {
 	int fd = perfmon_connect(path, SOCK_STREAM);
 
-	return fd == -EAGAIN ? 0 : fd < 0 ? fd : close(fd);
+	if (fd >= 0)
+		close(fd);
+	return fd >= 0 || fd == -EAGAIN ? 0 : fd;
 }
 
 static int find_group(struct perfmon_run_dir *dir, struct perfmon_error *err)
 {
-	const char *name = setting("PERFMON_GROUP");
+	const char *name = perfmon_getenv("PERFMON_GROUP");
 	struct group entry, *found = NULL;
 	char room[16384], *end;
 
@@ -115,7 +111,7 @@ static void remove_dead_neighbours(const char *parent)
 			dead.path,
 			PERFMON_MIN(sizeof(dead.path), (size_t)(strrchr(path, '/') - path) + 1),
 			path);
-		/* It may only be about to listen. */
+		/* A live process may have made its socket but not be listening yet. */
 		if (getpgid((pid_t)strtol(basename(dead.path), NULL, 10)) >= 0)
 			continue;
 		perfmon_run_dir_unlink(&dead, "api.sock");
@@ -124,30 +120,55 @@ static void remove_dead_neighbours(const char *parent)
 	globfree(&found);
 }
 
-int perfmon_run_dir_prepare(struct perfmon_run_dir *dir, struct perfmon_error *err)
+/* A relative path is made absolute where that fits, since the host may change its folder. */
+static int prepare_chosen(struct perfmon_run_dir *dir, const char *chosen, mode_t mode,
+			  struct perfmon_error *err)
 {
-	const char *chosen = setting("PERFMON_RUN_DIR");
-	char parent[32] = ROOTS_FOLDER;
-	int rc = find_group(dir, err);
-	mode_t mode = dir->has_group ? 0750 : 0700;
+	char absolute[PATH_MAX];
 
-	if (chosen && strlen(chosen) >= sizeof(dir->path))
+	if (strlen(chosen) >= sizeof(dir->path))
 		return perfmon_fail(err, -ENAMETOOLONG,
 				    "PERFMON_RUN_DIR is too long for a socket's path; use at most "
 				    "%zu characters",
 				    sizeof(dir->path) - 1);
-	dir->is_private = !chosen;
-	if (chosen) {
+	if (!*dir->path)
 		perfmon_copy_text(dir->path, sizeof(dir->path), chosen);
-		return rc ?: make_folder(dir, dir->path, mode, stat, err);
-	}
+	int rc = make_folder(dir, dir->path, mode, stat, err);
+
+	if (!rc && *dir->path != '/' && realpath(dir->path, absolute) &&
+	    strlen(absolute) < sizeof(dir->path))
+		perfmon_copy_text(dir->path, sizeof(dir->path), absolute);
+	return rc;
+}
+
+int perfmon_run_dir_prepare(struct perfmon_run_dir *dir, struct perfmon_error *err)
+{
+	const char *chosen = perfmon_getenv("PERFMON_RUN_DIR");
+	char parent[32] = ROOTS_FOLDER;
+	int rc = find_group(dir, err);
+	mode_t mode = dir->has_group ? 0750 : 0700;
+
+	if (rc)
+		return rc;
+	dir->is_private = !chosen;
+	if (chosen)
+		return prepare_chosen(dir, chosen, mode, err);
 	if (geteuid())
 		snprintf(parent, sizeof(parent), USERS_FOLDER "%u", geteuid());
 	snprintf(dir->path, sizeof(dir->path), "%s/%d", parent, getpid());
-	rc = rc ?: make_folder(dir, parent, 0755, lstat, err);
-	if (!rc)
-		remove_dead_neighbours(parent);
-	return rc ?: make_folder(dir, dir->path, mode, lstat, err);
+	rc = make_folder(dir, parent, 0755, lstat, err);
+	if (rc)
+		return rc;
+	remove_dead_neighbours(parent);
+	return make_folder(dir, dir->path, mode, lstat, err);
+}
+
+bool perfmon_run_dir_has(const struct perfmon_run_dir *dir, const char *name)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/%s", dir->path, name);
+	return !access(path, F_OK) || errno != ENOENT;
 }
 
 int perfmon_run_dir_listen(const struct perfmon_run_dir *dir, const char *name,
@@ -210,7 +231,7 @@ bool perfmon_run_dir_admits(const struct perfmon_run_dir *dir, int connection)
 
 void perfmon_find_sockets(struct perfmon_buffer *paths)
 {
-	const char *chosen = setting("PERFMON_RUN_DIR");
+	const char *chosen = perfmon_getenv("PERFMON_RUN_DIR");
 	glob_t found;
 
 	if (chosen) {

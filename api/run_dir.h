@@ -21,6 +21,9 @@ struct perfmon_run_dir {
 /* $PERFMON_RUN_DIR or a private folder, made if need be; refused if others could tamper with it. */
 int perfmon_run_dir_prepare(struct perfmon_run_dir *dir, struct perfmon_error *err);
 
+/* Whether a socket is still there under its name. */
+bool perfmon_run_dir_has(const struct perfmon_run_dir *dir, const char *name);
+
 /* A listening socket. One that was left behind is replaced; a live one is not. */
 int perfmon_run_dir_listen(const struct perfmon_run_dir *dir, const char *name,
 			   struct perfmon_error *err);

@@ -1,51 +1,52 @@
 #include "api/server.h"
 
-#include "api/run_dir.h"
+#include "api/listeners.h"
 #include "base/clock.h"
-#include "base/service.h"
+#include "base/system.h"
 
 #include <math.h>
 #include <poll.h>
 #include <stdlib.h>
-#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 enum {
-	SOCKETS = 2,
+	SOCKETS = PERFMON_SOCKETS,
+	OWN_FDS = 2 + SOCKETS,
 	MOST_CLIENTS = SOCKETS * PERFMON_MAX_CLIENTS,
 	STEPS_A_TURN = 64
 };
 
 /* How long to leave new connections waiting when there is no descriptor for them. */
 static const double ACCEPT_PAUSE = 0.1;
+/* Whoever deletes a socket may be about to delete its folder, so we let them finish. */
+static const double REPAIR_PAUSE = 1;
 
 struct client {
-	int fd;
+	struct perfmon_socket link;
 	size_t socket, sent;
 	bool broken, ready;
 	struct perfmon_connection connection;
 };
 
 static struct {
-	pid_t owner;
-	struct perfmon_run_dir dir;
+	struct perfmon_listeners listeners;
 	const struct perfmon_protocol *protocols[SOCKETS];
 	perfmon_cli_fn *cli;
-	int listeners[SOCKETS], wake;
-	size_t listener_count, client_count, next_to_work;
-	double accept_after;
+	size_t client_count, next_to_work;
+	double accept_after, repair_at;
 	struct client *clients[MOST_CLIENTS];
 } server;
 
 static void wake_server(void)
 {
-	eventfd_write(server.wake, 1);
+	perfmon_listeners_wake(&server.listeners);
 }
 
 static void accept_client(size_t socket)
 {
-	int fd = accept4(server.listeners[socket], NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+	int fd = accept4(server.listeners.sockets[socket].fd, NULL, NULL,
+			 SOCK_CLOEXEC | SOCK_NONBLOCK);
 	size_t already = 0;
 
 	if (fd < 0) {
@@ -55,7 +56,7 @@ static void accept_client(size_t socket)
 	for (size_t i = 0; i < server.client_count; i++)
 		already += server.clients[i]->socket == socket;
 	struct client *client =
-		already < PERFMON_MAX_CLIENTS && perfmon_run_dir_admits(&server.dir, fd)
+		already < PERFMON_MAX_CLIENTS && perfmon_run_dir_admits(&server.listeners.dir, fd)
 			? calloc(1, sizeof(*client) + server.protocols[socket]->state_size)
 			: NULL;
 
@@ -63,7 +64,7 @@ static void accept_client(size_t socket)
 		close(fd);
 		return;
 	}
-	*client = (struct client){ .fd = fd,
+	*client = (struct client){ .link = perfmon_socket_of(fd),
 				   .socket = socket,
 				   .ready = true,
 				   .connection = { .due = INFINITY, .state = client + 1 } };
@@ -77,7 +78,7 @@ static void drop_client(size_t index)
 	server.clients[index] = server.clients[--server.client_count];
 	if (server.protocols[client->socket]->close)
 		server.protocols[client->socket]->close(&client->connection);
-	close(client->fd);
+	perfmon_socket_close(&client->link);
 	perfmon_buffer_free(&client->connection.in);
 	perfmon_buffer_free(&client->connection.out);
 	free(client);
@@ -93,11 +94,12 @@ static void receive(struct client *client, short happened)
 {
 	char bytes[16384];
 
-	if (!wants_input(client)) {
+	client->broken |= !perfmon_socket_is_ours(client->link);
+	if (client->broken || !wants_input(client)) {
 		client->broken |= happened & (POLLHUP | POLLERR);
 		return;
 	}
-	ssize_t got = recv(client->fd, bytes, sizeof(bytes), 0);
+	ssize_t got = recv(client->link.fd, bytes, sizeof(bytes), 0);
 
 	if (got > 0)
 		perfmon_buffer_add(&client->connection.in, bytes, (size_t)got);
@@ -109,9 +111,10 @@ static void transmit(struct client *client)
 {
 	struct perfmon_buffer *out = &client->connection.out;
 
-	if (!out->length || out->failed)
+	client->broken |= out->length && !perfmon_socket_is_ours(client->link);
+	if (!out->length || out->failed || client->broken)
 		return;
-	ssize_t sent = send(client->fd, out->bytes + client->sent, out->length - client->sent,
+	ssize_t sent = send(client->link.fd, out->bytes + client->sent, out->length - client->sent,
 			    MSG_NOSIGNAL);
 
 	client->broken |= sent < 0 && errno != EAGAIN;
@@ -187,41 +190,74 @@ static void notify_clients(void)
 					&server.clients[i]->connection, &notification);
 }
 
+/* The descriptor to poll, or -1 if the host has taken it. */
+static int checked(struct perfmon_socket socket)
+{
+	if (perfmon_socket_is_ours(socket))
+		return socket.fd;
+	server.repair_at = fmin(server.repair_at, perfmon_seconds() + REPAIR_PAUSE);
+	return -1;
+}
+
+static void fill_own_fds(struct pollfd *fds, double now)
+{
+	const struct perfmon_listeners *listeners = &server.listeners;
+
+	if (now >= server.repair_at)
+		server.repair_at =
+			perfmon_listeners_repair(&server.listeners) ? INFINITY : now + REPAIR_PAUSE;
+	fds[0] = (struct pollfd){ checked(listeners->wake[0]), POLLIN, 0 };
+	fds[1] = (struct pollfd){ isinf(server.repair_at) ? listeners->folder_watch.fd : -1, POLLIN,
+				  0 };
+	for (size_t i = 0; i < SOCKETS; i++)
+		fds[2 + i] = (struct pollfd){ checked(listeners->sockets[i]),
+					      server.accept_after > now ? 0 : POLLIN, 0 };
+}
+
+static void serve_own_fds(const struct pollfd *fds)
+{
+	char ignored[256];
+
+	if (fds[0].revents && checked(server.listeners.wake[0]) >= 0 &&
+	    !recv(fds[0].fd, ignored, sizeof(ignored), 0))
+		perfmon_socket_close(&server.listeners.wake[0]);
+	if (fds[1].revents)
+		server.repair_at = fmin(server.repair_at, perfmon_seconds() + REPAIR_PAUSE);
+	for (size_t i = 0; i < SOCKETS; i++)
+		if (fds[2 + i].revents && checked(server.listeners.sockets[i]) >= 0)
+			accept_client(i);
+}
+
 static void wait_for_something(void)
 {
-	struct pollfd fds[1 + SOCKETS + MOST_CLIENTS] = { { server.wake, POLLIN, 0 } },
-					*of_clients = fds + 1 + SOCKETS;
-	double now = perfmon_seconds(),
-	       due = server.accept_after > now ? server.accept_after : INFINITY;
+	struct pollfd fds[OWN_FDS + MOST_CLIENTS], *of_clients = fds + OWN_FDS;
+	double now = perfmon_seconds();
 	size_t count = server.client_count;
-	eventfd_t ignored;
 
-	for (size_t i = 0; i < SOCKETS; i++)
-		fds[1 + i] = (struct pollfd){ server.listeners[i],
-					      server.accept_after > now ? 0 : POLLIN, 0 };
+	fill_own_fds(fds, now);
+	double due =
+		fmin(server.repair_at, server.accept_after > now ? server.accept_after : INFINITY);
+
 	for (size_t i = 0; i < count; i++) {
 		const struct client *client = server.clients[i];
 		bool stalled = client->connection.out.length >= PERFMON_OUTPUT_FILL ||
 			       client->connection.closing;
 
 		of_clients[i] =
-			(struct pollfd){ client->fd,
+			(struct pollfd){ client->link.fd,
 					 (short)((wants_input(client) ? POLLIN : 0) |
 						 (client->connection.out.length ? POLLOUT : 0)),
 					 0 };
 		due = stalled ? due : fmin(due, client->ready ? now : client->connection.due);
 	}
-	if (poll(fds, 1 + SOCKETS + count,
+	if (poll(fds, OWN_FDS + count,
 		 isinf(due) ? -1 : (int)ceil(1000 * fmin(60, fmax(0, due - now)))) < 0)
 		usleep((useconds_t)(ACCEPT_PAUSE * 1e6));
-	if (fds[0].revents)
-		eventfd_read(server.wake, &ignored);
+
 	for (size_t i = 0; i < count; i++)
 		if (of_clients[i].revents & ~POLLOUT)
 			receive(server.clients[i], of_clients[i].revents);
-	for (size_t i = 0; i < SOCKETS; i++)
-		if (fds[1 + i].revents)
-			accept_client(i);
+	serve_own_fds(fds);
 }
 
 static void *serve(void *unused)
@@ -230,59 +266,52 @@ static void *serve(void *unused)
 		wait_for_something();
 		notify_clients();
 		take_turns();
+		if (server.client_count)
+			perfmon_service_unlock_reserve();
 		drop_finished();
 	}
 	return unused;
 }
 
-/* A child that kept them would make a dead dataplane's socket look alive. */
-static void close_listeners(void)
+/* A child that kept the sockets would make a dead dataplane look alive. */
+static void after_fork_in_child(void)
 {
-	while (server.listener_count)
-		close(server.listeners[--server.listener_count]);
+	perfmon_listeners_close(&server.listeners);
+	while (server.client_count)
+		perfmon_socket_close(&server.clients[--server.client_count]->link);
 }
 
 void perfmon_server_withdraw(void)
 {
-	pid_t self = getpid();
-
-	if (!__atomic_compare_exchange_n(&server.owner, &self, 0, false, __ATOMIC_ACQ_REL,
-					 __ATOMIC_RELAXED))
-		return;
-	for (size_t i = 0; i < server.listener_count; i++)
-		perfmon_run_dir_unlink(&server.dir, server.protocols[i]->socket_name);
+	perfmon_listeners_withdraw(&server.listeners);
 }
 
 int perfmon_server_start(const struct perfmon_protocol *second, perfmon_cli_fn *cli,
 			 struct perfmon_error *err)
 {
-	int rc = perfmon_run_dir_prepare(&server.dir, err);
+	static bool has_handlers;
 
 	/* api.sock last, since clients take it for the sign that all is ready. */
 	server.protocols[0] = second;
 	server.protocols[1] = &perfmon_api_protocol;
+	for (size_t i = 0; i < SOCKETS; i++)
+		server.listeners.names[i] = server.protocols[i]->socket_name;
 	server.cli = cli;
-	server.owner = getpid();
-	while (!rc && server.listener_count < SOCKETS) {
-		int fd = perfmon_run_dir_listen(
-			&server.dir, server.protocols[server.listener_count]->socket_name, err);
+	server.repair_at = 0;
+	perfmon_notifications_listen(wake_server);
+	int rc = perfmon_listeners_open(&server.listeners, err);
 
-		if (fd < 0)
-			rc = fd;
-		else
-			server.listeners[server.listener_count++] = fd;
-	}
-	server.wake = rc ? -1 : eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	if (!rc && server.wake < 0)
-		rc = perfmon_fail(err, -errno, "cannot make an eventfd: %m; raise `ulimit -n`");
-	rc = rc ?: perfmon_service_start("perfmon-serve", serve, NULL, err);
+	if (!rc)
+		rc = perfmon_service_start(PERFMON_SERVER_THREAD, serve, NULL, err);
 	if (rc) {
 		perfmon_server_withdraw();
-		close_listeners();
+		perfmon_listeners_close(&server.listeners);
 		return rc;
 	}
-	perfmon_notifications_listen(wake_server);
-	pthread_atfork(NULL, NULL, close_listeners);
-	atexit(perfmon_server_withdraw);
+	if (!has_handlers) {
+		pthread_atfork(NULL, NULL, after_fork_in_child);
+		atexit(perfmon_server_withdraw);
+	}
+	has_handlers = true;
 	return 0;
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "api/peer.h"
-#include "engine/notifications.h"
 
 /* More output than this is not produced until the client has taken some. */
 enum {
@@ -37,7 +36,8 @@ struct perfmon_protocol {
 
 extern const struct perfmon_protocol perfmon_api_protocol;
 
-/* Serves api.sock, and a second socket, from the run folder. Once for each process. */
+/* Serves api.sock, and a second socket, from the run folder. Once for each process, forked ones
+ * too. */
 int perfmon_server_start(const struct perfmon_protocol *second, perfmon_cli_fn *cli,
 			 struct perfmon_error *err);
 

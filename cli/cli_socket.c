@@ -1,4 +1,4 @@
-#include "cli/cli_socket.h"
+#include "cli/words.h"
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -32,6 +32,7 @@ struct console {
 	bool started, greeted, waiting, too_long, after_return;
 	int escape_bytes; /* of a cursor key's sequence, so far */
 	size_t length, lines, recalled;
+	struct perfmon_table table; /* while it has more pages */
 	char line[PERFMON_MAX_COMMAND_BYTES + 1];
 	char history[HISTORY][256];
 };
@@ -65,12 +66,35 @@ static void finish_command(struct perfmon_connection *connection)
 		write_text(connection, PROMPT);
 }
 
+/* Writes a page of the console's table, or with `err` that. */
+static void write_page(struct perfmon_connection *connection, const struct perfmon_error *err)
+{
+	struct console *console = connection->state;
+	double wait = perfmon_cell_number(perfmon_table_get(&console->table, "wait"));
+	struct perfmon_buffer text = { 0 };
+
+	if (err)
+		perfmon_format_error(&text, err);
+	else
+		perfmon_table_format(&text, &console->table);
+	write_text(connection, perfmon_buffer_text(&text));
+	connection->out.failed |= text.failed;
+	perfmon_buffer_free(&text);
+	if (console->table.rest && !err)
+		return;
+	perfmon_table_free(&console->table);
+	console->waiting = !isnan(wait);
+	if (console->waiting)
+		connection->due = perfmon_seconds() + wait;
+	else
+		finish_command(connection);
+}
+
 static void run_line(struct perfmon_connection *connection, perfmon_cli_fn *cli)
 {
 	struct console *console = connection->state;
-	struct perfmon_buffer text = { 0 };
-	struct perfmon_table table = { 0 };
 	struct perfmon_error err;
+	int rc;
 
 	console->line[console->length] = '\0';
 	const char *line = perfmon_trim(console->line);
@@ -82,23 +106,13 @@ static void run_line(struct perfmon_connection *connection, perfmon_cli_fn *cli)
 	connection->closing = perfmon_list_has("q quit exit", line);
 	if (connection->closing)
 		return;
-	if (console->too_long
-		    ? perfmon_fail(&err, -E2BIG, "the command is longer than the limit of %d bytes",
-				   PERFMON_MAX_COMMAND_BYTES)
-		    : cli(line, &table, &err))
-		perfmon_format_error(&text, &err);
+	if (console->too_long)
+		rc = perfmon_fail(&err, -E2BIG, "the command is longer than the limit of %d bytes",
+				  PERFMON_MAX_COMMAND_BYTES);
 	else
-		perfmon_table_format(&text, &table);
+		rc = cli(line, NULL, &console->table, &err);
 	console->too_long = false;
-	console->waiting = perfmon_table_get(&table, "wait").kind != PERFMON_CELL_ABSENT;
-	write_text(connection, perfmon_buffer_text(&text));
-	connection->out.failed |= text.failed;
-	if (console->waiting)
-		connection->due = perfmon_seconds() + perfmon_table_get(&table, "wait").real;
-	else
-		finish_command(connection);
-	perfmon_buffer_free(&text);
-	perfmon_table_free(&table);
+	write_page(connection, rc ? &err : NULL);
 }
 
 static void complete_line(struct perfmon_connection *connection, perfmon_cli_fn *cli)
@@ -108,7 +122,7 @@ static void complete_line(struct perfmon_connection *connection, perfmon_cli_fn 
 	struct perfmon_table words = { 0 };
 
 	perfmon_buffer_printf(&request, "complete %.*s", (int)console->length, console->line);
-	if (!request.failed && !cli(request.bytes, &words, &(struct perfmon_error){ 0 }) &&
+	if (!request.failed && !cli(request.bytes, NULL, &words, &(struct perfmon_error){ 0 }) &&
 	    words.row_count == 1) {
 		while (console->length && console->line[console->length - 1] != ' ')
 			console->length--;
@@ -248,7 +262,15 @@ static enum perfmon_progress advance(struct perfmon_connection *connection, perf
 				     bool may_work)
 {
 	struct console *console = connection->state;
+	struct perfmon_error err;
 
+	if (console->table.rest && !may_work)
+		return PERFMON_READY;
+	if (console->table.rest) {
+		write_page(connection,
+			   perfmon_table_next_page(&console->table, &err) ? &err : NULL);
+		return PERFMON_WORKED;
+	}
 	if (!console->greeted)
 		greet(connection);
 	if (!console->greeted || (console->waiting && perfmon_seconds() < connection->due))
@@ -272,5 +294,10 @@ static enum perfmon_progress advance(struct perfmon_connection *connection, perf
 	return stuck && !connection->ended ? PERFMON_WAITING : PERFMON_WORKED;
 }
 
+static void close_console(struct perfmon_connection *connection)
+{
+	perfmon_table_free(&((struct console *)connection->state)->table);
+}
+
 const struct perfmon_protocol perfmon_cli_protocol = { "cli.sock", sizeof(struct console), advance,
-						       NULL, NULL };
+						       NULL, close_console };

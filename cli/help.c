@@ -1,6 +1,5 @@
 /* Help and completion, both read off the command table. */
 #include "cli/words.h"
-#include "topology/host.h"
 
 #include <string.h>
 

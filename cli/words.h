@@ -1,16 +1,20 @@
 /* From a typed line to a command, with help and completion at every level. */
 #pragma once
 
-#include "command/command.h"
+#include "api/server.h"
 
 /* Commands that a host adds to the table's. Ends with NULL words. Call before serving. */
 void perfmon_cli_extend(const struct perfmon_command *commands);
 
 /*
  * Runs a line. Besides the table's commands: "help [WORDS]" or "WORDS ?", "wait SECONDS", and
- * "complete LINE", whose rows are the words that could end LINE.
+ * "complete LINE", whose rows are the words that could end LINE. A NULL reader is the shared one.
  */
-int perfmon_cli_run(const char *line, struct perfmon_table *table, struct perfmon_error *err);
+int perfmon_cli_run(const char *line, struct perfmon_reader *reader, struct perfmon_table *table,
+		    struct perfmon_error *err);
+
+/* cli_socket.c: for VPP's vppctl, one-shot or interactive, and for plain socat or nc. */
+extern const struct perfmon_protocol perfmon_cli_protocol;
 
 /* The rest is shared by the files of this folder. */
 

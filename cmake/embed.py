@@ -11,6 +11,6 @@ rows = "".join(
     for path in map(Path, files)
 )
 Path(output).write_text(
-    '#include "base/file.h"\n\n'
+    '#include "base/system.h"\n\n'
     f"const struct perfmon_embedded_file {array}[] = {{\n{rows}\t{{ 0 }},\n}};\n"
 )

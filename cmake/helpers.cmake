@@ -1,10 +1,11 @@
-# A versioned shared library that exports only perfmon_ names, with its pkg-config file.
+# A versioned shared library that exports what its folder's exports.map lists, with its pkg-config file.
 # It is never unloaded: threads and function pointers of the host outlive any dlclose().
 function(perfmon_library name description requires)
 	add_library(${name} SHARED ${ARGN})
 	set_target_properties(${name} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
-	target_link_options(${name} PRIVATE
-		-Wl,--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map -Wl,-z,nodelete,-z,now)
+	set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+	set_target_properties(${name} PROPERTIES LINK_DEPENDS ${exports})
+	target_link_options(${name} PRIVATE -Wl,--version-script=${exports} -Wl,-z,nodelete,-z,now)
 	install(TARGETS ${name} EXPORT perfmon)
 	file(RELATIVE_PATH to_prefix ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
 	string(REGEX REPLACE "/$" "" to_prefix ${to_prefix})

@@ -7,7 +7,7 @@ perfmon_embed(bundles.c perfmon_builtin_bundles ${bundles})
 
 add_library(perfmon_core OBJECT ${sources} bundles.c)
 # Its loops over two or three counters must be unrolled.
-set_source_files_properties(datapath/probe.c PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(datapath/counters.c PROPERTIES COMPILE_OPTIONS -O3)
 target_include_directories(perfmon_core PUBLIC include PRIVATE ${VALGRIND_INCLUDE_DIR})
 target_link_libraries(perfmon_core PUBLIC ${PFM_LIBRARY} Threads::Threads m)
 

@@ -7,5 +7,5 @@ target_link_libraries(perfmon_ctl PUBLIC perfmon-client PkgConfig::CTL m)
 target_compile_definitions(perfmon_ctl PRIVATE PERFMON_BIN_TO_LIB="${PERFMON_BIN_TO_LIB}")
 
 add_executable(perfmonctl main.c)
-target_link_libraries(perfmonctl PRIVATE perfmon_ctl)
+target_link_libraries(perfmonctl PRIVATE perfmon_ctl perfmon_wire)
 install(TARGETS perfmonctl)

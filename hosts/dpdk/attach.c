@@ -1,15 +1,12 @@
 /* How the plugin comes to life in a DPDK program, and what the core needs to know of that. */
-#include "cli/cli_socket.h"
+#include "base/system.h"
 #include "cli/words.h"
-#include "hosts/dpdk/abi/lifetime.h"
-#include "hosts/dpdk/graph/graphs.h"
-#include "hosts/dpdk/graph/hooks.h"
-#include "hosts/dpdk/graph/runtime.h"
-#include "hosts/dpdk/telemetry.h"
+#include "hosts/dpdk/graph/graph.h"
+#include "hosts/dpdk/host.h"
 
 #include <perfmon/dpdk.h>
 
-static bool loaded, started;
+static bool loaded, started, cleaned_up;
 static int start_result;
 static unsigned main_lcore;
 
@@ -25,8 +22,9 @@ static unsigned name_thread(int host_id, char name[PERFMON_NAME_SIZE], bool *is_
 	return (unsigned)host_id;
 }
 
-static struct perfmon_host host = { .wrap = perfmon_dpdk_wrap,
-				    .rehearse = perfmon_dpdk_rehearse,
+static const struct perfmon_hook_ops hooks[] = { { perfmon_graph_sync, perfmon_graph_calibrate },
+						 { 0 } };
+static struct perfmon_host host = { .hooks = hooks,
 				    .thread_id = thread_id,
 				    .name_thread = name_thread };
 
@@ -62,6 +60,17 @@ static void register_lcores(void)
 			rte_eal_wait_lcore(lcore);
 }
 
+static void resume_in_daemon(void)
+{
+	struct perfmon_error err;
+	int rc = cleaned_up ? -ENODEV : perfmon_engine_start(&host, &err);
+
+	if (!rc)
+		rc = serve(&err);
+	if (rc && !cleaned_up)
+		complain(&err);
+}
+
 static void on_eal_ready(void)
 {
 	struct perfmon_error err;
@@ -71,7 +80,7 @@ static void on_eal_ready(void)
 	started = true;
 	main_lcore = rte_get_main_lcore();
 	host.name = rte_version();
-	host.lends_clock = rte_graph_has_stats_feature();
+
 	if (perfmon_engine_start(&host, &err)) {
 		start_result = complain(&err);
 		return;
@@ -80,10 +89,12 @@ static void on_eal_ready(void)
 	perfmon_dpdk_telemetry_register();
 	if (serve(&err))
 		start_result = complain(&err);
+	perfmon_dpdk_follow_daemon(resume_in_daemon);
 }
 
 static void on_eal_cleanup(void)
 {
+	cleaned_up = true;
 	perfmon_engine_shut_down();
 	perfmon_server_withdraw();
 }
@@ -91,17 +102,19 @@ static void on_eal_cleanup(void)
 /* rte_graph_walk() is inline and struct rte_node changes, so only our own release will do. */
 static bool refuse_other_release(void)
 {
-	struct perfmon_error *refusal = &perfmon_engine.refusal, err;
+	struct perfmon_error refusal, err;
 	char ours[16];
 
 	snprintf(ours, sizeof(ours), " %d.%02d.", RTE_VER_YEAR, RTE_VER_MONTH);
 	if (strstr(rte_version(), ours))
 		return false;
-	perfmon_fail(refusal, -ENOTSUP,
+	perfmon_fail(&refusal, -ENOTSUP,
 		     "this plugin was built for DPDK%.6s, but the program runs %s; build perfmon "
 		     "against that release",
 		     ours, rte_version());
-	start_result = complain(refusal);
+	perfmon_engine_refuse(&refusal);
+	perfmon_environment_copy();
+	start_result = complain(&refusal);
 	started = true;
 	/* The sockets need nothing of DPDK, and give the reason to whoever asks. */
 	if (serve(&err))
@@ -111,7 +124,7 @@ static bool refuse_other_release(void)
 
 __attribute__((constructor)) static void load(void)
 {
-	if (loaded || !rte_version || !rte_memzone_walk)
+	if (loaded || !rte_version || !rte_memseg_list_walk_thread_unsafe)
 		return;
 	loaded = true;
 	perfmon_engine_prepare();

@@ -2,11 +2,10 @@
  * Telemetry has no floats, cuts strings at 127 bytes and replies at 16 KiB, all silently. So reals
  * travel as decimal strings, long texts in numbered pieces, and tables in pages of one snapshot.
  */
-#include "hosts/dpdk/telemetry.h"
-
 #include "base/text.h"
 #include "cli/words.h"
-#include "hosts/dpdk/abi/eal.h"
+#include "hosts/dpdk/abi/abi.h"
+#include "hosts/dpdk/host.h"
 
 #include <ctype.h>
 #include <pthread.h>
@@ -41,6 +40,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct snapshot {
 	unsigned number;
 	struct perfmon_table table;
+	size_t rows_before; /* on the table's own earlier pages */
 } snapshots[SNAPSHOTS];
 static unsigned last_snapshot;
 
@@ -124,8 +124,9 @@ static const char *prefix_of(const struct perfmon_column *column)
 
 /* Adds cells from `cell` on, and returns the first that did not fit. A wide row may be split. */
 static size_t add_rows(struct page *page, struct rte_tel_data *reply,
-		       const struct perfmon_table *table, size_t cell)
+		       const struct snapshot *snapshot, size_t cell)
 {
+	const struct perfmon_table *table = &snapshot->table;
 	struct rte_tel_data *rows = add_dict(page, reply, "rows");
 	size_t end = table->row_count * table->column_count;
 
@@ -135,7 +136,7 @@ static size_t add_rows(struct page *page, struct rte_tel_data *reply,
 		size_t row = cell / table->column_count, entries = 0;
 		char number[24];
 
-		snprintf(number, sizeof(number), "%zu", row);
+		snprintf(number, sizeof(number), "%zu", snapshot->rows_before + row);
 		struct rte_tel_data *dict = add_dict(page, rows, number);
 
 		for (; dict && cell / table->column_count == row; cell++) {
@@ -177,16 +178,26 @@ static void add_heading(struct page *page, struct rte_tel_data *reply,
 static void add_page(struct page *page, struct rte_tel_data *reply, struct snapshot *snapshot,
 		     size_t first)
 {
-	const struct perfmon_table *table = &snapshot->table;
-	size_t next = table->column_count ? add_rows(page, reply, table, first) : 0;
+	struct perfmon_table *table = &snapshot->table;
+	size_t next = table->column_count ? add_rows(page, reply, snapshot, first) : 0;
+	struct perfmon_error err;
 	char cursor[48];
 
-	add_cell(page, reply, "", "total_rows", perfmon_integer(table->row_count));
-	snprintf(cursor, sizeof(cursor), "%u:%zu", snapshot->number, next);
-	if (next < table->row_count * table->column_count)
+	/* It is not known before the table's last page. */
+	if (!table->rest)
+		add_cell(page, reply, "", "total_rows",
+			 perfmon_integer(snapshot->rows_before + table->row_count));
+	if (table->rest && next == table->row_count * table->column_count) {
+		snapshot->rows_before += table->row_count;
+		next = 0;
+		page->failed |= perfmon_table_next_page(table, &err) != 0;
+	}
+	snprintf(cursor, sizeof(cursor), "%u:%zu", snapshot->number,
+		 snapshot->rows_before * table->column_count + next);
+	if (!page->failed && next < table->row_count * table->column_count)
 		add_text(page, reply, "next", cursor);
 	else
-		perfmon_table_free(&snapshot->table);
+		perfmon_table_free(table);
 }
 
 static int on_page(const char *path, const char *cursor, struct rte_tel_data *reply)
@@ -200,6 +211,7 @@ static int on_page(const char *path, const char *cursor, struct rte_tel_data *re
 	(void)path;
 	rte_tel_data_start_dict(reply);
 	pthread_mutex_lock(&lock);
+	cell -= snapshot->rows_before * snapshot->table.column_count;
 	if (snapshot->number == number &&
 	    cell < snapshot->table.row_count * snapshot->table.column_count)
 		add_page(&page, reply, snapshot, cell);
@@ -223,7 +235,7 @@ static int on_command(const char *path, const char *options, struct rte_tel_data
 			snprintf(line, sizeof(line), "%s %s",
 				 perfmon_commands[endpoints[i].command].words, options ?: "");
 	rte_tel_data_start_dict(reply);
-	if (perfmon_cli_run(line, &table, &err)) {
+	if (perfmon_cli_run(line, NULL, &table, &err)) {
 		add_text(&page, reply, "error", err.text);
 		perfmon_table_free(&table);
 		return 0;

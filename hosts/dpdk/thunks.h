@@ -1,6 +1,9 @@
-/* What thunks.S and hooks.c must agree on. */
+/* What thunks.S and the hooks must agree on. */
 #pragma once
 
-#define PERFMON_THUNKS 65536
+#define PERFMON_THUNKS 65539
+#ifdef __x86_64__
 #define PERFMON_THUNK_BYTES 16
-#define PERFMON_HOOK_BYTES 64
+#else
+#define PERFMON_THUNK_BYTES 20 /* with room for a BTI landing pad */
+#endif

@@ -14,11 +14,9 @@ static void run_line(void *argument)
 	struct typed *typed = argument;
 	struct perfmon_table table;
 
-	typed->rc = perfmon_cli_run(typed->line, &table, &typed->err);
+	typed->rc = perfmon_cli_run(typed->line, NULL, &table, &typed->err);
 	if (!typed->rc)
-		perfmon_table_format(&typed->output, &table);
-	if (typed->output.failed)
-		typed->rc = perfmon_fail_memory(&typed->err);
+		typed->rc = perfmon_table_format_all(&typed->output, &table, &typed->err);
 	perfmon_table_free(&table);
 }
 

@@ -1,55 +1,49 @@
 /* The probe in VPP's dispatch wrapper. */
-#include "datapath/context_log.h"
-#include "datapath/probe.h"
-#include "engine/engine.h"
 #include "hosts/vpp/host.h"
 
 #include <vlib/threads.h>
 #include <vpp/app/version.h>
 
 enum {
-	/* A rehearsal has a thread and nodes with numbers after the real ones. */
-	STAGE_THREAD = PERFMON_MAX_THREADS,
-	STAGE_NODES = PERFMON_MAX_NODES,
+	/* Calibration has a thread and nodes with numbers after the real ones. */
+	DUMMY_THREAD = PERFMON_MAX_THREADS,
+	FIRST_DUMMY_NODE = PERFMON_MAX_NODES,
 };
 
-/* Our index for each of VPP's, or 0 until the main thread has seen the node. */
-static uint32_t rows[STAGE_NODES + PERFMON_REHEARSED];
+/* For each of VPP's nodes. Its `node` is 0 until the main thread has seen it. */
+static struct perfmon_instance instances[FIRST_DUMMY_NODE + PERFMON_DUMMY_NODES];
 static struct {
 	uint32_t loop;
-} __attribute__((aligned(PERFMON_CACHE_LINE))) latest[STAGE_THREAD + 1];
+} __attribute__((aligned(PERFMON_CACHE_LINE))) latest[DUMMY_THREAD + 1];
 
-static unsigned wanted;
+static unsigned wanted_mode;
 static struct perfmon_error problem;
 
 static uword dispatch(vlib_main_t *vm, vlib_node_runtime_t *node, vlib_frame_t *frame)
 {
-	uint32_t row = node->node_index < PERFMON_COUNT_OF(rows)
-			       ? PERFMON_ACQUIRE(rows[node->node_index])
-			       : 0;
 	uword given = frame ? frame->n_vectors : 0;
-	struct perfmon_rcu_read visit;
+	struct perfmon_call call;
 
-	/* This forces a frame pointer, without which call chains would end here. */
-	__asm__ volatile("" ::"r"(__builtin_frame_address(0)));
-	if (!row || !perfmon_rcu_read_begin(&visit))
+	PERFMON_KEEP_FRAME_POINTER();
+	if (node->node_index >= PERFMON_COUNT_OF(instances) ||
+	    !PERFMON_ACQUIRE(instances[node->node_index].node))
 		return node->function(vm, node, frame);
-	struct perfmon_probe *probe = PERFMON_ACQUIRE(visit.thread->probe);
-	struct perfmon_context_log *context_log = PERFMON_ACQUIRE(visit.thread->context_log);
+	bool starts_walk = latest[vm->thread_index].loop != vm->main_loop_count;
 
-	if (probe)
-		perfmon_before(probe, latest[vm->thread_index].loop != vm->main_loop_count);
 	latest[vm->thread_index].loop = vm->main_loop_count;
-	if (context_log)
-		perfmon_context_log_enter_node(context_log, row);
+	perfmon_call_begin(&call, &instances[node->node_index],
+			   PERFMON_HOOK_PROBE | PERFMON_HOOK_PROFILE, starts_walk);
 	uword packets = node->function(vm, node, frame);
 
-	if (context_log)
-		perfmon_context_log_leave_node(context_log);
-	if (probe)
-		perfmon_after(probe, row, packets ?: given);
-	perfmon_rcu_read_end(&visit);
+	perfmon_call_end(&call, packets ?: given);
 	return packets;
+}
+
+/* VPP's own clocks include its work between nodes, so every node is self-timed. */
+static void set_instance(size_t vpp_index, uint32_t node)
+{
+	PERFMON_STORE(instances[vpp_index].graph, PERFMON_SELF_TIMED);
+	PERFMON_RELEASE(instances[vpp_index].node, node);
 }
 
 static int thread_id(void)
@@ -68,24 +62,28 @@ static unsigned name_thread(int host_id, char name[PERFMON_NAME_SIZE], bool *is_
 /* VPP renames the nodes of a deleted interface and uses them again. */
 static int find_node(const vlib_node_t *node, struct perfmon_error *err)
 {
+	uint32_t old = instances[node->index].node;
 	char name[PERFMON_NAME_SIZE];
 
 	snprintf(name, sizeof(name), "%.*s", (int)vec_len(node->name), node->name);
-	if (rows[node->index] && !strcmp(name, perfmon_node(rows[node->index])->name))
+	if (old && !strcmp(name, perfmon_node(old)->name))
 		return 0;
-	int row = perfmon_engine_add_node(name, node->type != VLIB_NODE_TYPE_INTERNAL, err);
+	int index = perfmon_engine_add_node(name, node->type != VLIB_NODE_TYPE_INTERNAL, err);
 
-	if (row >= 0)
-		PERFMON_RELEASE(rows[node->index], (uint32_t)row);
-	return PERFMON_MIN(row, 0);
+	if (index < 0)
+		return index;
+	set_instance(node->index, (uint32_t)index);
+	if (old)
+		perfmon_node_put(old);
+	return 0;
 }
 
 static void link_edges(const vlib_node_t *node)
 {
-	for (uint32_t i = 0; i < vec_len(node->next_nodes); i++)
-		if (node->next_nodes[i] < STAGE_NODES && rows[node->next_nodes[i]] &&
-		    rows[node->index])
-			perfmon_node_link(rows[node->index], rows[node->next_nodes[i]]);
+	for (uint32_t i = 0; instances[node->index].node && i < vec_len(node->next_nodes); i++)
+		if (node->next_nodes[i] < FIRST_DUMMY_NODE && instances[node->next_nodes[i]].node)
+			perfmon_node_link(instances[node->index].node,
+					  instances[node->next_nodes[i]].node);
 }
 
 static int find_nodes(struct perfmon_error *err)
@@ -95,13 +93,13 @@ static int find_nodes(struct perfmon_error *err)
 	vlib_node_t **nodes = vlib_get_first_main()->node_main.nodes;
 	int rc = 0;
 
-	if (vec_len(nodes) > STAGE_NODES || vlib_get_n_threads() > STAGE_THREAD)
-		return perfmon_fail(err, -E2BIG,
+	if (vec_len(nodes) > FIRST_DUMMY_NODE || vlib_get_n_threads() > DUMMY_THREAD)
+		return perfmon_fail(err, -ENOTSUP,
 				    "VPP has more than %d nodes or %d threads, the limits",
-				    STAGE_NODES, STAGE_THREAD);
+				    FIRST_DUMMY_NODE, DUMMY_THREAD);
 	for (uint32_t i = 0; i < vec_len(nodes) && !rc; i++) {
 		rc = nodes[i]->type == VLIB_NODE_TYPE_PROCESS ? 0 : find_node(nodes[i], err);
-		shape = 31 * shape + rows[i] + vec_len(nodes[i]->next_nodes);
+		shape = 31 * shape + instances[i].node + vec_len(nodes[i]->next_nodes);
 	}
 	for (uint32_t i = 0; i < vec_len(nodes) && shape != linked_shape; i++)
 		link_edges(nodes[i]);
@@ -127,13 +125,16 @@ static int take_wrapper(struct perfmon_error *err)
 }
 
 /* Only the main thread may look at VPP's nodes. Others get what it last found. */
-static int wrap(unsigned hook_mode, struct perfmon_error *err)
+static int sync_wrapper(unsigned mode, struct perfmon_error *err)
 {
-	wanted = hook_mode;
-	if (!hook_mode)
+	wanted_mode = mode;
+	if (!mode) {
 		problem.code = 0;
-	else if (!thread_id())
-		problem.code = find_nodes(&problem) ?: take_wrapper(&problem);
+	} else if (!thread_id()) {
+		problem.code = take_wrapper(&problem);
+		if (!problem.code)
+			problem.code = find_nodes(&problem);
+	}
 	if (problem.code)
 		return perfmon_fail(err, problem.code, "%s", problem.text);
 	return (int)vlib_get_n_threads();
@@ -151,11 +152,11 @@ static bool holds_wrapper(void)
 bool perfmon_vpp_follow_nodes(vlib_main_t *vm)
 {
 	perfmon_engine_lock();
-	bool measuring = perfmon_engine.hook_mode, hook_mode = wanted;
+	bool measuring = perfmon_readers_active(), wanted = wanted_mode;
 
-	wrap(wanted, &(struct perfmon_error){ 0 });
+	sync_wrapper(wanted_mode, &(struct perfmon_error){ 0 });
 	perfmon_engine_unlock();
-	if (hook_mode || !holds_wrapper())
+	if (wanted || !holds_wrapper())
 		return measuring;
 	/* A worker tests the pointer and then calls it, so it must not change in between. */
 	vlib_worker_thread_barrier_sync(vm);
@@ -172,24 +173,26 @@ static uword do_nothing(vlib_main_t *vm, vlib_node_runtime_t *node, vlib_frame_t
 	return 1;
 }
 
-/* VPP's own loop cannot be borrowed, so its work between two nodes stays with the second. */
-static void rehearse(unsigned hook_mode)
+/* VPP's own loop cannot be used, so counters charge its work between two nodes to the second. */
+static void calibrate(unsigned mode, unsigned walks)
 {
-	static vlib_main_t stage = { .thread_index = STAGE_THREAD,
+	static vlib_main_t dummy = { .thread_index = DUMMY_THREAD,
 				     .dispatch_wrapper_fn = dispatch };
 	static vlib_node_runtime_t node = { .function = do_nothing };
 
-	(void)hook_mode;
-	stage.main_loop_count++;
-	for (uint32_t i = 0; i < PERFMON_REHEARSED; i++) {
-		node.node_index = STAGE_NODES + i;
-		rows[node.node_index] = PERFMON_REHEARSAL_SOURCE + i;
-		PERFMON_LOAD(stage.dispatch_wrapper_fn)(&stage, &node, NULL);
+	(void)mode;
+	for (uint32_t i = 0; i < PERFMON_DUMMY_NODES; i++)
+		set_instance(FIRST_DUMMY_NODE + i, PERFMON_DUMMY_SOURCE + i);
+	while (walks--) {
+		dummy.main_loop_count++;
+		for (uint32_t i = 0; i < PERFMON_DUMMY_NODES; i++) {
+			node.node_index = FIRST_DUMMY_NODE + i;
+			PERFMON_LOAD(dummy.dispatch_wrapper_fn)(&dummy, &node, NULL);
+		}
 	}
 }
 
-const struct perfmon_host perfmon_vpp_host = { .name = "VPP " VPP_BUILD_VER,
-					       .wrap = wrap,
-					       .rehearse = rehearse,
-					       .thread_id = thread_id,
-					       .name_thread = name_thread };
+static const struct perfmon_hook_ops hooks[] = { { sync_wrapper, calibrate }, { 0 } };
+
+const struct perfmon_host perfmon_vpp_host = { "VPP " VPP_BUILD_VER, hooks, thread_id,
+					       name_thread };

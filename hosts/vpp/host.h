@@ -1,7 +1,7 @@
 /* What the files of the VPP host share. All of it is for VPP's main thread. */
 #pragma once
 
-#include "topology/host.h"
+#include "engine/engine.h"
 
 #include <vlib/vlib.h>
 
@@ -11,7 +11,10 @@ extern const struct perfmon_host perfmon_vpp_host;
 /* Finds new nodes, and gives the dispatch wrapper back after a run. True while measuring. */
 bool perfmon_vpp_follow_nodes(vlib_main_t *vm);
 
-/* plugin.c: runs a command on a stack of our own, because those of process nodes are small. */
+/* call.c. The process node `housekeeper` is woken after each command. False if memory ran out. */
+bool perfmon_vpp_init_calls(uint32_t housekeeper);
+
+/* Runs a command on a stack of our own, because those of process nodes are small. */
 void perfmon_vpp_run(void (*command)(void *argument), void *argument);
 
 /* commands.c */

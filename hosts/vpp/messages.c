@@ -2,7 +2,6 @@
 #include "api/peer.h"
 #include "base/clock.h"
 #include "cli/words.h"
-#include "engine/notifications.h"
 #include "hosts/vpp/host.h"
 
 #include <math.h>
@@ -10,7 +9,8 @@
 #include <vlibmemory/api.h>
 
 enum {
-	FIRST = PERFMON_FIRST_OWN_MESSAGE
+	FIRST = PERFMON_FIRST_OWN_MESSAGE,
+	FRAME_BYTES_AT_A_TIME = 1 << 20
 };
 
 struct header {
@@ -19,7 +19,7 @@ struct header {
 } __attribute__((packed));
 
 static uint16_t first_id;
-/* A vector of the clients that wait for an event or a reply. */
+/* A vector of the clients that wait for an event, a reply or a page, or have a private reader. */
 static struct perfmon_peer *waiting;
 static struct perfmon_buffer frames;
 
@@ -98,7 +98,8 @@ static void answer(void *request)
 	struct perfmon_peer *peer = peer_of(((struct header *)request)->client_index);
 
 	perfmon_peer_request(peer, kind_of(request), request);
-	perfmon_peer_continue(peer, SIZE_MAX);
+	while (perfmon_peer_continue(peer, FRAME_BYTES_AT_A_TIME))
+		send_frames(peer);
 	send_frames(peer);
 }
 
@@ -129,17 +130,25 @@ bool perfmon_vpp_tell_clients(void)
 			perfmon_peer_answer_due(&waiting[i], perfmon_seconds());
 		send_frames(&waiting[i]);
 		replies_to_come |= waiting[i].deferred_count > 0;
-		if (!waiting[i].deferred_count && !waiting[i].subscribed)
+		if (!perfmon_peer_is_busy(&waiting[i]))
 			vec_del1(waiting, i);
 	}
 	return replies_to_come;
 }
 
+static void free_peer(void *peer)
+{
+	perfmon_peer_free(peer);
+}
+
 static clib_error_t *forget_client(u32 client_index)
 {
-	for (uint32_t i = vec_len(waiting); i--;)
-		if (waiting[i].client_index == client_index)
-			vec_del1(waiting, i);
+	for (uint32_t i = vec_len(waiting); i--;) {
+		if (waiting[i].client_index != client_index)
+			continue;
+		perfmon_vpp_run(free_peer, &waiting[i]);
+		vec_del1(waiting, i);
+	}
 	return NULL;
 }
 

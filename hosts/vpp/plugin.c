@@ -1,24 +1,12 @@
 /* How the plugin comes to life in VPP, and the process node that keeps house for it. */
 #include "command/command.h"
-#include "datapath/threads.h"
 #include "hosts/vpp/host.h"
 
 #include <vlib/threads.h>
 #include <vlib/unix/plugin.h>
 #include <vpp/app/version.h>
 
-enum {
-	STACK_BYTES = 1 << 20
-};
-
 static const double ROUND_SECONDS = 0.02;
-
-static char *stack;
-
-struct call {
-	void (*command)(void *argument);
-	void *argument;
-};
 
 static uword keep_house(vlib_main_t *vm, vlib_node_runtime_t *node, vlib_frame_t *frame)
 {
@@ -44,32 +32,17 @@ VLIB_REGISTER_NODE(housekeeper, static) = {
 };
 /* clang-format on */
 
-static uword call_on_stack(uword address)
-{
-	const struct call *call = uword_to_pointer(address, struct call *);
-
-	call->command(call->argument);
-	perfmon_vpp_follow_nodes(vlib_get_main());
-	return 0;
-}
-
-void perfmon_vpp_run(void (*command)(void *argument), void *argument)
-{
-	struct call call = { command, argument };
-
-	clib_calljmp(call_on_stack, pointer_to_uword(&call), stack + STACK_BYTES);
-	vlib_process_signal_event(vlib_get_main(), housekeeper.index, 0, 0);
-}
-
 static clib_error_t *perfmon_attach(vlib_main_t *vm)
 {
 	struct perfmon_error err;
 
-	stack = clib_mem_vm_map_stack(STACK_BYTES, CLIB_MEM_PAGE_SZ_DEFAULT, "perfmon stack");
 	perfmon_engine_prepare();
+	int rc = perfmon_vpp_init_calls(housekeeper.index) ? 0 : perfmon_fail_memory(&err);
+
+	if (!rc)
+		rc = perfmon_engine_start(&perfmon_vpp_host, &err);
 	/* An error from here would stop VPP. */
-	if (stack == CLIB_MEM_VM_MAP_FAILED ? perfmon_fail_memory(&err)
-					    : perfmon_engine_start(&perfmon_vpp_host, &err)) {
+	if (rc) {
 		clib_warning("perfmon: %s", err.text);
 		return NULL;
 	}

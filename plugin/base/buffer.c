@@ -53,6 +53,17 @@ void perfmon_buffer_add_spaces(struct perfmon_buffer *buffer, size_t count)
 		memset(room, ' ', count);
 }
 
+void perfmon_buffer_add_number(struct perfmon_buffer *buffer, uint64_t value)
+{
+	unsigned char bytes[10];
+	size_t length = 0;
+
+	for (; value > 0x7f; value >>= 7)
+		bytes[length++] = (unsigned char)(value | 0x80);
+	bytes[length++] = (unsigned char)value;
+	perfmon_buffer_add(buffer, bytes, length);
+}
+
 void perfmon_buffer_printf(struct perfmon_buffer *buffer, const char *format, ...)
 {
 	char short_text[256];

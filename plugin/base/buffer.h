@@ -15,6 +15,8 @@ void *perfmon_buffer_extend(struct perfmon_buffer *buffer, size_t size);
 void perfmon_buffer_add(struct perfmon_buffer *buffer, const void *bytes, size_t size);
 void perfmon_buffer_add_text(struct perfmon_buffer *buffer, const char *text);
 void perfmon_buffer_add_spaces(struct perfmon_buffer *buffer, size_t count);
+/* In LEB128: seven bits to a byte, the lowest first. */
+void perfmon_buffer_add_number(struct perfmon_buffer *buffer, uint64_t value);
 PERFMON_PRINTF(2)
 void perfmon_buffer_printf(struct perfmon_buffer *buffer, const char *format, ...);
 /* Adds an item to a list, after `separator` unless it is the first. */

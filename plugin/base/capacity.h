@@ -3,7 +3,7 @@
 
 enum {
 	PERFMON_MAX_THREADS = 256,
-	PERFMON_MAX_NODES = 8192,	    /* distinct node and region names in a process */
+	PERFMON_MAX_NODES = 8192,	    /* node and region names in use or in a run */
 	PERFMON_MAX_NODE_INSTANCES = 65536, /* nodes in all graphs together */
 	PERFMON_NAME_SIZE = 64,		    /* of a node, region or thread, with its terminator */
 	PERFMON_MAX_REGION_DEPTH = 16,
@@ -20,6 +20,7 @@ enum {
 
 	PERFMON_MAX_RUN_BUNDLES = 32,
 	PERFMON_MAX_RUN_GROUPS = 64,
+	PERFMON_MAX_GROUPS = 256, /* of all runs together */
 	PERFMON_MAX_GROUP_EVENTS = 16,
 	PERFMON_MAX_EVERY = 1000000,
 	PERFMON_MAX_INTERVALS = 600,
@@ -31,6 +32,7 @@ enum {
 	PERFMON_MAX_MESSAGE_BYTES = 128 << 10,
 	PERFMON_MAX_CLIENTS = 64,	      /* on each socket */
 	PERFMON_MAX_QUEUED_BYTES = 256 << 20, /* for all clients together */
+	PERFMON_MAX_TEXT_BYTES = 32 << 20,    /* of a reply that must be one message */
 	PERFMON_MAX_DEFERRED = 16,	      /* waits in progress on one connection */
 	PERFMON_MAX_RUN_FILE_BYTES = 256 << 20,
 };

@@ -6,7 +6,7 @@ static double ticks_per_second;
 
 uint64_t perfmon_nanoseconds(clockid_t clock)
 {
-	struct timespec now;
+	struct timespec now = { 0 };
 
 	clock_gettime(clock, &now);
 	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;

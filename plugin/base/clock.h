@@ -20,9 +20,35 @@ PERFMON_INLINE uint64_t perfmon_ticks(void)
 #endif
 }
 
+/* Lets earlier instructions finish, so that a node's work is not counted as the next node's. */
+PERFMON_INLINE void perfmon_drain_pipeline(void)
+{
+#ifdef __x86_64__
+	__asm__ volatile("lfence" ::: "memory");
+#else
+	__asm__ volatile("isb" ::: "memory");
+#endif
+}
+
+/* A tick count that neither earlier nor later instructions overlap. */
+PERFMON_INLINE uint64_t perfmon_fenced_ticks(void)
+{
+	perfmon_drain_pipeline();
+	uint64_t ticks = perfmon_ticks();
+
+	perfmon_drain_pipeline();
+	return ticks;
+}
+
+/* 0 if the clock cannot be read, such as the CPU clock of a thread that has exited. */
 uint64_t perfmon_nanoseconds(clockid_t clock);
 double perfmon_seconds(void);
 double perfmon_ticks_per_second(void);
+
+static inline uint64_t perfmon_ticks_in(double seconds)
+{
+	return (uint64_t)(seconds * perfmon_ticks_per_second());
+}
 
 /* From 0 to 1, unrelated for nearby times: for keeping out of step with a periodic load. */
 static inline double perfmon_scatter(double seconds)

@@ -14,19 +14,22 @@
 #define PERFMON_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 #define PERFMON_CACHE_LINE 64
 
-/* Words that one thread writes and another reads. The relaxed forms compile to plain moves. */
+/*
+ * Words that one thread writes and another reads. The relaxed forms are volatile accesses, like the
+ * kernel's READ_ONCE(), because gcc gives an atomic one an extra instruction on arm64.
+ */
+#ifdef __SANITIZE_THREAD__
 #define PERFMON_LOAD(word) __atomic_load_n(&(word), __ATOMIC_RELAXED)
 #define PERFMON_STORE(word, value) __atomic_store_n(&(word), value, __ATOMIC_RELAXED)
+#else
+#define PERFMON_LOAD(word) (*(const volatile __typeof__(word) *)&(word))
+#define PERFMON_STORE(word, value) (*(volatile __typeof__(word) *)&(word) = (value))
+#endif
 #define PERFMON_ACQUIRE(word) __atomic_load_n(&(word), __ATOMIC_ACQUIRE)
 #define PERFMON_RELEASE(word, value) __atomic_store_n(&(word), value, __ATOMIC_RELEASE)
 #define PERFMON_COMPILER_BARRIER() __atomic_signal_fence(__ATOMIC_SEQ_CST)
 /* For a word with a single writer: no locked instruction. */
-#ifdef __SANITIZE_THREAD__
 #define PERFMON_ADD(word, amount) PERFMON_STORE(word, (word) + (amount))
-#else
-/* The same store; on arm64, gcc gives an atomic one an extra instruction for its address. */
-#define PERFMON_ADD(word, amount) (*(volatile __typeof__(word) *)&(word) = (word) + (amount))
-#endif
 
 /* FNV-1a. */
 static inline uint32_t perfmon_hash(const void *bytes, size_t size)

@@ -1,4 +1,4 @@
-#include "base/file.h"
+#include "base/system.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -30,21 +30,27 @@ int perfmon_read_file(const char *path, size_t limit, struct perfmon_buffer *out
 	return rc;
 }
 
+static bool read_text(char *text, size_t size, const char *path)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	ssize_t got = fd < 0 ? 0 : read(fd, text, size - 1);
+
+	if (fd >= 0)
+		close(fd);
+	if (got > 0)
+		text[got] = '\0';
+	return got > 0;
+}
+
 static bool read_line(char *line, size_t size, const char *path_format, va_list arguments)
 {
 	char path[PATH_MAX];
 
 	vsnprintf(path, sizeof(path), path_format, arguments);
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
-
-	if (fd < 0)
+	if (!read_text(line, size, path))
 		return false;
-	ssize_t got = read(fd, line, size - 1);
-
-	close(fd);
-	line[got > 0 ? got : 0] = '\0';
 	line[strcspn(line, "\n")] = '\0';
-	return got > 0;
+	return true;
 }
 
 bool perfmon_read_line(char *line, size_t size, const char *path_format, ...)
@@ -68,4 +74,27 @@ long perfmon_read_number(long otherwise, const char *path_format, ...)
 
 	va_end(arguments);
 	return found ? strtol(line, NULL, 0) : otherwise;
+}
+
+void perfmon_read_thread_status(struct perfmon_thread_status *status, pid_t tid)
+{
+	char path[48];
+
+	snprintf(path, sizeof(path), "/proc/self/task/%d/status", tid);
+	if (!read_text(status->text, sizeof(status->text), path))
+		status->text[0] = '\0';
+}
+
+const char *perfmon_status_text(const struct perfmon_thread_status *status, const char *name)
+{
+	char label[48];
+	int length = snprintf(label, sizeof(label), "\n%s:", name);
+	const char *found = strstr(status->text, label);
+
+	return found ? found + length + strspn(found + length, " \t") : "";
+}
+
+long perfmon_status_number(const struct perfmon_thread_status *status, const char *name)
+{
+	return strtol(perfmon_status_text(status, name), NULL, 10);
 }

@@ -10,7 +10,7 @@
 static const char *const variable_names[PERFMON_VARIABLES - PERFMON_VAR_CALLS] = {
 	"calls",     "packets",	    "seconds",	  "worker_ticks", "extrapolation",
 	"all_calls", "all_packets", "preempted",  "ticks_p50",	  "ticks_p99",
-	"ticks_max", "workers",	    "load_share",
+	"ticks_max", "workers",	    "load_share", "saturated",	  "waiting_share",
 };
 
 struct compiler {
@@ -128,6 +128,11 @@ static int variable_named(const char *name)
 	return -1;
 }
 
+static bool is_reserved(const char *name)
+{
+	return variable_named(name) >= 0 && variable_named(name) < PERFMON_VAR_SATURATED;
+}
+
 static bool counts_ticks(const struct perfmon_bundle *bundle)
 {
 	for (size_t i = 0; i < bundle->definition_count; i++)
@@ -150,7 +155,7 @@ static int resolve_elsewhere(struct perfmon_compiler *formula, const char *name)
 	    !counts_ticks(bundle))
 		return perfmon_fail(formula->err, -EINVAL,
 				    "'%s' needs batch times; add `time = ticks` to [events]", name);
-	if (variable >= 0)
+	if (is_reserved(name))
 		return perfmon_compile_variable(formula, (size_t)variable);
 	for (size_t i = 0; i < bundle->definition_count; i++) {
 		if (bundle->definitions[i].kind == PERFMON_DEFINES_TEXT ||
@@ -159,6 +164,8 @@ static int resolve_elsewhere(struct perfmon_compiler *formula, const char *name)
 		compiler->undefined = bundle->definitions[i].key;
 		return perfmon_compile_number(formula, NAN);
 	}
+	if (variable >= 0)
+		return perfmon_compile_variable(formula, (size_t)variable);
 	for (size_t i = 0; i < bundle->definition_count; i++)
 		perfmon_suggest(&suggestion, bundle->definitions[i].key);
 	for (size_t i = 0; i < PERFMON_COUNT_OF(variable_names); i++)
@@ -173,7 +180,7 @@ static int resolve(struct perfmon_compiler *formula, const char *name)
 	const struct perfmon_definition *definition =
 		choose(compiler, name, 1U << PERFMON_DEFINES_EVENT | 1U << PERFMON_DEFINES_FORMULA);
 
-	if (!definition || variable_named(name) >= 0)
+	if (!definition || is_reserved(name))
 		return resolve_elsewhere(formula, name);
 	return definition->kind == PERFMON_DEFINES_EVENT ? use_event(compiler, definition)
 							 : expand(compiler, definition);
@@ -272,7 +279,7 @@ static int check_all_lines(struct compiler *compiler)
 		compiler->line = definition->line;
 		if (definition->kind == PERFMON_DEFINES_FORMULA)
 			rc = expand(compiler, definition);
-		else if (variable_named(definition->key) >= 0)
+		else if (is_reserved(definition->key))
 			rc = perfmon_fail(compiler->formula.err, -EINVAL,
 					  "'%s' is a built-in name; call the event something else",
 					  definition->key);

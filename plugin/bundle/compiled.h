@@ -20,6 +20,10 @@ enum perfmon_variable {
 	PERFMON_VAR_TICKS_MAX,
 	PERFMON_VAR_WORKERS,
 	PERFMON_VAR_LOAD_SHARE,
+	/* Bundle format 1 did not reserve the names from here on, so a bundle may define them
+	 * itself. */
+	PERFMON_VAR_SATURATED,
+	PERFMON_VAR_WAITING_SHARE,
 	PERFMON_VARIABLES,
 };
 

@@ -1,6 +1,6 @@
 #include "bundle/registry.h"
 
-#include "base/file.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "bundle/compiled.h"
 
@@ -91,8 +91,8 @@ static int is_bundle_file(const struct dirent *entry)
 
 static void load_folder(void)
 {
-	const char *chosen = secure_getenv("PERFMON_BUNDLE_DIR");
-	const char *folder = chosen && *chosen ? chosen : "/etc/perfmon/bundles";
+	const char *chosen = perfmon_getenv("PERFMON_BUNDLE_DIR");
+	const char *folder = chosen ?: "/etc/perfmon/bundles";
 	struct dirent **entries = NULL;
 	int count = scandir(folder, &entries, is_bundle_file, versionsort);
 

@@ -1,7 +1,7 @@
 /* The bundles that can be started: built in, from the bundle folder, and loaded at run time. */
 #pragma once
 
-#include "base/file.h"
+#include "base/system.h"
 #include "bundle/bundle.h"
 
 /* The files of bundles/, put here by the build. Ends with a NULL name. */

@@ -1,41 +1,43 @@
-#include "collect/calibrate.h"
-
-#include "collect/probe_setup.h"
-#include "datapath/regions.h"
-#include "pmu/reader.h"
+#include "collect/internal.h"
 
 #include <math.h>
+#include <perfmon/region.h>
 #include <stdlib.h>
 
 enum {
 	WARM_UP = 3,
 	FEWEST_ROUNDS = 9,
 	MOST_ROUNDS = 256,
-	TIMED_READINGS = 5,
-	FIRST_REGION = PERFMON_REHEARSAL_LAST + 1
+	WALKS_TO_TIME = 32,
+	INNER_REGION_NODE = PERFMON_DUMMY_LAST + 1,
+	OUTER_REGION_NODE,
+	DUMMY_ROWS
 };
 
 static const double SECONDS_FOR_ROUNDS = 0.0005;
 
-/* What is watched in a rehearsal. The outer region holds nothing but the inner one. */
+/* What is measured in each round. The outer region holds nothing but the inner one. */
 enum subject {
-	FRESH,
-	CHAINED,
+	FIRST_NODE,
+	LATER_NODE,
 	INNER_REGION,
 	OUTER_REGION,
 	SUBJECTS
 };
 
-static const size_t subject_nodes[SUBJECTS] = { PERFMON_REHEARSAL_SOURCE, PERFMON_REHEARSAL_LAST,
-						FIRST_REGION, FIRST_REGION + 1 };
+static const size_t subject_nodes[SUBJECTS] = { PERFMON_DUMMY_SOURCE, PERFMON_DUMMY_LAST,
+						INNER_REGION_NODE, OUTER_REGION_NODE };
 
-struct stage {
-	const struct perfmon_rehearsal *rehearsal;
-	struct perfmon_probe *probe;
-	size_t events;
+struct calibration {
+	struct perfmon_thread dummy;
+	struct perfmon_target *target;
+	struct perfmon_conditions conditions;
+	const struct perfmon_group_spec *spec; /* NULL to calibrate the clock */
+	struct perfmon_error *err;
+	uint64_t ring_head;
+	struct perfmon_context_log context_log;
 	size_t sample_count[SUBJECTS];
 	double samples[SUBJECTS][PERFMON_MAX_GROUP_EVENTS][MOST_ROUNDS];
-	double cost[SUBJECTS][PERFMON_MAX_GROUP_EVENTS];
 };
 
 static int compare_reals(const void *a, const void *b)
@@ -44,7 +46,7 @@ static int compare_reals(const void *a, const void *b)
 	       (*(const double *)a < *(const double *)b);
 }
 
-/* A mean, because some clocks tick too coarsely for a median; but without the interrupts. */
+/* The mean without its outliers, which are interrupts. Some clocks are too coarse for a median. */
 static double typical(double *samples, size_t count)
 {
 	double sum = 0;
@@ -61,151 +63,177 @@ static double typical(double *samples, size_t count)
 	return sum / (double)kept;
 }
 
-static void play_round(struct stage *stage)
+static double cost_of(struct calibration *calibration, enum subject subject, size_t event)
 {
-	const struct perfmon_rehearsal *rehearsal = stage->rehearsal;
-	struct perfmon_probe *probe = stage->probe;
-
-	/* A sampled walk seldom follows another, and then has no gap to charge. */
-	if (rehearsal->thinned)
-		probe->mark.epoch = PERFMON_NO_EPOCH;
-	probe->sampler.credit = probe->sampler.credit_limit = INT64_MAX / 2;
-	rehearsal->host->rehearse(rehearsal->borrows ? PERFMON_WRAP_BORROW : PERFMON_WRAP_MEASURE);
-	perfmon_regions_rehearse(subject_nodes[OUTER_REGION], subject_nodes[INNER_REGION]);
+	return typical(calibration->samples[subject][event], calibration->sample_count[subject]);
 }
 
-static void take_samples(struct stage *stage, bool keep)
+static void run_regions(void)
 {
+	struct perfmon_region outer = { OUTER_REGION_NODE }, inner = { INNER_REGION_NODE };
+	/* Through pointers, as a program calls them. */
+	void (*volatile enter)(struct perfmon_region *) = perfmon_region_enter_on;
+	void (*volatile leave)(struct perfmon_region *, uint64_t) = perfmon_region_leave_on;
+
+	enter(&outer);
+	enter(&inner);
+	leave(&inner, 1);
+	leave(&outer, 1);
+}
+
+static void sample_counters(struct calibration *calibration)
+{
+	const struct perfmon_probe_group *group = calibration->target->group_on_pmu;
+	size_t events = calibration->spec->count;
+
+	perfmon_host()->hooks->calibrate(calibration->conditions.hook_mode, 1);
+	run_regions();
 	for (size_t subject = 0; subject < SUBJECTS; subject++) {
-		struct perfmon_sums *sums =
-			perfmon_sums_at(perfmon_slot_of(stage->probe, subject_nodes[subject]), 0);
-		bool one_sample = keep && sums->calls == 1;
+		struct perfmon_counter_row *row =
+			perfmon_counter_row(group, subject_nodes[subject]);
 
-		for (size_t i = 0; i < stage->events; i++) {
-			stage->samples[subject][i][stage->sample_count[subject]] =
-				(double)(int64_t)sums->values[i];
-			sums->values[i] = 0;
+		for (size_t replicate = 0; replicate < PERFMON_REPLICATES; replicate++) {
+			const struct perfmon_sums *sums =
+				perfmon_replicate(&row->sums, events, replicate);
+
+			for (size_t i = 0; sums->calls && i < events; i++)
+				calibration
+					->samples[subject][i][calibration->sample_count[subject]] =
+					(double)(int64_t)sums->values[i];
+			calibration->sample_count[subject] += sums->calls;
 		}
-		stage->sample_count[subject] += one_sample;
-		sums->calls = 0;
+		memset(row, 0, group->rows.element_bytes);
 	}
 }
 
-static void play(struct stage *stage, uint32_t careful_calls)
+static void sample_clock(struct calibration *calibration)
 {
-	struct perfmon_thread understudy = { .state = PERFMON_LIVE }, *self = perfmon_self;
-	double end = perfmon_seconds() + SECONDS_FOR_ROUNDS;
+	const struct perfmon_hook_ops *hooks = perfmon_host()->hooks;
+	size_t round = calibration->sample_count[LATER_NODE]++;
+	uint64_t start = perfmon_fenced_ticks();
 
-	memset(stage->sample_count, 0, sizeof(stage->sample_count));
-	stage->probe->careful_calls = careful_calls;
-	stage->probe->serial ^= UINT32_MAX; /* so that the sites take it for a new probe */
-	perfmon_probe_publish(stage->probe, &understudy, stage->rehearsal->borrows);
-	perfmon_self = &understudy;
-	for (size_t round = 0;
-	     round < MOST_ROUNDS && (round < WARM_UP + FEWEST_ROUNDS || perfmon_seconds() < end);
-	     round++) {
-		play_round(stage);
-		take_samples(stage, round >= WARM_UP);
+	hooks->calibrate(calibration->conditions.hook_mode, WALKS_TO_TIME);
+	calibration->samples[LATER_NODE][0][round] =
+		(double)(perfmon_fenced_ticks() - start) / (WALKS_TO_TIME * PERFMON_DUMMY_NODES);
+	run_regions();
+	for (size_t subject = INNER_REGION; subject < SUBJECTS; subject++) {
+		struct perfmon_time_sums *sums =
+			&perfmon_time_row(&calibration->target->probe.timing,
+					  subject_nodes[subject])
+				 ->sums;
+
+		calibration->samples[subject][0][calibration->sample_count[subject]++] =
+			(double)(int64_t)sums->full.ticks;
+		sums->full.ticks = 0;
 	}
-	perfmon_self = self;
-	for (size_t subject = 0; subject < SUBJECTS; subject++)
-		for (size_t i = 0; i < stage->events; i++)
-			stage->cost[subject][i] =
-				typical(stage->samples[subject][i], stage->sample_count[subject]);
 }
 
-static void conclude(struct stage *stage, struct perfmon_calibration *result)
+static int prepare_probe(struct calibration *calibration)
 {
-	play(stage, 0);
-	for (size_t i = 0; i < stage->events; i++) {
-		result->overhead[i] = stage->cost[CHAINED][i];
-		result->fresh_correction[i] = llround(result->overhead[i] - stage->cost[FRESH][i]);
-		result->region_correction[i] =
-			llround(result->overhead[i] - stage->cost[INNER_REGION][i]);
-		result->region_cost[i] =
-			llround(stage->cost[OUTER_REGION][i] - stage->cost[INNER_REGION][i]);
-	}
-	if (!stage->rehearsal->borrows)
-		return;
-	play(stage, UINT32_MAX);
-	result->fresh_correction[0] = llround(result->overhead[0] - stage->cost[CHAINED][0]);
-}
+	struct perfmon_target *target = calibration->target;
 
-static int calibrate_group(const struct perfmon_rehearsal *rehearsal,
-			   struct perfmon_planned_group *group)
-{
-	struct perfmon_planned_group alone = { .spec = group->spec };
-	struct perfmon_layout_of_slots layout = { PERFMON_SUMS_WORDS + (uint32_t)group->spec.count,
-						  1, true };
-	struct perfmon_probe *probe =
-		perfmon_probe_make(layout, 1, rehearsal->on_budget ? 100 : 0, rehearsal->err);
-	struct stage *stage = calloc(1, sizeof(*stage));
-	int rc = !probe ? rehearsal->err->code : !stage ? perfmon_fail_memory(rehearsal->err) : 0;
+	if (!target || !perfmon_target_grow(target, DUMMY_ROWS, calibration->conditions.timing))
+		return perfmon_fail_memory(calibration->err);
+	if (calibration->conditions.timing)
+		target->probe.timing.settings.rate.every = UINT32_MAX;
+	if (!calibration->spec)
+		return 0;
+	struct perfmon_group_spec pinned = *calibration->spec;
 
-	alone.spec.pinned = true;
-	if (probe && stage)
-		rc = perfmon_probe_grow(probe, FIRST_REGION + 2, rehearsal->err)
-			     ?: perfmon_probe_open(probe, &alone, 1, 0, rehearsal->err);
-	if (probe && stage && !rc) {
-		stage->rehearsal = rehearsal;
-		stage->probe = probe;
-		stage->events = group->spec.count;
-		perfmon_probe_turn_to(probe, 0);
-		conclude(stage, &group->calibration);
-	}
-	perfmon_probe_destroy(probe);
-	free(stage);
-	return rc;
-}
+	pinned.pinned = true;
+	int rc = perfmon_target_open_group(target, 0, &pinned, 0, calibration->err);
 
-static int calibrate_plan(void *argument)
-{
-	const struct perfmon_rehearsal *rehearsal = argument;
-	int rc = 0;
-
-	/* The probe causes no page fault or context switch. */
-	for (size_t i = 0; i < rehearsal->plan->group_count && !rc; i++)
-		if (rehearsal->plan->groups[i].spec.method != PERFMON_READ_WORDS)
-			rc = calibrate_group(rehearsal, &rehearsal->plan->groups[i]);
-	return rc;
-}
-
-int perfmon_calibrate(struct perfmon_rehearsal *rehearsal)
-{
-	return perfmon_on_core(rehearsal->plan->core, calibrate_plan, rehearsal);
-}
-
-static int time_plan(void *argument)
-{
-	const struct perfmon_rehearsal *rehearsal = argument;
-
-	for (size_t i = 0; i < rehearsal->plan->group_count; i++) {
-		struct perfmon_planned_group *planned = &rehearsal->plan->groups[i];
-		struct perfmon_group_spec spec = planned->spec;
-		uint64_t values[PERFMON_MAX_GROUP_EVENTS], fastest = UINT64_MAX;
-		struct perfmon_group group;
-
-		spec.pinned = true;
-		int rc = perfmon_group_open(&group, &spec, PERFMON_THIS_THREAD, rehearsal->err);
-
-		if (rc)
-			return rc;
-		perfmon_group_switch(&group, true);
-		for (int attempt = 0; attempt < TIMED_READINGS; attempt++) {
-			uint64_t start = perfmon_ticks();
-
-			perfmon_group_read(&group, values);
-			uint64_t took = perfmon_ticks() - start;
-
-			fastest = PERFMON_MIN(fastest, took);
-		}
-		planned->calibration.reading_ticks = (double)fastest;
-		perfmon_group_close(&group);
-	}
+	if (rc)
+		return rc;
+	target->groups[0]->group.rate =
+		perfmon_rate_of(1, calibration->conditions.on_budget ? 100 : 0);
+	perfmon_target_switch(target, &target->groups[0]->group);
 	return 0;
 }
 
-int perfmon_time_readings(struct perfmon_rehearsal *rehearsal)
+static int run_rounds(void *argument)
 {
-	return perfmon_on_core(rehearsal->plan->core, time_plan, rehearsal);
+	struct calibration *calibration = argument;
+	struct perfmon_thread *self = perfmon_self;
+
+	calibration->target = perfmon_target_create(&calibration->dummy);
+	int rc = prepare_probe(calibration);
+	double end = perfmon_seconds() + SECONDS_FOR_ROUNDS;
+
+	calibration->context_log.head = &calibration->ring_head;
+	calibration->dummy.probe = rc ? NULL : &calibration->target->probe;
+	if (calibration->conditions.hook_mode & PERFMON_HOOK_PROFILE)
+		calibration->dummy.context_log = &calibration->context_log;
+	perfmon_self = &calibration->dummy;
+	for (size_t round = 0; !rc && round < MOST_ROUNDS &&
+			       (round < WARM_UP + FEWEST_ROUNDS || perfmon_seconds() < end);
+	     round++) {
+		if (round == WARM_UP)
+			memset(calibration->sample_count, 0, sizeof(calibration->sample_count));
+		(calibration->spec ? sample_counters : sample_clock)(calibration);
+	}
+	perfmon_self = self;
+	perfmon_target_destroy(calibration->target);
+	return rc;
+}
+
+/* NULL on failure. */
+static struct calibration *calibrate(const struct perfmon_group_spec *spec,
+				     const struct perfmon_core *core,
+				     struct perfmon_conditions conditions,
+				     struct perfmon_error *err)
+{
+	struct calibration *calibration = aligned_alloc(PERFMON_CACHE_LINE, sizeof(*calibration));
+
+	if (!calibration) {
+		perfmon_fail_memory(err);
+		return NULL;
+	}
+	memset(calibration, 0, offsetof(struct calibration, samples));
+	calibration->conditions = conditions;
+	calibration->spec = spec;
+	calibration->err = err;
+	if (!(core ? perfmon_on_core(core, run_rounds, calibration) : run_rounds(calibration)))
+		return calibration;
+	free(calibration);
+	return NULL;
+}
+
+int perfmon_calibrate_group(const struct perfmon_group_spec *spec, const struct perfmon_core *core,
+			    struct perfmon_conditions conditions, struct perfmon_overhead *overhead,
+			    struct perfmon_error *err)
+{
+	/* The probe causes no page fault or context switch. */
+	if (spec->method == PERFMON_READ_WORDS)
+		return 0;
+	struct calibration *calibration = calibrate(spec, core, conditions, err);
+
+	if (!calibration)
+		return err->code;
+	for (size_t i = 0; i < spec->count; i++) {
+		int64_t inner = llround(cost_of(calibration, INNER_REGION, i));
+
+		overhead->batch[i] = llround(cost_of(calibration, LATER_NODE, i));
+		overhead->first[i] =
+			llround(cost_of(calibration, FIRST_NODE, i)) - overhead->batch[i];
+		overhead->region[i] = inner - overhead->batch[i];
+		overhead->region_cost[i] = llround(cost_of(calibration, OUTER_REGION, i)) - inner;
+	}
+	free(calibration);
+	return 0;
+}
+
+int perfmon_calibrate_timing(unsigned hook_mode, struct perfmon_timing_overhead *overhead,
+			     struct perfmon_error *err)
+{
+	struct calibration *calibration = calibrate(
+		NULL, NULL, (struct perfmon_conditions){ hook_mode, .timing = true }, err);
+
+	if (!calibration)
+		return err->code;
+	overhead->dispatch = cost_of(calibration, LATER_NODE, 0);
+	overhead->region = fmax(0, cost_of(calibration, INNER_REGION, 0));
+	overhead->region_cost = fmax(0, cost_of(calibration, OUTER_REGION, 0) - overhead->region);
+	free(calibration);
+	return 0;
 }

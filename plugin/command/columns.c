@@ -1,7 +1,6 @@
-#include "command/columns.h"
+#include "command/handlers.h"
 
 #include "base/text.h"
-#include "datapath/regions.h"
 #include "pmu/simulator.h"
 
 static uint16_t add(struct perfmon_table *table, struct perfmon_column column)
@@ -20,12 +19,12 @@ static const char *unique_key(struct perfmon_table *table, enum perfmon_role rol
 }
 
 static void add_counts(struct perfmon_bundle_columns *columns, struct perfmon_table *table,
-		       const struct perfmon_run *run, uint8_t part, bool shown)
+		       const struct perfmon_run_plan *run, uint8_t part, bool shown)
 {
-	for (size_t core = 0; core < run->plan_count; core++) {
+	for (size_t core = 0; core < run->core_count; core++) {
 		const struct perfmon_compiled_bundle
-			*compiled = run->plans[core].bundles[part].compiled,
-			*first = run->plans[0].bundles[part].compiled;
+			*compiled = run->cores[core].bundles[part].compiled,
+			*first = run->cores[0].bundles[part].compiled;
 
 		for (size_t i = 0; i < compiled->event_count; i++) {
 			const struct perfmon_compiled_event *event = &compiled->events[i];
@@ -51,16 +50,16 @@ static void add_counts(struct perfmon_bundle_columns *columns, struct perfmon_ta
 }
 
 static void add_metric(struct perfmon_bundle_columns *columns, struct perfmon_table *table,
-		       const struct perfmon_run *run, uint8_t part, size_t index,
+		       const struct perfmon_run_plan *run, uint8_t part, size_t index,
 		       const struct perfmon_request *request)
 {
-	const struct perfmon_bundle *bundle = run->plans[0].bundles[part].compiled->bundle;
+	const struct perfmon_bundle *bundle = run->cores[0].bundles[part].compiled->bundle;
 	const struct perfmon_metric *metric = &bundle->metrics[index];
 	const struct perfmon_formula *formula = NULL;
 
-	for (size_t core = run->plan_count; core--;)
-		if (run->plans[core].bundles[part].compiled->metrics[index].formula.count)
-			formula = &run->plans[core].bundles[part].compiled->metrics[index].formula;
+	for (size_t core = run->core_count; core--;)
+		if (run->cores[core].bundles[part].compiled->metrics[index].formula.count)
+			formula = &run->cores[core].bundles[part].compiled->metrics[index].formula;
 	if (!formula)
 		return;
 	bool shown = !request->raw && (!metric->hidden || request->verbose);
@@ -84,7 +83,8 @@ static void add_metric(struct perfmon_bundle_columns *columns, struct perfmon_ta
 	}
 	column.key = unique_key(table, PERFMON_ROLE_METRIC, bundle->name, metric->key);
 	columns->metrics[index] = add(table, column);
-	bool error_shown = shown && request->verbose && run->layout.replicates > 1 &&
+	bool error_shown = shown && request->verbose &&
+			   (run->every != 1 || run->takes_slices || run->clock_rate.share_x65536) &&
 			   (uint32_t)formula->variables;
 
 	add(table, (struct perfmon_column){ column.key, error_shown ? "+/-" : NULL,
@@ -93,10 +93,10 @@ static void add_metric(struct perfmon_bundle_columns *columns, struct perfmon_ta
 }
 
 static void add_bundle(struct perfmon_bundle_columns *columns, struct perfmon_table *table,
-		       const struct perfmon_run *run, uint8_t part,
+		       const struct perfmon_run_plan *run, uint8_t part,
 		       const struct perfmon_request *request)
 {
-	const struct perfmon_compiled_bundle *compiled = run->plans[0].bundles[part].compiled;
+	const struct perfmon_compiled_bundle *compiled = run->cores[0].bundles[part].compiled;
 	const struct perfmon_bundle *bundle = compiled->bundle;
 	const char *title =
 		perfmon_simulating()
@@ -117,7 +117,7 @@ static void add_bundle(struct perfmon_bundle_columns *columns, struct perfmon_ta
 }
 
 void perfmon_columns_add(struct perfmon_columns *columns, struct perfmon_table *table,
-			 const struct perfmon_run *run, const struct perfmon_request *request,
+			 const struct perfmon_run_plan *run, const struct perfmon_request *request,
 			 bool history)
 {
 	static const char *const fields[] = {
@@ -156,7 +156,7 @@ void perfmon_columns_add(struct perfmon_columns *columns, struct perfmon_table *
 				    "elapsed", request->raw || request->verbose ? "Elapsed" : NULL,
 				    "seconds", "Time inside a region, over all its calls",
 				    .decimals = 6 });
-	for (size_t i = 0; i < run->plans[0].bundle_count; i++)
+	for (size_t i = 0; i < run->cores[0].bundle_count; i++)
 		add_bundle(&columns->bundles[i], table, run, (uint8_t)i, request);
 }
 

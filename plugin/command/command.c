@@ -1,27 +1,18 @@
 #include "bundle/registry.h"
 #include "command/handlers.h"
-#include "topology/nodes.h"
 
 #define FIELD(name) offsetof(struct perfmon_request, name)
-
-struct perfmon_run *perfmon_folded_run(struct perfmon_error *err)
-{
-	if (!perfmon_engine.run) {
-		perfmon_fail(err, -ENODATA,
-			     "no bundle selected; `perfmon start bundle NAME` starts a run");
-		return NULL;
-	}
-	return perfmon_run_fold(perfmon_engine.run, err) ? NULL : perfmon_engine.run;
-}
 
 static int start(const struct perfmon_request *request, struct perfmon_table *table,
 		 struct perfmon_error *err)
 {
-	int rc = perfmon_run_start(&request->run, err);
+	int rc = perfmon_engine_ready(err);
 
 	if (!rc)
-		perfmon_describe_run(table, perfmon_engine.run);
-	/* It has started, whether or not we can say how. */
+		rc = perfmon_reader_start(request->reader, &request->run, err);
+	if (!rc)
+		perfmon_describe_run(table, request->reader->run);
+	/* The run has started, whether or not there is memory to say how. */
 	table->arena.failed = false;
 	return rc;
 }
@@ -29,31 +20,34 @@ static int start(const struct perfmon_request *request, struct perfmon_table *ta
 static int stop(const struct perfmon_request *request, struct perfmon_table *table,
 		struct perfmon_error *err)
 {
-	(void)request, (void)table;
-	return perfmon_run_stop(err);
+	(void)table;
+	return perfmon_reader_stop(request->reader, err);
 }
 
 static int reset(const struct perfmon_request *request, struct perfmon_table *table,
 		 struct perfmon_error *err)
 {
-	(void)request, (void)table, (void)err;
-	perfmon_run_reset();
-	perfmon_profile_reset();
+	(void)table, (void)err;
+	perfmon_reader_reset(request->reader);
 	return 0;
 }
 
 static int start_profile(const struct perfmon_request *request, struct perfmon_table *table,
 			 struct perfmon_error *err)
 {
+	int rc = perfmon_engine_ready(err);
+
 	(void)table;
-	return perfmon_profile_start(&request->profile, err);
+	if (rc)
+		return rc;
+	return perfmon_reader_start_profile(request->reader, &request->profile, err);
 }
 
 static int stop_profile(const struct perfmon_request *request, struct perfmon_table *table,
 			struct perfmon_error *err)
 {
-	(void)request, (void)table;
-	return perfmon_profile_stop(err);
+	(void)table;
+	return perfmon_reader_stop_profile(request->reader, err);
 }
 
 static int load_bundle(const struct perfmon_request *request, struct perfmon_table *table,
@@ -72,20 +66,20 @@ static int load_bundle(const struct perfmon_request *request, struct perfmon_tab
 static int show_status(const struct perfmon_request *request, struct perfmon_table *table,
 		       struct perfmon_error *err)
 {
-	(void)request, (void)err;
+	(void)err;
 	table->layout = PERFMON_LAYOUT_DETAIL;
-	perfmon_describe_run(table, perfmon_engine.run);
+	perfmon_describe_run(table, request->reader->run);
 	perfmon_table_set(table, "profiling",
-			  perfmon_flag(perfmon_profile_running(perfmon_engine.profile)));
+			  perfmon_flag(perfmon_profile_running(request->reader->profile)));
 	for (size_t i = 0; i < table->property_count; i++)
 		perfmon_table_add_field(table, table->properties[i].key, table->properties[i].key);
 	struct perfmon_cell *row = perfmon_table_add_row(table);
 
 	for (size_t i = 0; row && i < table->column_count; i++)
 		row[i] = table->properties[i].value;
-	if (perfmon_engine.refusal.code)
+	if (perfmon_engine_refusal()->code)
 		perfmon_table_note(table, "Nothing can be measured: %s.",
-				   perfmon_engine.refusal.text);
+				   perfmon_engine_refusal()->text);
 	return 0;
 }
 
@@ -124,21 +118,25 @@ static void list_types(perfmon_word_fn *found, void *context)
 static void list_nodes(perfmon_word_fn *found, void *context)
 {
 	for (size_t i = PERFMON_FIRST_NODE; i < perfmon_node_count(); i++)
-		found(context, perfmon_node(i)->name);
+		if (perfmon_node(i)->exists)
+			found(context, perfmon_node(i)->name);
 }
 
 static void list_threads(perfmon_word_fn *found, void *context)
 {
-	const struct perfmon_run *run = perfmon_engine.run;
+	const struct perfmon_run *run = perfmon_shared_reader()->run;
 
-	for (size_t i = 0; run && i < run->member_count; i++)
-		if (run->members[i]->plan)
-			found(context, run->members[i]->name);
+	for (size_t i = 0; run && i < run->result.view_count; i++)
+		found(context, run->result.views[i].id.name);
+	for (size_t record = 0; run && record < PERFMON_MAX_THREADS; record++)
+		if (perfmon_thread_name(record))
+			found(context, perfmon_thread_name(record)->name);
 }
 
 static void list_metrics(perfmon_word_fn *found, void *context)
 {
-	const struct perfmon_plan *plan = perfmon_engine.run ? perfmon_engine.run->plans : NULL;
+	const struct perfmon_run *run = perfmon_shared_reader()->run;
+	const struct perfmon_plan *plan = run ? run->plan.cores : NULL;
 
 	for (size_t i = 0; plan && i < plan->bundle_count; i++)
 		for (size_t metric = 0; metric < plan->bundles[i].compiled->bundle->metric_count;
@@ -154,7 +152,7 @@ static const struct perfmon_option start_options[] = {
 	{ "type", PERFMON_VALUE_TEXT, FIELD(run.type), "node|thread|system",
 	  "a row for each node, thread, or CPU or uncore unit", list_types },
 	{ "every", PERFMON_VALUE_COUNT, FIELD(run.every), "N",
-	  "measure one walk in N, at random gaps", NULL },
+	  "measure one walk in N, chosen at random", NULL },
 	{ "budget", PERFMON_VALUE_REAL, FIELD(run.budget), "PERCENT",
 	  "spend at most this much of a worker's time", NULL },
 	{ "interval", PERFMON_VALUE_REAL, FIELD(run.interval), "SECONDS",
@@ -258,12 +256,21 @@ const struct perfmon_command perfmon_commands[PERFMON_COMMANDS] = {
 int perfmon_execute(const struct perfmon_command *command, const struct perfmon_request *request,
 		    struct perfmon_table *table, struct perfmon_error *err)
 {
+	struct perfmon_request completed = *request;
+
+	completed.reader = request->reader ?: perfmon_shared_reader();
 	*table = (struct perfmon_table){ 0 };
 	perfmon_engine_lock();
-	int rc = perfmon_registry_init(err) ?: command->handler(request, table, err);
+	perfmon_engine_before_command();
+	int rc = perfmon_registry_init(err);
 
+	if (!rc)
+		rc = command->handler(&completed, table, err);
+	perfmon_engine_after_command();
 	perfmon_engine_unlock();
-	return rc ?: perfmon_table_failed(table) ? perfmon_fail_memory(err) : 0;
+	if (!rc && perfmon_table_failed(table))
+		rc = perfmon_fail_memory(err);
+	return rc;
 }
 
 void perfmon_commands_init(void)

@@ -1,12 +1,12 @@
 /* The command table. The CLI, the binary API and telemetry only translate to and from it. */
 #pragma once
 
-#include "profile/profile.h"
-#include "run/run.h"
-#include "table/table.h"
+#include "engine/engine.h"
 
 /* The arguments of every command. 0 and NULL mean "not given". */
 struct perfmon_request {
+	struct perfmon_reader
+		*reader; /* whose run and profile are meant; by default the shared one */
 	struct perfmon_settings run;
 	struct perfmon_profile_settings profile;
 	const char *names; /* the words that follow a command by themselves, comma-separated */

@@ -1,10 +1,23 @@
 /* What must be said about a run as a whole. Notes follow the table, where parsers ignore them. */
 #include "base/clock.h"
 #include "command/handlers.h"
-#include "pmu/preemption.h"
 #include "pmu/simulator.h"
 
+#include <inttypes.h>
 #include <math.h>
+
+struct perfmon_run *perfmon_updated_run(const struct perfmon_request *request,
+					struct perfmon_error *err)
+{
+	struct perfmon_run *run = request->reader->run;
+
+	if (!run) {
+		perfmon_fail(err, -ENODATA,
+			     "no bundle selected; `perfmon start bundle NAME` starts a run");
+		return NULL;
+	}
+	return perfmon_run_update(run, err) ? NULL : run;
+}
 
 const char *perfmon_read_method_name(enum perfmon_read_method method)
 {
@@ -39,17 +52,19 @@ void perfmon_describe_simulation(struct perfmon_table *table)
 
 void perfmon_describe_run(struct perfmon_table *table, const struct perfmon_run *run)
 {
-	perfmon_table_set(table, "bundle", perfmon_text_cell(table, run ? run->name : NULL));
+	perfmon_table_set(table, "bundle", perfmon_text_cell(table, run ? run->plan.name : NULL));
 	perfmon_table_set(table, "running", perfmon_flag(run && run->running));
 	if (run) {
 		perfmon_table_set(table, "seconds",
 				  perfmon_real(run->running ? perfmon_seconds() - run->started
-							    : run->seconds));
+							    : run->result.seconds));
 		perfmon_table_set(table, "run", perfmon_integer(run->number));
-		perfmon_table_set(table, "type", perfmon_literal(perfmon_type_names[run->type]));
+		perfmon_table_set(table, "type",
+				  perfmon_literal(perfmon_type_names[run->plan.type]));
 		perfmon_table_set(table, "every",
-				  run->budget > 0 ? perfmon_absent() : perfmon_integer(run->every));
-		perfmon_table_set(table, "budget", if_given(run->budget));
+				  run->plan.every ? perfmon_integer(run->plan.every)
+						  : perfmon_absent());
+		perfmon_table_set(table, "budget", if_given(run->plan.budget));
 		perfmon_table_set(table, "interval", if_given(run->interval));
 		perfmon_table_set(table, "duration", if_given(run->duration));
 		perfmon_table_set(table, "intervals", perfmon_integer(run->history.ended));
@@ -59,9 +74,8 @@ void perfmon_describe_run(struct perfmon_table *table, const struct perfmon_run 
 	perfmon_table_set(table, "ticks_per_second",
 			  perfmon_integer((uint64_t)perfmon_ticks_per_second()));
 	perfmon_table_set(table, "version", perfmon_literal(PERFMON_VERSION));
-	perfmon_table_set(
-		table, "dataplane",
-		perfmon_text_cell(table, perfmon_engine.host ? perfmon_engine.host->name : NULL));
+	perfmon_table_set(table, "dataplane",
+			  perfmon_text_cell(table, perfmon_host() ? perfmon_host()->name : NULL));
 }
 
 static void note_absent_metrics(struct perfmon_table *table, const struct perfmon_plan *plan,
@@ -89,14 +103,16 @@ static void note_absent_metrics(struct perfmon_table *table, const struct perfmo
 					   compiled->events[i].key, compiled->events[i].problem);
 }
 
-static void note_groups(struct perfmon_table *table, const struct perfmon_run *run,
+static void note_groups(struct perfmon_table *table, const struct perfmon_run_plan *run,
 			const struct perfmon_plan *plan)
 {
 	bool by_node = run->type == PERFMON_TYPE_NODE, hardware = false, kernel = false;
+	size_t counter_groups = 0;
 
 	for (size_t i = 0; i < plan->group_count; i++) {
 		const struct perfmon_group_spec *spec = &plan->groups[i].spec;
 
+		counter_groups += spec->method != PERFMON_READ_CLOCK;
 		for (size_t event = 0; event < spec->count; event++) {
 			hardware |= spec->events[event]->class == PERFMON_EVENT_HARDWARE;
 			kernel |= spec->events[event]->kernel;
@@ -112,44 +128,76 @@ static void note_groups(struct perfmon_table *table, const struct perfmon_run *r
 					   "General counters are short, so these shares come from "
 					   "the 8-bit PERF_METRICS register, which the worker "
 					   "zeroes by a system call before each measured walk.");
-		if (by_node && spec->method == PERFMON_READ_CLOCK &&
-		    !perfmon_preemption_detectable())
-			perfmon_table_note(table, "Preempted batches cannot be told apart here "
-						  "(rseq does not work) and are included.");
 	}
 	if (hardware && !kernel)
 		perfmon_table_note(table,
 				   "Counts are for user mode; time in the kernel is left out.");
-	if (by_node && plan->group_count > 1)
+	if (by_node && counter_groups > 1)
 		perfmon_table_note(table,
 				   "%zu groups of events took turns; each figure uses the packets "
 				   "seen in its own turns.",
-				   plan->group_count);
+				   counter_groups);
 }
 
-static void note_members(struct perfmon_table *table, const struct perfmon_run *run)
+static void note_threads(struct perfmon_table *table, const struct perfmon_run *run)
 {
-	for (size_t i = 0; i < run->member_count; i++) {
-		const struct perfmon_target *member = run->members[i];
+	const struct perfmon_snapshot *result = &run->result;
 
-		if (member->problem.code && member->problem.code != -ESRCH)
-			perfmon_table_note(table, "Not measured: %s.", member->problem.text);
-		if (member->dead_groups)
+	for (size_t i = 0; i < run->subscription.problem_count; i++)
+		perfmon_table_note(table, "Not measured: %s.", run->subscription.problems[i].text);
+	for (size_t i = 0; i < result->view_count; i++) {
+		const struct perfmon_view *view = &result->views[i];
+
+		if (view->dead_groups)
 			perfmon_table_note(table,
 					   "On %s the counters are not counting: they open but "
 					   "stand still while packets flow, as in a VM without a "
 					   "working virtual PMU. Use bundle `clocks`.",
-					   member->name);
+					   view->id.name);
+		if (view->is_sandboxed && view->plan->clock && view->row_count)
+			perfmon_table_note(
+				table,
+				"%s has a seccomp filter of its own, so we make no system call on "
+				"it, and its batches include their time off the CPU.",
+				view->id.name);
 	}
-	if (run->join_problem.code)
-		perfmon_table_note(table, "A new thread is not covered: %s.",
-				   run->join_problem.text);
+	if (result->missed_batches)
+		perfmon_table_note(table,
+				   "%" PRIu64 " batches are in no row: their threads had no probe "
+				   "yet, as happens when many start at once.",
+				   result->missed_batches);
 	if (perfmon_threads_refused())
 		perfmon_table_note(table, "%u threads are not covered: the limit is %d at a time.",
 				   perfmon_threads_refused(), PERFMON_MAX_THREADS);
-	if (perfmon_engine.wrap_problem.code)
+	if (perfmon_hook_problem()->code)
 		perfmon_table_note(table, "Some nodes are not covered: %s.",
-				   perfmon_engine.wrap_problem.text);
+				   perfmon_hook_problem()->text);
+}
+
+static void note_rate(struct perfmon_table *table, const struct perfmon_run *run)
+{
+	const struct perfmon_run_plan *plan = &run->plan;
+
+	if (plan->budget_by_default)
+		perfmon_table_note(table,
+				   "Counter reads are slow here (trapped, or made by system call), "
+				   "so the default is budget %g; `every 1` measures every batch.",
+				   plan->budget);
+	else if (plan->budget > 0 && plan->counter_rate.word)
+		perfmon_table_note(table,
+				   "Sampled within a budget of %g%% of each worker's time; calls "
+				   "and packets are exact.",
+				   plan->budget);
+	else if (plan->every > 1)
+		perfmon_table_note(table, "Sampled: one walk in %u; calls and packets are exact.",
+				   plan->every);
+	if (plan->clock_rate.word && plan->clock_rate.every != 1)
+		perfmon_table_note(table, "Times come from a sample of the batches and from every "
+					  "long one; calls and packets are exact.");
+	if (run->result.lent_slices)
+		perfmon_table_note(table,
+				   "The counters took turns with those of `top` or `record`; each "
+				   "figure uses the packets seen in its own turns.");
 }
 
 void perfmon_note_simulation(struct perfmon_table *table)
@@ -162,24 +210,12 @@ void perfmon_note_simulation(struct perfmon_table *table)
 void perfmon_note_run(struct perfmon_table *table, const struct perfmon_run *run)
 {
 	perfmon_note_simulation(table);
-	if (run->budget_by_default)
-		perfmon_table_note(table,
-				   "Counter reads are slow here (trapped, or made by system call), "
-				   "so the default is budget %g; `every 1` measures every batch.",
-				   run->budget);
-	else if (run->budget > 0)
-		perfmon_table_note(table,
-				   "Sampled within a budget of %g%% of each worker's time; calls "
-				   "and packets are exact.",
-				   run->budget);
-	else if (run->every > 1)
-		perfmon_table_note(table, "Sampled: one walk in %u; calls and packets are exact.",
-				   run->every);
-	for (const struct perfmon_plan *plan = run->plans; plan < run->plans + run->plan_count;
-	     plan++) {
-		note_groups(table, run, plan);
+	note_rate(table, run);
+	for (const struct perfmon_plan *plan = run->plan.cores;
+	     plan < run->plan.cores + run->plan.core_count; plan++) {
+		note_groups(table, &run->plan, plan);
 		for (size_t i = 0; i < plan->bundle_count; i++)
 			note_absent_metrics(table, plan, &plan->bundles[i]);
 	}
-	note_members(table, run);
+	note_threads(table, run);
 }

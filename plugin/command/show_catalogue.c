@@ -122,17 +122,18 @@ int perfmon_show_bundle(const struct perfmon_request *request, struct perfmon_ta
 int perfmon_show_active_bundle(const struct perfmon_request *request, struct perfmon_table *table,
 			       struct perfmon_error *err)
 {
-	const struct perfmon_run *run = perfmon_engine.run;
+	const struct perfmon_run_plan *run =
+		request->reader->run ? &request->reader->run->plan : NULL;
 
-	(void)request, (void)err;
+	(void)err;
 	add_bundle_columns(table, true);
 	if (!run)
 		perfmon_table_note(table, "no bundle selected");
-	for (size_t core = 0; run && core < run->plan_count; core++) {
-		for (size_t i = 0; i < run->plans[core].bundle_count; i++) {
-			const struct perfmon_planned_bundle *planned = &run->plans[core].bundles[i];
+	for (size_t core = 0; run && core < run->core_count; core++) {
+		for (size_t i = 0; i < run->cores[core].bundle_count; i++) {
+			const struct perfmon_planned_bundle *planned = &run->cores[core].bundles[i];
 
-			add_bundle_row(table, run->plans[core].core, planned->compiled,
+			add_bundle_row(table, run->cores[core].core, planned->compiled,
 				       planned->problem.code ? planned->problem.text : NULL);
 		}
 	}

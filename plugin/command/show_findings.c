@@ -1,7 +1,6 @@
 /* show perfmon findings: the bundles' own rules, applied to each node and thread, and ranked. */
 #include "base/text.h"
 #include "command/handlers.h"
-#include "stats/rows.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -13,7 +12,6 @@ enum {
 
 struct finder {
 	struct perfmon_table *table;
-	const struct perfmon_run *run;
 	double all_cost;	 /* of the nodes, by the run's first event */
 	uint64_t thread_words[]; /* a thread's nodes added up */
 };
@@ -53,7 +51,7 @@ static void apply_rules(struct finder *finder, const struct perfmon_row *row, co
 	for (size_t bundle = 0; bundle < row->view->plan->bundle_count; bundle++) {
 		perfmon_figures_load(&figures, row, bundle, PERFMON_ALL_REPLICATES);
 		const struct perfmon_compiled_bundle *compiled = figures.bundle->compiled;
-		double batches = perfmon_figures_coverage(&figures) * (double)row->tally->calls;
+		double batches = perfmon_figures_coverage(&figures) * (double)row->totals->calls;
 
 		if (perfmon_figures_inconsistent(&figures) ||
 		    (row->view->kind == PERFMON_ROW_NODE && !(batches >= PERFMON_THIN_BATCHES)))
@@ -88,89 +86,87 @@ static double cost_of(const struct perfmon_row *row)
 	perfmon_figures_load(&figures, row, bundle, PERFMON_ALL_REPLICATES);
 	const struct perfmon_group_figures *sums = perfmon_figures_count(&figures, 0, &place);
 
-	return sums && sums->coverage > 0 ? (double)sums->values[place] / sums->coverage : 0;
+	return sums && sums->calls ? (double)sums->values[place] * (double)row->totals->calls /
+					     (double)sums->calls
+				   : 0;
 }
 
-static void add_cost(void *context, const struct perfmon_row *row, const struct perfmon_node *node)
+static void add_cost(void *context, const struct perfmon_row *row)
 {
-	if (node && node->kind == PERFMON_ROW_NODE)
+	if (row->node && row->node->kind == PERFMON_ROW_NODE)
 		((struct finder *)context)->all_cost += cost_of(row);
 }
 
-static void judge_node(void *context, const struct perfmon_row *row,
-		       const struct perfmon_node *node)
+static void judge_node(void *context, const struct perfmon_row *row)
 {
 	struct finder *finder = context;
 
-	if (node && node->index >= PERFMON_FIRST_NODE)
-		apply_rules(finder, row, node->name, false,
+	if (row->node && row->node->index >= PERFMON_FIRST_NODE)
+		apply_rules(finder, row, row->node->name, false,
 			    finder->all_cost > 0 ? fmin(1, cost_of(row) / finder->all_cost) : 0);
 }
 
-/* The time outside nodes is each thread's last row. What ails a thread ails all its nodes. */
-static void judge_thread(void *context, const struct perfmon_row *row,
-			 const struct perfmon_node *node)
+/* A thread is judged by the sum of its nodes and empty polls, which come before (outside-nodes). */
+static void judge_thread(void *context, const struct perfmon_row *row)
 {
 	struct finder *finder = context;
-	struct perfmon_totals sum = { finder->thread_words, 1, row->view->tallies.row_words };
+	struct perfmon_totals *sum = (struct perfmon_totals *)finder->thread_words;
 	struct perfmon_row whole = *row;
 
-	if (!node) {
-		apply_rules(finder, row, row->view->name, true, 1);
-	} else if (node->kind == PERFMON_ROW_OUTSIDE) {
-		whole.tally = perfmon_tally(&sum, 0);
-		apply_rules(finder, &whole, row->view->name, true, 1);
-		memset(sum.words, 0, sum.row_words * sizeof(uint64_t));
-	} else if (node->kind != PERFMON_ROW_REGION) {
-		perfmon_totals_add(
-			&sum, &(struct perfmon_totals){ (uint64_t *)row->tally, 1, sum.row_words },
-			1);
+	if (!row->node) {
+		apply_rules(finder, row, row->view->id.name, true, 1);
+	} else if (row->node->index == PERFMON_OUTSIDE) {
+		whole.totals = sum;
+		whole.p50 = whole.p99 = whole.longest = NAN;
+		apply_rules(finder, &whole, row->view->id.name, true, 1);
+		memset(sum, 0, perfmon_row_words(row->view->plan) * sizeof(uint64_t));
+	} else if (row->node->kind == PERFMON_ROW_NODE || row->node->index == PERFMON_EMPTY_POLLS) {
+		perfmon_totals_add(sum, row->totals, row->view->plan, 1);
 	}
 }
 
 int perfmon_show_findings(const struct perfmon_request *request, struct perfmon_table *table,
 			  struct perfmon_error *err)
 {
-	const struct perfmon_run *run = perfmon_folded_run(err);
-	struct perfmon_snapshot snapshot;
+	const struct perfmon_run *run = perfmon_updated_run(request, err);
+	struct perfmon_snapshot total = { 0 };
 
-	(void)request;
 	if (!run)
 		return err->code;
-	struct finder *finder = perfmon_arena_alloc(
-		&table->arena,
-		sizeof(*finder) + (PERFMON_SLOT_WORDS + run->layout.words) * sizeof(uint64_t));
-	struct perfmon_row_walk walk = {
-		.run = run, .snapshot = &snapshot, .on_row = judge_thread, .context = finder
-	};
+	size_t words = PERFMON_MAX(perfmon_row_words(&run->plan.cores[0]),
+				   perfmon_row_words(&run->plan.cores[1]));
+	struct finder *finder =
+		perfmon_arena_alloc(&table->arena, sizeof(*finder) + words * sizeof(uint64_t));
+	struct perfmon_row_walk walk = { &run->plan, &run->result, NULL, judge_thread, finder };
 
-	if (!finder || perfmon_snapshot_take(run, &snapshot, err))
+	if (!finder)
 		return perfmon_fail_memory(err);
-	*finder = (struct finder){ .table = table, .run = run };
+	finder->table = table;
 	perfmon_describe_run(table, run);
 	perfmon_table_add_field(table, "importance", NULL);
 	perfmon_table_add_field(table, "subject", NULL);
 	perfmon_table_add_field(table, "bundle", "Bundle");
 	perfmon_table_add_field(table, "finding", NULL);
 	perfmon_table_add_field(table, "text", "Finding");
-	perfmon_rows_walk(&walk);
-	int rc = perfmon_snapshot_add_up(&snapshot, false, err);
+	perfmon_rows_of_all(&walk);
+	bool added = perfmon_snapshot_add(&total, &run->result, 1, true) &&
+		     perfmon_snapshot_add_up(&total, false);
 
-	if (!rc) {
+	if (added) {
+		walk.snapshot = &total;
 		walk.on_row = add_cost;
-		perfmon_rows_walk(&walk);
+		perfmon_rows_of_all(&walk);
 		walk.on_row = judge_node;
-		walk.quantiles = true;
-		perfmon_rows_walk(&walk);
+		perfmon_rows_of_all(&walk);
 	}
-	perfmon_snapshot_free(&snapshot);
+	perfmon_snapshot_free(&total);
 	perfmon_table_sort(table, 0, table->row_count, IMPORTANCE_COLUMN);
 	if (table->row_count > MOST_FINDINGS)
 		perfmon_table_note(table, "%zu lesser findings are left out.",
 				   table->row_count - MOST_FINDINGS);
 	table->row_count = PERFMON_MIN(table->row_count, (size_t)MOST_FINDINGS);
 	if (!table->row_count)
-		perfmon_table_note(table, "Nothing passes the thresholds of %s.", run->name);
+		perfmon_table_note(table, "Nothing passes the thresholds of %s.", run->plan.name);
 	perfmon_note_simulation(table);
-	return rc;
+	return added ? 0 : perfmon_fail_memory(err);
 }

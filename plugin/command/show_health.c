@@ -1,10 +1,8 @@
 /* show perfmon health: the profiler accounts for itself. */
 #include "command/handlers.h"
-#include "datapath/regions.h"
-#include "stats/figures.h"
 
 struct batches {
-	uint64_t seen, measured, not_counting, empty_polls;
+	uint64_t seen, measured, preempted, not_counting, empty_polls;
 	uint64_t dropped[PERFMON_BREAKS], region_faults[PERFMON_REGION_FAULTS];
 };
 
@@ -23,47 +21,69 @@ static void add_count(struct perfmon_table *table, const char *key, const char *
 	add(table, key, label, perfmon_integer(count));
 }
 
-static void count_member(const struct perfmon_run *run, const struct perfmon_target *member,
-			 struct batches *batches)
+/* The clock can measure a batch that a group measures too; it still counts once. */
+static void count_row(const struct perfmon_view *view, const struct perfmon_totals *row,
+		      struct batches *batches)
 {
-	for (size_t i = 0; i < PERFMON_REGION_FAULTS; i++)
-		batches->region_faults[i] += member->region_faults[i];
-	if (member->tallies.rows)
-		batches->empty_polls += perfmon_tally(&member->tallies, PERFMON_EMPTY_POLLS)->calls;
-	for (size_t node = PERFMON_FIRST_NODE; node < member->tallies.rows; node++) {
-		const struct perfmon_node_stats *tally = perfmon_tally(&member->tallies, node);
+	const struct perfmon_plan *plan = view->plan;
+	uint64_t measured = 0, dropped = 0;
 
-		batches->seen += tally->calls;
-		for (size_t i = 0; i < PERFMON_BREAKS; i++)
-			batches->dropped[i] += tally->dropped[i];
-		for (size_t group = 0; group < member->plan->group_count; group++)
-			for (size_t replicate = 0; replicate < run->layout.replicates; replicate++)
-				*(member->dead_groups >> group & 1 ? &batches->not_counting
-								   : &batches->measured) +=
-					perfmon_sums_at(tally, perfmon_planned_sums(
-								       &member->plan->groups[group],
-								       replicate))
-						->calls;
+	for (size_t i = 0; i < plan->group_count; i++) {
+		const struct perfmon_planned_group *group = &plan->groups[i];
+		uint64_t calls = 0;
+
+		if (perfmon_times_nodes(plan, group))
+			continue;
+		for (size_t cause = 0; cause < PERFMON_BREAKS; cause++) {
+			batches->dropped[cause] += perfmon_group_sums(row, group)->dropped[cause];
+			dropped += perfmon_group_sums(row, group)->dropped[cause];
+		}
+		for (size_t replicate = 0; replicate < PERFMON_REPLICATES; replicate++)
+			calls += perfmon_sums(row, group, replicate)->calls;
+		if (view->dead_groups >> i & 1) {
+			batches->not_counting += calls;
+			dropped += calls;
+		} else {
+			measured += calls;
+		}
 	}
+	if (plan->clock) {
+		measured += perfmon_timed_calls(perfmon_time_sums(row, plan));
+		batches->preempted += perfmon_time_sums(row, plan)->preempted;
+	}
+	batches->seen += row->calls;
+	batches->measured += PERFMON_MIN(measured, row->calls - PERFMON_MIN(dropped, row->calls));
+}
+
+static void count_view(const struct perfmon_view *view, struct batches *batches)
+{
+	if (view->kind != PERFMON_ROW_NODE)
+		return;
+	for (size_t i = 0; i < PERFMON_REGION_FAULTS; i++)
+		batches->region_faults[i] += view->counts[PERFMON_FIRST_REGION_FAULT + i];
+	if (view->row_count)
+		batches->empty_polls += perfmon_view_row(view, PERFMON_EMPTY_POLLS)->calls;
+	for (size_t node = PERFMON_FIRST_NODE; node < view->row_count; node++)
+		count_row(view, perfmon_view_row(view, node), batches);
 }
 
 static void add_batches(struct perfmon_table *table, const struct perfmon_run *run)
 {
 	struct batches batches = { 0 };
 
-	for (size_t i = 0; run && run->type == PERFMON_TYPE_NODE && i < run->member_count; i++)
-		count_member(run, run->members[i], &batches);
-	uint64_t dropped = batches.not_counting + batches.dropped[PERFMON_PREEMPTED] +
-			   batches.dropped[PERFMON_LOST] + batches.dropped[PERFMON_MOVED];
-	uint64_t rest = batches.seen - PERFMON_MIN(batches.seen, batches.measured + dropped);
-	/* A run that borrows thins nothing out, but learns a call's time only at the next. */
-	uint64_t unsettled = run && run->borrows ? rest : 0,
-		 gone = run ? PERFMON_MIN(unsettled, run->calls_lost_with_graphs) : 0;
+	for (size_t i = 0; run && i < run->result.view_count; i++)
+		count_view(&run->result.views[i], &batches);
+	uint64_t attempted = batches.measured + batches.not_counting +
+			     batches.dropped[PERFMON_PREEMPTED] + batches.dropped[PERFMON_LOST] +
+			     batches.dropped[PERFMON_MOVED];
 
 	add_count(table, "batches_seen", "batches seen", batches.seen);
-	add_count(table, "thinned", "  thinned out", rest - unsettled);
-	add_count(table, "attempted", "  attempted", batches.seen - (rest - unsettled));
+	add_count(table, "thinned", "  thinned out",
+		  batches.seen - PERFMON_MIN(batches.seen, attempted));
+	add_count(table, "attempted", "  attempted", attempted);
 	add_count(table, "measured", "    measured", batches.measured);
+	add_count(table, "preempted", "      of them with time off the CPU subtracted",
+		  batches.preempted);
 	add_count(table, "dropped_preempted", "    dropped: preempted",
 		  batches.dropped[PERFMON_PREEMPTED]);
 	add_count(table, "dropped_counter_lost", "    dropped: counter lost",
@@ -71,8 +91,12 @@ static void add_batches(struct perfmon_table *table, const struct perfmon_run *r
 	add_count(table, "dropped_counter_moved", "    dropped: counter moved",
 		  batches.dropped[PERFMON_MOVED]);
 	add_count(table, "dropped_not_counting", "    dropped: not counting", batches.not_counting);
-	add_count(table, "dropped_graph_gone", "    dropped: graph gone", gone);
-	add_count(table, "pending", "    pending: a node's latest call", unsettled - gone);
+	/* Released keys. No batch waits for its time any more, so none is lost with its graph
+	 * either. */
+	perfmon_table_set(table, "dropped_graph_gone", perfmon_integer(0));
+	perfmon_table_set(table, "pending", perfmon_integer(0));
+	add_count(table, "batches_missed", "batches missed: their thread had no probe yet",
+		  run ? run->result.missed_batches : 0);
 	add_count(table, "empty_polls", "empty polls", batches.empty_polls);
 	if (!perfmon_regions_exist())
 		return;
@@ -83,6 +107,15 @@ static void add_batches(struct perfmon_table *table, const struct perfmon_run *r
 		  batches.region_faults[PERFMON_NEVER_ENTERED]);
 	add_count(table, "regions_too_deep", "regions nested too deeply",
 		  batches.region_faults[PERFMON_TOO_DEEP]);
+}
+
+static double subtracted(const struct perfmon_run *run, const struct perfmon_plan *plan,
+			 const struct perfmon_planned_group *group, size_t event)
+{
+	if (perfmon_times_nodes(plan, group))
+		return run->result.sample_overhead;
+	return (double)group->overhead[event] /
+	       (double)perfmon_group_units(group->spec.method, group->spec.events[event]);
 }
 
 static void add_costs(struct perfmon_table *table, const struct perfmon_run *run,
@@ -97,7 +130,8 @@ static void add_costs(struct perfmon_table *table, const struct perfmon_run *run
 		     i < planned->first_group + planned->group_count; i++) {
 			const struct perfmon_planned_group *group = &plan->groups[i];
 			size_t number =
-				i + 1 + (plan == run->plans ? 0 : run->plans[0].group_count);
+				i + 1 +
+				(plan == run->plan.cores ? 0 : run->plan.cores[0].group_count);
 			const char *suffix =
 				number == 1 ? "" : perfmon_arena_printf(arena, "_%zu", number);
 
@@ -105,7 +139,7 @@ static void add_costs(struct perfmon_table *table, const struct perfmon_run *run
 			    perfmon_arena_printf(arena, "ticks for a reading of %s, by %s",
 						 planned->compiled->bundle->name,
 						 perfmon_read_method_name(group->spec.method)),
-			    perfmon_real(group->calibration.reading_ticks));
+			    perfmon_real(group->reading_ticks));
 			for (size_t event = 0; event < group->spec.count; event++) {
 				const char *key =
 					planned->compiled->events[group->variables[event]].key;
@@ -114,22 +148,10 @@ static void add_costs(struct perfmon_table *table, const struct perfmon_run *run
 				    perfmon_arena_printf(arena, "subtracted_%s%s", key, suffix),
 				    perfmon_arena_printf(arena, "  %s subtracted from each batch",
 							 key),
-				    perfmon_real(group->calibration.overhead[event] /
-						 (double)perfmon_group_units(
-							 group->spec.method,
-							 group->spec.events[event])));
+				    perfmon_real(subtracted(run, plan, group, event)));
 			}
 		}
 	}
-}
-
-static void add_rate(struct perfmon_table *table, const struct perfmon_run *run)
-{
-	double every = 1;
-
-	for (size_t i = 0; i < run->member_count; i++)
-		every = PERFMON_MAX(every, run->members[i]->every);
-	add(table, "walks_per_sample", "walks for each measured one, at most", perfmon_real(every));
 }
 
 static void add_samples(struct perfmon_table *table, const struct perfmon_profile_counts *counts)
@@ -151,24 +173,28 @@ static void add_samples(struct perfmon_table *table, const struct perfmon_profil
 int perfmon_show_health(const struct perfmon_request *request, struct perfmon_table *table,
 			struct perfmon_error *err)
 {
-	struct perfmon_run *run = perfmon_engine.run;
+	struct perfmon_run *run = request->reader->run;
+	struct perfmon_profile *profile = request->reader->profile;
 
-	(void)request;
-	if (run && perfmon_run_fold(run, err))
+	if (run && perfmon_run_update(run, err))
 		return err->code;
 	perfmon_table_add_field(table, "name", NULL);
 	perfmon_table_add_field(table, "description", "What");
 	perfmon_table_add_field(table, "value", "Value");
 	perfmon_describe_simulation(table);
 	add_batches(table, run);
-	if (run && run->type == PERFMON_TYPE_NODE) {
-		add_rate(table, run);
-		for (size_t i = 0; i < run->plan_count; i++)
-			add_costs(table, run, &run->plans[i]);
+	if (run && run->plan.type == PERFMON_TYPE_NODE) {
+		add(table, "walks_per_sample", "walks for each measured one, at most",
+		    perfmon_real(PERFMON_MAX(run->result.most_every, 1U)));
+		for (size_t i = 0; i < run->plan.core_count; i++)
+			add_costs(table, run, &run->plan.cores[i]);
+		if (run->plan.clock_rate.word)
+			add(table, "dispatch_ticks", "ticks of (timing) for each call",
+			    perfmon_real(run->plan.dispatch_ticks));
 	}
-	perfmon_profile_tick(perfmon_engine.profile);
-	if (perfmon_engine.profile)
-		add_samples(table, &perfmon_engine.profile->counts);
+	perfmon_profile_tick(profile);
+	if (profile)
+		add_samples(table, &profile->counts);
 	if (run)
 		perfmon_note_run(table, run);
 	return 0;

@@ -8,8 +8,8 @@
 static void add_stack(struct perfmon_table *table, const struct perfmon_profile *profile,
 		      const struct perfmon_stack *stack, const char *nodes, bool *modules_used)
 {
-	const char *name = perfmon_node(stack->place & UINT16_MAX)->name;
-	const char *within = stack->place >> 16 ? perfmon_node(stack->place >> 16)->name : NULL;
+	const char *name = perfmon_node(stack->context & UINT16_MAX)->name;
+	const char *within = stack->context >> 16 ? perfmon_node(stack->context >> 16)->name : NULL;
 	struct perfmon_buffer frames = { 0 };
 
 	if (!perfmon_matches(nodes, name) && !(within && perfmon_matches(nodes, within)))
@@ -67,7 +67,7 @@ static void list_stacks(struct perfmon_table *table, const struct perfmon_profil
 int perfmon_show_profile(const struct perfmon_request *request, struct perfmon_table *table,
 			 struct perfmon_error *err)
 {
-	struct perfmon_profile *profile = perfmon_engine.profile;
+	struct perfmon_profile *profile = request->reader->profile;
 	struct perfmon_table stacks = { 0 };
 
 	if (!profile)
@@ -83,7 +83,7 @@ int perfmon_show_profile(const struct perfmon_request *request, struct perfmon_t
 	perfmon_hotspots(&stacks, request->node, perfmon_resolve_to_offset, NULL, table);
 	perfmon_table_set(table, "by_line", perfmon_flag(request->node));
 	perfmon_table_note(table,
-			   "perfmonctl shows functions and lines in place of these offsets.");
+			   "perfmonctl shows functions and lines in context of these offsets.");
 	perfmon_table_free(&stacks);
 	return 0;
 }

@@ -1,14 +1,12 @@
 /* show perfmon statistics, and show perfmon history, which is the same for each interval. */
 #include "base/clock.h"
-#include "command/columns.h"
 #include "command/handlers.h"
-#include "stats/rows.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 enum {
-	NAMED_IN_A_NOTE = 5,
-	MOST_HISTORY_CELLS = 4 << 20
+	NAMED_IN_A_NOTE = 5
 };
 
 /* Rows that a note should point at. */
@@ -17,18 +15,26 @@ struct mention {
 	struct perfmon_buffer names;
 };
 
+/* It lasts from the first page to the last, and keeps the run alive. */
 struct builder {
+	struct perfmon_table_source source;
 	struct perfmon_table *table;
-	const struct perfmon_run *run;
-	const struct perfmon_request *request;
+	struct perfmon_run *run;
+	const char *nodes, *threads; /* patterns */
+	bool sum;
+	int sort; /* a column, or -1 */
 	struct perfmon_columns columns;
-	uint32_t interval;
+	uint32_t interval,
+		last_interval; /* of history: the one being shown, and the last to show */
 	double time;
+	struct perfmon_snapshot snapshot;
+	size_t next_view;
 	const struct perfmon_view *view;
 	struct perfmon_cell view_name;
 	double least_coverage;
 	struct mention thin, unmeasured, inconsistent, short_of_counters;
-	struct perfmon_cell node_names[PERFMON_FIRST_NODE + PERFMON_MAX_NODES];
+	bool any_row;
+	struct perfmon_cell node_names[]; /* each is copied into the table once */
 };
 
 static void mention(struct mention *mention, const struct perfmon_cell *cells)
@@ -48,7 +54,6 @@ static void note_mention(struct perfmon_table *table, struct mention *mention, c
 				      mention->count - NAMED_IN_A_NOTE);
 	if (mention->count)
 		perfmon_table_note(table, "%s: %s.", what, perfmon_buffer_text(&mention->names));
-	perfmon_buffer_free(&mention->names);
 }
 
 static void fill_counts(const uint16_t *columns, const struct perfmon_figures *figures,
@@ -92,8 +97,11 @@ static double fill_bundle(struct builder *builder, const struct perfmon_row *row
 		    builder->table->columns[columns->metrics[i]].role == PERFMON_ROLE_METRIC)
 			cell[1] = perfmon_real(errors[i]);
 	}
-	fill_counts(columns->counts[row->view->plan - builder->run->plans], &figures, cells);
+	fill_counts(columns->counts[row->view->plan - builder->run->plan.cores], &figures, cells);
 	cells[columns->coverage] = perfmon_real(coverage);
+	/* The clock's coverage is always low, and has a note of its own. */
+	if (!perfmon_row_is_remainder(cells) && figures.groups != row->view->plan->clock)
+		builder->least_coverage = fmin(builder->least_coverage, coverage);
 	if (inconsistent) {
 		cells[PERFMON_COLUMN_PROBLEM] = perfmon_literal("inconsistent counts");
 		mention(&builder->inconsistent, cells);
@@ -101,21 +109,31 @@ static double fill_bundle(struct builder *builder, const struct perfmon_row *row
 	return coverage;
 }
 
-static void judge_coverage(struct builder *builder, const struct perfmon_row *row, double coverage,
-			   struct perfmon_cell *cells)
+static bool lost_counters(const struct perfmon_row *row)
+{
+	const struct perfmon_plan *plan = row->view->plan;
+
+	for (const struct perfmon_planned_group *group = plan->groups;
+	     group < plan->groups + plan->group_count; group++)
+		if (!perfmon_times_nodes(plan, group) &&
+		    perfmon_group_sums(row->totals, group)->dropped[PERFMON_LOST])
+			return true;
+	return false;
+}
+
+static void flag_coverage(struct builder *builder, const struct perfmon_row *row, double coverage,
+			  struct perfmon_cell *cells)
 {
 	bool by_node = row->view->kind == PERFMON_ROW_NODE;
 	bool thin = by_node && coverage < 1 &&
-		    coverage * (double)row->tally->calls < PERFMON_THIN_BATCHES;
+		    coverage * (double)row->totals->calls < PERFMON_THIN_BATCHES;
 
 	cells[PERFMON_COLUMN_COVERAGE] = perfmon_real(coverage);
 	cells[PERFMON_COLUMN_THIN] = perfmon_flag(thin);
-	if (!perfmon_row_is_remainder(cells))
-		builder->least_coverage = fmin(builder->least_coverage, coverage);
 	if (row->view->dead_groups) {
 		cells[PERFMON_COLUMN_PROBLEM] = perfmon_literal("not counting");
 	} else if (coverage == 0 || (!by_node && isnan(coverage))) {
-		bool kept_off = !by_node || row->tally->dropped[PERFMON_LOST];
+		bool kept_off = !by_node || lost_counters(row);
 
 		cells[PERFMON_COLUMN_PROBLEM] = perfmon_literal("not measured");
 		mention(kept_off ? &builder->short_of_counters : &builder->unmeasured, cells);
@@ -125,16 +143,17 @@ static void judge_coverage(struct builder *builder, const struct perfmon_row *ro
 }
 
 static void name_row(struct builder *builder, const struct perfmon_row *row,
-		     const struct perfmon_node *node, struct perfmon_cell *cells)
+		     struct perfmon_cell *cells)
 {
 	const struct perfmon_view *view = row->view;
+	const struct perfmon_node *node = row->node;
 
 	if (builder->view != view)
-		builder->view_name = perfmon_text_cell(builder->table, view->name);
+		builder->view_name = perfmon_text_cell(builder->table, view->id.name);
 	builder->view = view;
 	cells[PERFMON_COLUMN_THREAD] = builder->view_name;
 	cells[PERFMON_COLUMN_THREAD_INDEX] =
-		view->has_index ? perfmon_integer(view->index) : perfmon_absent();
+		view->has_index ? perfmon_integer(view->id.index) : perfmon_absent();
 	cells[PERFMON_COLUMN_KIND] =
 		perfmon_literal(perfmon_row_kind_names[node ? node->kind : view->kind]);
 	if (node) {
@@ -148,8 +167,9 @@ static void name_row(struct builder *builder, const struct perfmon_row *row,
 	}
 }
 
-static void add_row(void *context, const struct perfmon_row *row, const struct perfmon_node *node)
+static void add_row(void *context, const struct perfmon_row *row)
 {
+	const struct perfmon_node *node = row->node;
 	struct builder *builder = context;
 	const struct perfmon_columns *columns = &builder->columns;
 	struct perfmon_cell *cells = perfmon_table_add_row(builder->table);
@@ -157,20 +177,21 @@ static void add_row(void *context, const struct perfmon_row *row, const struct p
 
 	if (!cells)
 		return;
-	name_row(builder, row, node, cells);
-	cells[PERFMON_COLUMN_CALLS] = perfmon_integer(row->tally->calls);
-	cells[PERFMON_COLUMN_PACKETS] = perfmon_integer(row->tally->packets);
+	builder->any_row = true;
+	name_row(builder, row, cells);
+	cells[PERFMON_COLUMN_CALLS] = perfmon_integer(row->totals->calls);
+	cells[PERFMON_COLUMN_PACKETS] = perfmon_integer(row->totals->packets);
 	if (columns->interval) {
 		cells[columns->interval] = perfmon_integer(builder->interval);
 		cells[columns->time] = perfmon_real(builder->time);
 	}
 	if (columns->elapsed && (node ? node->kind : row->view->kind) == PERFMON_ROW_REGION)
-		cells[columns->elapsed] = perfmon_real(node ? (double)row->tally->region_ticks /
+		cells[columns->elapsed] = perfmon_real(node ? (double)row->totals->region_ticks /
 								       perfmon_ticks_per_second()
 							    : row->view->seconds);
 	for (size_t i = 0; i < row->view->plan->bundle_count; i++)
 		coverage = fmin(coverage, fill_bundle(builder, row, i, cells));
-	judge_coverage(builder, row, coverage, cells);
+	flag_coverage(builder, row, coverage, cells);
 }
 
 static void sort_within_threads(struct perfmon_table *table, size_t first, size_t column)
@@ -191,73 +212,62 @@ static void sort_within_threads(struct perfmon_table *table, size_t first, size_
 	}
 }
 
-/* Frees the snapshot. */
-static int add_snapshot(struct builder *builder, struct perfmon_snapshot *snapshot,
-			struct perfmon_error *err)
+/* Applies `thread` and `sum` to a snapshot that has just been copied. */
+static bool choose_views(struct builder *builder)
 {
-	const struct perfmon_request *request = builder->request;
-	struct perfmon_row_walk walk = { builder->run,	  snapshot,	      request->node,
-					 request->thread, !builder->interval, add_row,
-					 builder };
-	size_t first = builder->table->row_count;
-	int sort = request->sort ? perfmon_columns_find(builder->table, request->sort, err) : 0,
-	    rc = PERFMON_MIN(sort, 0);
-
-	perfmon_snapshot_filter(snapshot, request->thread);
-	if (!rc && (request->sum || builder->run->type == PERFMON_TYPE_SYSTEM))
-		rc = perfmon_snapshot_add_up(snapshot, !request->sum, err);
+	builder->next_view = 0;
 	builder->view = NULL;
-	builder->time = snapshot->seconds;
-	if (!rc)
-		perfmon_rows_walk(&walk);
-	if (!rc && request->sort)
-		sort_within_threads(builder->table, first, (size_t)sort);
-	perfmon_snapshot_free(snapshot);
-	return rc;
+	perfmon_snapshot_filter(&builder->snapshot, builder->threads);
+	if (!builder->sum && builder->run->plan.type != PERFMON_TYPE_SYSTEM)
+		return true;
+	return perfmon_snapshot_add_up(&builder->snapshot, !builder->sum);
 }
 
-static int add_history(struct builder *builder, struct perfmon_error *err)
+static bool load_next_interval(struct builder *builder)
 {
 	const struct perfmon_history *history = &builder->run->history;
-	const struct perfmon_request *request = builder->request;
-	uint32_t first = history->oldest, last = history->ended;
-	int rc = 0;
 
-	if (builder->run->interval == 0)
-		return perfmon_fail(err, -ENODATA,
-				    "this run keeps no history; start one with `interval SECONDS`");
-	if (request->last && request->last <= last - first)
-		first = last - request->last + 1;
-	if (request->interval_number >= first && request->interval_number <= last)
-		first = last = request->interval_number;
-	for (builder->interval = first; first && builder->interval <= last && !rc;
-	     builder->interval++) {
-		struct perfmon_snapshot interval;
-
-		if (builder->table->row_count * builder->table->column_count > MOST_HISTORY_CELLS)
-			return perfmon_fail(err, -E2BIG,
-					    "this history has more than %d values; narrow it with "
-					    "last, node, thread or sum",
-					    MOST_HISTORY_CELLS);
-		rc = perfmon_history_interval(history, builder->interval, &interval, err)
-			     ?: add_snapshot(builder, &interval, err);
-	}
-	if (!last)
-		perfmon_table_note(builder->table, "No interval has ended yet.");
-	if (history->oldest > 1)
-		perfmon_table_note(builder->table, "The first %u intervals are no longer kept.",
-				   history->oldest - 1);
-	if (builder->run->layout.histogram)
-		perfmon_table_note(builder->table, "Percentiles and maxima are kept for the whole "
-						   "run, not for each interval.");
-	return rc;
+	/* While a client takes its time, the run goes on and drops its oldest intervals. */
+	builder->interval = PERFMON_MAX(builder->interval + 1, history->oldest);
+	perfmon_snapshot_free(&builder->snapshot);
+	if (builder->interval > builder->last_interval)
+		return true;
+	return perfmon_history_get(history, builder->interval, &builder->snapshot,
+				   &builder->time) &&
+	       choose_views(builder);
 }
 
-static void add_notes(struct builder *builder)
+static bool page_is_full(const struct perfmon_table *table)
+{
+	return table->row_count * table->column_count >= PERFMON_PAGE_CELLS;
+}
+
+/* Rows that are sorted together stay on one page: a thread's nodes, or all threads or units. */
+static void add_views(struct builder *builder)
+{
+	struct perfmon_table *table = builder->table;
+	struct perfmon_row_walk walk = { &builder->run->plan, &builder->snapshot, builder->nodes,
+					 add_row, builder };
+	bool by_node = builder->run->plan.type == PERFMON_TYPE_NODE;
+	size_t first = table->row_count;
+
+	while (builder->next_view < builder->snapshot.view_count &&
+	       !(by_node && page_is_full(table)))
+		perfmon_rows_of_view(&walk, builder->next_view++);
+	if (builder->sort >= 0)
+		sort_within_threads(table, first, (size_t)builder->sort);
+}
+
+static bool has_more(const struct builder *builder)
+{
+	return builder->next_view < builder->snapshot.view_count ||
+	       builder->interval < builder->last_interval;
+}
+
+static void add_row_notes(struct builder *builder)
 {
 	struct perfmon_table *table = builder->table;
 
-	perfmon_note_run(table, builder->run);
 	if (builder->least_coverage < 0.99)
 		perfmon_table_note(table,
 				   "Coverage is %.3g%% or more in each row; `verbose` shows it, "
@@ -271,36 +281,140 @@ static void add_notes(struct builder *builder)
 		     "free; stop other profilers)");
 	note_mention(table, &builder->inconsistent,
 		     "Absent, because the counts are inconsistent (`raw` shows them)");
-	if (!table->row_count && !builder->columns.interval)
-		perfmon_table_note(table, builder->request->node || builder->request->thread
-						  ? "No row matches; node and thread take shell "
-						    "patterns such as 'ip4*'."
-						  : "No graph has been walked, and no region "
-						    "entered, during this run.");
+	if (builder->any_row || builder->columns.interval)
+		return;
+	if (builder->nodes || builder->threads)
+		perfmon_table_note(
+			table,
+			"No row matches; node and thread take shell patterns such as 'ip4*'.");
+	else
+		perfmon_table_note(
+			table, "No graph has been walked, and no region entered, during this run.");
+}
+
+static void free_builder(struct builder *builder)
+{
+	perfmon_buffer_free(&builder->thin.names);
+	perfmon_buffer_free(&builder->unmeasured.names);
+	perfmon_buffer_free(&builder->inconsistent.names);
+	perfmon_buffer_free(&builder->short_of_counters.names);
+	perfmon_snapshot_free(&builder->snapshot);
+	perfmon_run_release(builder->run);
+	free(builder);
+}
+
+/* Leaves the builder with the table if there is another page, and frees it otherwise. */
+static int add_page(struct builder *builder, struct perfmon_table *table, struct perfmon_error *err)
+{
+	bool loaded = true;
+
+	builder->table = table;
+	while (loaded && has_more(builder) && !page_is_full(table)) {
+		if (builder->next_view >= builder->snapshot.view_count)
+			loaded = load_next_interval(builder);
+		if (loaded)
+			add_views(builder);
+	}
+	if (loaded && has_more(builder)) {
+		table->rest = &builder->source;
+		return 0;
+	}
+	add_row_notes(builder);
+	free_builder(builder);
+	return loaded ? 0 : perfmon_fail_memory(err);
+}
+
+static int add_later_page(struct perfmon_table_source *source, struct perfmon_table *table,
+			  struct perfmon_error *err)
+{
+	perfmon_engine_lock();
+	int rc = add_page((struct builder *)source, table, err);
+
+	perfmon_engine_unlock();
+	return rc;
+}
+
+static void abandon(struct perfmon_table_source *source)
+{
+	perfmon_engine_lock();
+	free_builder((struct builder *)source);
+	perfmon_engine_unlock();
+}
+
+static int choose_intervals(struct builder *builder, const struct perfmon_request *request,
+			    struct perfmon_table *table, struct perfmon_error *err)
+{
+	const struct perfmon_history *history = &builder->run->history;
+	uint32_t first = history->oldest ?: 1, last = history->ended,
+		 wanted = request->interval_number;
+
+	if (builder->run->interval == 0)
+		return perfmon_fail(err, -ENODATA,
+				    "this run keeps no history; start one with `interval SECONDS`");
+	if (request->last && request->last < last)
+		first = PERFMON_MAX(first, last - request->last + 1);
+	if (wanted) {
+		last = wanted >= first && wanted <= last ? wanted : 0;
+		first = wanted;
+	}
+	builder->interval = first - 1;
+	builder->last_interval = last;
+	if (!history->ended)
+		perfmon_table_note(table, "No interval has ended yet.");
+	if (history->oldest > 1)
+		perfmon_table_note(table, "The first %u intervals are no longer kept.",
+				   history->oldest - 1);
+	if (builder->run->plan.clock_rate.word)
+		perfmon_table_note(table, "Percentiles and maxima are kept for the whole run, not "
+					  "for each interval.");
+	return 0;
+}
+
+static int prepare(struct builder *builder, const struct perfmon_request *request,
+		   struct perfmon_table *table, bool history, struct perfmon_error *err)
+{
+	const struct perfmon_run *run = builder->run;
+
+	builder->source = (struct perfmon_table_source){ add_later_page, abandon };
+	builder->nodes = perfmon_arena_copy(&table->arena, request->node);
+	builder->threads = perfmon_arena_copy(&table->arena, request->thread);
+	builder->sum = request->sum;
+	builder->least_coverage = 1;
+	perfmon_describe_run(table, run);
+	perfmon_columns_add(&builder->columns, table, &run->plan, request, history);
+	builder->sort = request->sort ? perfmon_columns_find(table, request->sort, err) : -1;
+	if (request->sort && builder->sort < 0)
+		return builder->sort;
+	if (history)
+		return choose_intervals(builder, request, table, err);
+	if (!perfmon_snapshot_add(&builder->snapshot, &run->result, 1, true) ||
+	    !choose_views(builder))
+		return perfmon_fail_memory(err);
+	return 0;
 }
 
 static int show(const struct perfmon_request *request, struct perfmon_table *table, bool history,
 		struct perfmon_error *err)
 {
-	const struct perfmon_run *run = perfmon_folded_run(err);
-	struct perfmon_snapshot snapshot;
+	struct perfmon_run *run = perfmon_updated_run(request, err);
 
 	if (!run)
 		return err->code;
-	struct builder *builder = perfmon_arena_alloc(&table->arena, sizeof(*builder));
+	struct builder *builder =
+		calloc(1, sizeof(*builder) + perfmon_node_count() * sizeof(builder->node_names[0]));
 
 	if (!builder)
 		return perfmon_fail_memory(err);
-	builder->table = table;
 	builder->run = run;
-	builder->request = request;
-	builder->least_coverage = 1;
-	perfmon_describe_run(table, run);
-	perfmon_columns_add(&builder->columns, table, run, request, history);
-	int rc = history ? add_history(builder, err) : perfmon_snapshot_take(run, &snapshot, err) ?: add_snapshot(builder, &snapshot, err);
+	run->references++;
+	int rc = prepare(builder, request, table, history, err);
 
-	add_notes(builder);
-	return rc;
+	if (rc) {
+		free_builder(builder);
+		return rc;
+	}
+	perfmon_note_run(table, run);
+	return add_page(builder, table, err);
 }
 
 int perfmon_show_statistics(const struct perfmon_request *request, struct perfmon_table *table,

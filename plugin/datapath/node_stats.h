@@ -1,11 +1,78 @@
-/* What one thread has summed for one node. The worker writes it; the control side copies it. */
+/* What a worker adds up for each node. Every sum only rises; the control side copies them. */
 #pragma once
 
 #include "pmu/group.h"
 
-#include <string.h>
+/* Nodes are known by an index. These come before the real ones, and hold the rest of the time. */
+enum {
+	PERFMON_EMPTY_POLLS,
+	PERFMON_OUTSIDE, /* the program's own loop */
+	PERFMON_TIMING,	 /* the dataplane's clock reads around each node, and all of ours */
+	PERFMON_ASLEEP,
+	PERFMON_WAITING_FOR_CPU,
+	PERFMON_FIRST_NODE,
+	PERFMON_NODE_INDEXES = PERFMON_FIRST_NODE + PERFMON_MAX_NODES
+};
 
-/* One group's sums over the batches that it measured. */
+enum {
+	PERFMON_CHUNK_NODES = 32,
+	/* Samples are dealt out over this many sums, whose spread gives the error. */
+	PERFMON_REPLICATES = 4,
+};
+
+/* An element for each node. It grows by chunks, so no element ever moves under the worker. */
+struct perfmon_node_array {
+	size_t element_bytes;
+	char *chunks[PERFMON_NODE_INDEXES / PERFMON_CHUNK_NODES + 1];
+};
+
+PERFMON_INLINE void *perfmon_node_element(const struct perfmon_node_array *array, size_t node,
+					  size_t element_bytes)
+{
+	return array->chunks[node / PERFMON_CHUNK_NODES] +
+	       node % PERFMON_CHUNK_NODES * element_bytes;
+}
+
+/* Calls and packets change in one store, so a reader never sees one without the other. */
+#ifdef __SANITIZE_THREAD__
+typedef unsigned __int128 perfmon_word_pair;
+#else
+typedef uint64_t perfmon_word_pair __attribute__((vector_size(16)));
+#endif
+
+union perfmon_batches {
+	struct {
+		uint64_t calls, packets;
+	};
+	perfmon_word_pair pair;
+};
+
+/* The exact counts of one node on one thread, and what else every call needs. */
+struct perfmon_node_stats {
+	/* The worker adds to one bank while the control side copies the other. */
+	union perfmon_batches banks[2];
+	uint32_t period;       /* the probe's, at the node's latest call */
+	uint32_t batch_period; /* the same, for a source's latest batch that was timed */
+	uint32_t usual_ticks;  /* a running mean of the sampled calls */
+	uint32_t long_above;   /* a call of more ticks is a long call */
+	uint64_t region_ticks;
+} __attribute__((aligned(PERFMON_CACHE_LINE)));
+
+PERFMON_INLINE struct perfmon_node_stats *perfmon_node_stats(const struct perfmon_node_array *array,
+							     size_t node)
+{
+	return perfmon_node_element(array, node, sizeof(struct perfmon_node_stats));
+}
+
+/* The lowest bit of the period chooses the bank. */
+PERFMON_INLINE void perfmon_count_batch(struct perfmon_node_stats *stats, uint32_t period,
+					uint64_t packets)
+{
+	PERFMON_ADD(stats->banks[period & 1].pair,
+		    ((union perfmon_batches){ { 1, packets } }).pair);
+}
+
+/* One group's sums over the batches that it measured, less the probe's own share. */
 struct perfmon_sums {
 	union {
 		uint64_t calls;
@@ -18,85 +85,36 @@ struct perfmon_sums {
 	uint64_t values[];
 };
 
-/* After the words come each group's sums, then, with a clock, the histogram of batch times. */
-struct perfmon_node_stats {
+/* All that a group has for one node: batches left out, then the sums of each replicate. */
+struct perfmon_group_sums {
 	uint64_t dropped[PERFMON_BREAKS];
-	uint64_t region_ticks;
-	/* A cache line starts here. */
-	uint64_t version; /* odd while the worker writes */
-	uint64_t calls, packets;
-	uint64_t longest;
-	uint64_t words[];
+	uint64_t replicates[];
 };
 
-enum {
-	PERFMON_SLOT_WORDS = sizeof(struct perfmon_node_stats) / sizeof(uint64_t),
-	PERFMON_SUMS_WORDS = sizeof(struct perfmon_sums) / sizeof(uint64_t),
-	/* Sampled runs deal their walks out over this many sums; their spread gives the error. */
-	PERFMON_REPLICATES = 4,
-	/* Eight to an octave, from PERFMON_BUCKET_BIAS ticks up. */
-	PERFMON_BUCKETS = 160,
-	PERFMON_BUCKET_BIAS = 8,
-	PERFMON_FIRST_BUCKET_BITS = (127 + 3) << 3,
-};
-
-/* The shape of a run's slots. */
-struct perfmon_layout_of_slots {
-	uint32_t words; /* without the header */
-	uint32_t replicates;
-	bool histogram;
-};
-
-PERFMON_INLINE struct perfmon_sums *perfmon_sums_at(const struct perfmon_node_stats *slot,
-						    size_t word)
+PERFMON_INLINE size_t perfmon_sums_words(size_t events)
 {
-	return (struct perfmon_sums *)&slot->words[word];
+	return sizeof(struct perfmon_sums) / sizeof(uint64_t) + events;
 }
 
-PERFMON_INLINE void perfmon_slot_open(struct perfmon_node_stats *slot)
+PERFMON_INLINE size_t perfmon_group_sums_words(size_t events)
 {
-	PERFMON_ADD(slot->version, 1);
+	return PERFMON_BREAKS + PERFMON_REPLICATES * perfmon_sums_words(events);
+}
+
+PERFMON_INLINE struct perfmon_sums *perfmon_replicate(const struct perfmon_group_sums *sums,
+						      size_t events, size_t replicate)
+{
+	return (struct perfmon_sums *)&sums->replicates[replicate * perfmon_sums_words(events)];
+}
+
+/* The worker's side of a seqlock: `version` is odd while the sums after it change. */
+PERFMON_INLINE void perfmon_seqlock_write_begin(uint64_t *version)
+{
+	PERFMON_ADD(*version, 1);
 	__atomic_thread_fence(__ATOMIC_RELEASE);
 }
 
-PERFMON_INLINE void perfmon_slot_close(struct perfmon_node_stats *slot)
+PERFMON_INLINE void perfmon_seqlock_write_end(uint64_t *version)
 {
-	PERFMON_RELEASE(slot->version, slot->version + 1);
-}
-
-PERFMON_INLINE void perfmon_slot_add_call(struct perfmon_node_stats *slot, uint64_t packets)
-{
-	PERFMON_ADD(slot->calls, 1);
-	PERFMON_ADD(slot->packets, packets);
-}
-
-/* A batch that is counted but not measured. */
-PERFMON_INLINE void perfmon_slot_count(struct perfmon_node_stats *slot, uint64_t packets)
-{
-	perfmon_slot_open(slot);
-	perfmon_slot_add_call(slot, packets);
-	perfmon_slot_close(slot);
-}
-
-/* A float's exponent and first three bits of mantissa are a log-linear bucket for free. */
-PERFMON_INLINE void perfmon_slot_add_time(struct perfmon_node_stats *slot, size_t histogram_at,
-					  uint64_t ticks)
-{
-	uint32_t *histogram = (uint32_t *)&slot->words[histogram_at];
-	float biased = (float)(int64_t)(ticks + PERFMON_BUCKET_BIAS);
-	uint32_t bucket;
-
-	memcpy(&bucket, &biased, sizeof(bucket));
-	bucket = (bucket >> 20) - PERFMON_FIRST_BUCKET_BITS;
-	if (PERFMON_UNLIKELY(bucket >= PERFMON_BUCKETS))
-		bucket = (int64_t)ticks < 0 ? 0 : PERFMON_BUCKETS - 1;
-	if (PERFMON_UNLIKELY((int64_t)ticks > (int64_t)slot->longest))
-		PERFMON_STORE(slot->longest, ticks);
-	uint32_t filled = histogram[bucket] + 1;
-
-	PERFMON_STORE(histogram[bucket], filled);
-	/* Halving all keeps the quantiles. */
-	if (PERFMON_UNLIKELY(filled == UINT32_MAX))
-		for (size_t i = 0; i < PERFMON_BUCKETS; i++)
-			PERFMON_STORE(histogram[i], histogram[i] / 2);
+	PERFMON_RELEASE(*version, *version + 1);
 }

@@ -1,241 +1,189 @@
-/* The worker's side of the probe. Nothing here locks, allocates or divides. */
+/* The slow path of a call: choosing what measures a walk, and calling on it. */
 #include "datapath/probe.h"
 
-#include "datapath/sampler.h"
-#include "pmu/reader.h"
+#include "base/clock.h"
 
-/* Stands for "whatever the group has" where the templates below take a reader or a count. */
-enum {
-	ANY_READER = PERFMON_READ_NOTHING,
-	ANY_COUNT = 0
-};
-
-PERFMON_INLINE uint32_t take_reading(struct perfmon_group *group, int reader, size_t count,
-				     uint64_t *values)
+static uint64_t draws(const struct perfmon_probe *probe)
 {
-	if (reader == PERFMON_READ_WORDS) {
-		for (size_t i = 0; i < count; i++)
-			values[i] = *group->counters[i].word;
-		return group->epoch;
-	}
-	if (reader == PERFMON_READ_COUNTERS && perfmon_group_read_counters(group, count, values))
-		return group->epoch;
-	/* A copy, so that the usual case keeps its values in registers. */
-	uint64_t slow_values[PERFMON_MAX_GROUP_EVENTS];
-	uint32_t epoch = perfmon_group_read(group, slow_values);
-
-	for (size_t i = 0; i < count; i++)
-		values[i] = epoch == PERFMON_NO_EPOCH ? 0 : slow_values[i];
-	return epoch;
+	return probe->walks + probe->regions.calls;
 }
 
-PERFMON_INLINE void add_difference(const struct perfmon_probe *probe,
-				   const struct perfmon_group *group, int reader, size_t count,
-				   struct perfmon_node_stats *slot, size_t sums_at,
-				   uint64_t packets, const uint64_t *from, const uint64_t *to)
+/* The clock takes the lowest draws and the group the next ones, so they seldom meet in a walk. */
+static void set_threshold(struct perfmon_probe *probe)
 {
-	struct perfmon_sums *sums = perfmon_sums_at(slot, sums_at);
-
-	PERFMON_ADD(sums->calls, 1);
-	PERFMON_ADD(sums->packets, packets);
-	for (size_t i = 0; i < count; i++) {
-		if (reader != PERFMON_READ_WORDS)
-			PERFMON_ADD(sums->values[i],
-				    perfmon_counter_delta(&group->counters[i], from[i], to[i]));
-		else if (PERFMON_UNLIKELY(to[i] != from[i]))
-			PERFMON_ADD(sums->values[i], to[i] - from[i]);
-	}
-	if (reader == ANY_READER && count && group->method == PERFMON_READ_CLOCK)
-		perfmon_slot_add_time(slot, probe->layout.words, to[0] - from[0]);
+	probe->threshold = probe->timing.sampler.threshold +
+			   (probe->group ? probe->group->sampler.threshold : 0);
 }
 
-PERFMON_INLINE bool comparable(int reader, uint32_t from_epoch, uint32_t to_epoch)
+static void follow_rate(struct perfmon_probe *probe, struct perfmon_sampler *sampler,
+			union perfmon_rate rate, bool resumes)
 {
-	return from_epoch == to_epoch &&
-	       (reader == PERFMON_READ_WORDS || to_epoch != PERFMON_NO_EPOCH);
-}
-
-PERFMON_INLINE void begin_node(struct perfmon_probe *probe, int reader, size_t count)
-{
-	struct perfmon_probe_group *lane = probe->lane;
-	struct perfmon_node_stats *gap = probe->gap;
-	uint64_t values[PERFMON_MAX_GROUP_EVENTS];
-
-	count = count ?: lane->group.count;
-	uint32_t epoch = take_reading(&lane->group, reader, count, values);
-
-	if (comparable(reader, probe->mark.epoch, epoch)) {
-		perfmon_slot_open(gap);
-		add_difference(probe, &lane->group, reader, count, gap, probe->sums_at, 0,
-			       probe->mark.values, values);
-		perfmon_slot_close(gap);
-	}
-	for (size_t i = 0; i < count; i++)
-		probe->mark.values[i] =
-			values[i] -
-			(reader == PERFMON_READ_WORDS ? 0 : (uint64_t)lane->fresh_correction[i]);
-	probe->mark.epoch = epoch;
-	probe->gap = NULL;
-}
-
-/* Adds what was counted since a mark, or the reason why that cannot be known. */
-PERFMON_INLINE void charge(const struct perfmon_probe *probe, const struct perfmon_group *group,
-			   size_t count, struct perfmon_node_stats *slot, size_t sums_at,
-			   uint64_t packets, const struct perfmon_reading *from, uint32_t epoch,
-			   const uint64_t *values)
-{
-	if (comparable(ANY_READER, from->epoch, epoch))
-		add_difference(probe, group, ANY_READER, count, slot, sums_at, packets,
-			       from->values, values);
+	if (resumes || rate.word != sampler->rate.word)
+		perfmon_sampler_resume(sampler, rate, draws(probe), probe->ticks_per_second);
 	else
-		PERFMON_ADD(slot->dropped[group->last_break], 1);
+		perfmon_sampler_adapt(sampler, draws(probe));
 }
 
-__attribute__((noinline)) static void end_any(struct perfmon_probe *probe,
-					      struct perfmon_node_stats *slot, uint64_t packets)
+void perfmon_probe_forget_counters(struct perfmon_probe *probe)
 {
-	struct perfmon_group *group = &probe->lane->group;
-	uint64_t values[PERFMON_MAX_GROUP_EVENTS];
-	size_t count = group->count;
+	probe->group = probe->counters.group = NULL;
+	probe->chained = false;
+	for (size_t i = 0; i < probe->regions.depth; i++)
+		probe->regions.frames[i].group = NULL;
+}
 
-	/* An empty poll is not worth a second reading of the PMU: the next one will end it. */
-	if (!packets && group->method > PERFMON_READ_CLOCK) {
-		perfmon_slot_count(slot, 0);
-		probe->gap = slot;
+void perfmon_probe_refresh(struct perfmon_probe *probe)
+{
+	uint32_t period = PERFMON_ACQUIRE(probe->period);
+
+	if (PERFMON_LIKELY(period == probe->seen_period))
 		return;
+	struct perfmon_probe_group *group = PERFMON_ACQUIRE(probe->wanted_group);
+	union perfmon_rate clock_rate = { .word = PERFMON_ACQUIRE(
+						  probe->timing.settings.rate.word) };
+	/* The old group may be freed, and a new one may have its address. */
+	bool switches = group != probe->group || (group && !group->sampler.rate.word);
+
+	probe->seen_period = period;
+	if (switches || probe->timing.on != (clock_rate.word != 0)) {
+		perfmon_probe_forget_counters(probe);
+		probe->group = group;
+		probe->walk_weight = probe->fast_graph = 0;
 	}
-	uint32_t epoch = take_reading(group, ANY_READER, count, values);
-	perfmon_slot_open(slot);
-	perfmon_slot_add_call(slot, packets);
-	charge(probe, group, count, slot, probe->sums_at, packets, &probe->mark, epoch, values);
-	perfmon_slot_close(slot);
-	for (size_t i = 0; i < count; i++)
-		probe->mark.values[i] = values[i];
-	probe->mark.epoch = epoch;
+	if (group) {
+		follow_rate(probe, &group->sampler,
+			    (union perfmon_rate){ .word = PERFMON_LOAD(group->rate.word) },
+			    switches);
+		/* The walks of one slice are alike, so they are one sample. */
+		group->replicate = (group->replicate + switches) % PERFMON_REPLICATES;
+	}
+	follow_rate(probe, &probe->timing.sampler, clock_rate, false);
+	perfmon_timing_switch(&probe->timing, clock_rate.word);
+	set_threshold(probe);
 }
 
-/*
- * The usual end of a node, with no call in it: nothing has disturbed the counters, and no word has
- * moved. If it returns false, nothing has been charged.
- */
-PERFMON_INLINE bool end_undisturbed(struct perfmon_probe *probe, struct perfmon_node_stats *slot,
-				    uint64_t packets, int reader, size_t count)
+/* Returns the walks that the sample stands for. */
+static uint32_t take_sample(struct perfmon_probe *probe, struct perfmon_sampler *sampler)
 {
-	const struct perfmon_group *group = &probe->lane->group;
-	uint64_t values[PERFMON_MAX_GROUP_EVENTS], moved = group->epoch ^ probe->mark.epoch;
+	uint32_t weight = sampler->every;
 
-	count = count ?: group->count;
-	for (size_t i = 0; reader == PERFMON_READ_WORDS && i < count; i++)
-		moved |= *group->counters[i].word ^ probe->mark.values[i];
-	if (PERFMON_UNLIKELY(moved))
+	if (perfmon_sampler_overspent(sampler)) {
+		perfmon_sampler_adapt(sampler, draws(probe));
+		set_threshold(probe);
+	}
+	perfmon_sampler_take(sampler);
+	return weight;
+}
+
+bool perfmon_probe_draws_group(struct perfmon_probe *probe, uint32_t draw)
+{
+	struct perfmon_probe_group *group = probe->group;
+
+	if (!group ||
+	    (uint32_t)(draw - probe->timing.sampler.threshold) >= group->sampler.threshold)
 		return false;
-	if (reader == PERFMON_READ_WORDS)
-		count = 0;
-	else if (PERFMON_UNLIKELY(!packets || !perfmon_group_read_counters(group, count, values)))
-		return false;
-	perfmon_slot_open(slot);
-	perfmon_slot_add_call(slot, packets);
-	add_difference(probe, group, reader, count, slot, probe->sums_at, packets,
-		       probe->mark.values, values);
-	perfmon_slot_close(slot);
-	for (size_t i = 0; i < count; i++)
-		probe->mark.values[i] = values[i];
+	if (group->sampler.every > 1 || group->sampler.rate.share_x65536) {
+		take_sample(probe, &group->sampler);
+		group->replicate = (group->replicate + 1) % PERFMON_REPLICATES;
+	}
 	return true;
 }
 
-void perfmon_probe_charge(const struct perfmon_probe *probe, const struct perfmon_probe_group *lane,
-			  struct perfmon_node_stats *slot, uint64_t packets,
-			  const struct perfmon_reading *from, const struct perfmon_reading *to)
+/* Words do not count instructions or time, so they and the clock do not disturb each other. */
+static bool disturbs_timing(const struct perfmon_probe *probe,
+			    const struct perfmon_probe_group *group)
 {
-	charge(probe, &lane->group, lane->group.count, slot, perfmon_lane_sums(lane), packets, from,
-	       to->epoch, to->values);
+	return probe->timing.on && group && group->group.method != PERFMON_READ_WORDS;
 }
 
-#define VARIANT(name, reader, count)                                                               \
-	static void begin_##name(struct perfmon_probe *probe)                                      \
-	{                                                                                          \
-		begin_node(probe, reader, count);                                                  \
-	}                                                                                          \
-	static void end_##name(struct perfmon_probe *probe, struct perfmon_node_stats *slot,       \
-			       uint64_t packets)                                                   \
-	{                                                                                          \
-		if (!end_undisturbed(probe, slot, packets, reader, count))                         \
-			end_any(probe, slot, packets);                                             \
+static void start_walk(struct perfmon_probe *probe)
+{
+	struct perfmon_timing *timing = &probe->timing;
+	uint32_t draw = (uint32_t)(probe->random >> 32);
+	struct perfmon_probe_group *group =
+		perfmon_probe_draws_group(probe, draw) ? probe->group : NULL;
+
+	probe->walk_weight =
+		draw < timing->sampler.threshold ? take_sample(probe, &timing->sampler) : 0;
+	if (timing->explained > timing->allowance)
+		perfmon_timing_check_gap(timing);
+	perfmon_counters_start_walk(&probe->counters, group, !disturbs_timing(probe, group));
+}
+
+static enum perfmon_call_kind choose_kind(const struct perfmon_probe *probe,
+					  const struct perfmon_instance *instance, uint32_t weight)
+{
+	bool has_host_cycles = !(PERFMON_LOAD(instance->graph) & PERFMON_SELF_TIMED);
+
+	if (!probe->timing.on)
+		return has_host_cycles && !probe->counters.group ? PERFMON_CALL_HOST_TIMED
+								 : PERFMON_CALL_CHAINED;
+	if (weight || disturbs_timing(probe, probe->counters.group))
+		return PERFMON_CALL_FENCED;
+	/* A total of 0 means that the dataplane keeps none. */
+	return has_host_cycles && PERFMON_LOAD(*PERFMON_LOAD(instance->host_cycles))
+		       ? PERFMON_CALL_HOST_TIMED
+		       : PERFMON_CALL_SELF_TIMED;
+}
+
+enum perfmon_call_kind perfmon_probe_begin(struct perfmon_probe *probe,
+					   struct perfmon_instance *instance, bool starts_walk)
+{
+	struct perfmon_node_stats *stats =
+		perfmon_node_stats(&probe->stats, PERFMON_LOAD(instance->node));
+	struct perfmon_counters *counters = &probe->counters;
+	struct perfmon_timing *timing = &probe->timing;
+	uint32_t graph = PERFMON_LOAD(instance->graph);
+
+	perfmon_timing_settle_pending(timing, graph);
+	perfmon_probe_refresh(probe);
+	if (starts_walk)
+		start_walk(probe);
+	uint32_t weight = probe->walk_weight;
+
+	/* A node's first call in each period is a sample of its own, so rare nodes have a time too.
+	 */
+	if (stats->period != probe->seen_period) {
+		stats->period = probe->seen_period;
+		perfmon_timing_set_long_above(timing, stats);
+		weight = 1;
 	}
+	enum perfmon_call_kind kind = choose_kind(probe, instance, weight);
 
-static void begin_any(struct perfmon_probe *probe)
-{
-	begin_node(probe, ANY_READER, ANY_COUNT);
+	probe->running = instance;
+	probe->fast_graph = kind == PERFMON_CALL_HOST_TIMED && !counters->group ? graph : 0;
+	if (kind == PERFMON_CALL_HOST_TIMED) {
+		timing->pending_graph = graph;
+		perfmon_timing_set_pending(timing, instance);
+	} else if (kind != PERFMON_CALL_CHAINED) {
+		perfmon_timing_begin(timing, weight, kind == PERFMON_CALL_FENCED);
+	}
+	probe->chained = counters->group && !timing->on;
+	if (counters->group && counters->gap != PERFMON_NO_GAP)
+		counters->begin_node(counters);
+	return kind;
 }
 
-VARIANT(two_words, PERFMON_READ_WORDS, 2)
-VARIANT(three_words, PERFMON_READ_WORDS, 3)
-VARIANT(two_counters, PERFMON_READ_COUNTERS, 2)
-VARIANT(counters, PERFMON_READ_COUNTERS, ANY_COUNT)
-
-/* Under a budget, what measuring costs is itself measured. */
-static void begin_on_budget(struct perfmon_probe *probe)
+void perfmon_probe_end(struct perfmon_probe *probe, enum perfmon_call_kind kind, size_t node,
+		       uint64_t packets, uint64_t end)
 {
-	uint64_t start = perfmon_ticks();
+	struct perfmon_counters *counters = &probe->counters;
 
-	begin_any(probe);
-	probe->sampler.spent += perfmon_ticks() - start;
-}
-
-static void end_on_budget(struct perfmon_probe *probe, struct perfmon_node_stats *slot,
-			  uint64_t packets)
-{
-	uint64_t start = perfmon_ticks();
-
-	end_any(probe, slot, packets);
-	probe->sampler.spent += perfmon_ticks() - start;
-}
-
-#define USE_VARIANT(probe, name)                                                                   \
-	((probe)->begin_node = begin_##name, (probe)->end_node = end_##name)
-
-static void choose_variant(struct perfmon_probe *probe)
-{
-	const struct perfmon_group *group = &probe->lane->group;
-
-	if (probe->sampler.share_x65536)
-		USE_VARIANT(probe, on_budget);
-	else if (group->method == PERFMON_READ_WORDS && group->count == 2)
-		USE_VARIANT(probe, two_words);
-	else if (group->method == PERFMON_READ_WORDS && group->count == 3)
-		USE_VARIANT(probe, three_words);
-	else if (group->method == PERFMON_READ_COUNTERS && group->count == 2)
-		USE_VARIANT(probe, two_counters);
-	else if (group->method == PERFMON_READ_COUNTERS)
-		USE_VARIANT(probe, counters);
-	else
-		USE_VARIANT(probe, any);
-}
-
-void perfmon_probe_plan_walk(struct perfmon_probe *probe)
-{
-	struct perfmon_probe_group *lane = PERFMON_ACQUIRE(probe->wanted);
-	struct perfmon_sampler *sampler = &probe->sampler;
-	bool sampled = perfmon_sampler_thins(sampler);
-
-	if (lane != probe->lane || !probe->end_node)
-		probe->mark.epoch = PERFMON_NO_EPOCH;
-	if (sampled && !perfmon_sampler_admits(sampler, &probe->countdown)) {
-		probe->end_node = NULL;
+	/* The node around it must keep its read section open, or the inner ones would look like its
+	 * peers. */
+	if (kind == PERFMON_CALL_NESTED) {
+		if (probe->running && !(PERFMON_LOAD(probe->running->graph) & PERFMON_SELF_TIMED))
+			__atomic_or_fetch(&probe->running->graph, PERFMON_SELF_TIMED,
+					  __ATOMIC_RELAXED);
 		return;
 	}
-	/* Walks of one turn on the PMU are alike, so they are one sample. */
-	if (sampled || lane != probe->lane)
-		lane->replicate = (lane->replicate + 1) & (probe->layout.replicates - 1);
-	probe->lane = lane;
-	probe->sums_at = perfmon_lane_sums(lane);
-	probe->steady_lane = sampled || lane->group.method == PERFMON_READ_METRICS ? NULL : lane;
-	choose_variant(probe);
-	/* Its bytes are shares of all since the last zeroing, which must not dwarf one node. */
-	if (lane->group.method == PERFMON_READ_METRICS) {
-		uint64_t start = perfmon_ticks();
-
-		perfmon_group_zero_metrics(&lane->group);
-		sampler->spent += perfmon_ticks() - start;
+	if (counters->group) {
+		counters->end_node(counters, node, packets);
+		if (!counters->chains)
+			counters->gap = PERFMON_TIMING;
 	}
+	if (kind != PERFMON_CALL_HOST_TIMED)
+		perfmon_timing_end(&probe->timing, node, packets,
+				   kind == PERFMON_CALL_FENCED ? end : perfmon_ticks(),
+				   kind == PERFMON_CALL_FENCED);
 }

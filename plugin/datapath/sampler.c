@@ -1,61 +1,89 @@
 #include "datapath/sampler.h"
 
-#include "base/capacity.h"
 #include "base/clock.h"
+
+enum {
+	MOST_SHIFT = 20,
+	/* Unspent budget can be saved for 1/32 of a second. It lets a run measure its first walks.
+	 */
+	SAVINGS_SHIFT = 5,
+	/* A window of less than 1/1024 of a second says too little about the rate of walks. */
+	SHORTEST_WINDOW_SHIFT = 5,
+};
 
 /* The rest of a budget pays for what is not timed: deciding, counting, and colder caches. */
 static const double TIMED_PART_OF_BUDGET = 0.6;
-static const double SAVINGS_SECONDS = 0.01;
 
-struct perfmon_sampler perfmon_sampler_make(uint32_t every, double budget, uint32_t seed)
+union perfmon_rate perfmon_rate_of(uint32_t every, double budget)
 {
-	double share = budget / 100 * TIMED_PART_OF_BUDGET;
-
-	return (struct perfmon_sampler){
-		.every = every * PERFMON_EVERY_UNIT,
-		.random = seed * 2654435761U | 1,
-		.share_x65536 = (uint32_t)(share * 65536),
-		.credit_limit = (int64_t)(share * SAVINGS_SECONDS * perfmon_ticks_per_second()),
-		.last_ticks = perfmon_ticks(),
-	};
+	return (union perfmon_rate){ { every,
+				       (uint32_t)(budget / 100 * TIMED_PART_OF_BUDGET * 65536) } };
 }
 
-static uint32_t random_below(struct perfmon_sampler *sampler, uint32_t below)
+static void set_shift(struct perfmon_sampler *sampler, unsigned shift)
 {
-	sampler->random ^= sampler->random << 13;
-	sampler->random ^= sampler->random >> 17;
-	sampler->random ^= sampler->random << 5;
-	return (uint32_t)((uint64_t)sampler->random * below >> 32);
+	uint32_t every = sampler->rate.every;
+
+	if (sampler->rate.share_x65536 && (!every || every > 1U << shift)) {
+		PERFMON_STORE(sampler->every, 1U << shift);
+		sampler->threshold = 1ULL << (32 - shift);
+	} else if (every != sampler->every) {
+		PERFMON_STORE(sampler->every, every);
+		sampler->threshold = every ? (1ULL << 32) / every : 0;
+	}
 }
 
-/* Time earns credit and measuring spends it. In debt nothing is measured, so the budget holds. */
-static bool within_budget(struct perfmon_sampler *sampler)
+static void start_window(struct perfmon_sampler *sampler, uint64_t now, uint64_t draws)
 {
+	sampler->window_start = now;
+	sampler->draws_before_window = draws;
+	sampler->spent = sampler->spent_before_sample = 0;
+}
+
+void perfmon_sampler_resume(struct perfmon_sampler *sampler, union perfmon_rate rate,
+			    uint64_t draws, uint64_t ticks_per_second)
+{
+	if (rate.word != sampler->rate.word) {
+		sampler->rate = rate;
+		sampler->credit = sampler->most_credit =
+			(int64_t)(ticks_per_second * rate.share_x65536 >> 16 >> SAVINGS_SHIFT);
+		set_shift(sampler, 0);
+	}
+	start_window(sampler, perfmon_ticks(), draws);
+}
+
+void perfmon_sampler_take(struct perfmon_sampler *sampler)
+{
+	uint64_t latest = sampler->spent - sampler->spent_before_sample;
+
+	if (latest)
+		sampler->sample_cost =
+			sampler->sample_cost ? (3 * sampler->sample_cost + latest) >> 2 : latest;
+	sampler->spent_before_sample = sampler->spent;
+}
+
+void perfmon_sampler_adapt(struct perfmon_sampler *sampler, uint64_t draws)
+{
+	if (!sampler->rate.share_x65536)
+		return;
 	uint64_t now = perfmon_ticks(),
-		 elapsed = PERFMON_MIN(now - sampler->last_ticks, UINT64_MAX >> 16);
-	uint32_t every = sampler->every;
+		 elapsed = PERFMON_MIN(now - sampler->window_start, UINT64_MAX >> 17);
+	uint64_t earned =
+		(elapsed - PERFMON_MIN(sampler->spent, elapsed)) * sampler->rate.share_x65536 >> 16;
+	unsigned shift = 0;
 
-	sampler->credit +=
-		(int64_t)(elapsed * sampler->share_x65536 >> 16) - (int64_t)sampler->spent;
-	sampler->spent = 0;
-	sampler->last_ticks = now;
-	if (sampler->credit < 0)
-		every += every >> 3;
-	else if (sampler->credit > sampler->credit_limit)
-		every -= every >> 2;
-	else
-		every -= (every >> 5) + 1;
-	sampler->credit = PERFMON_MIN(sampler->credit, sampler->credit_limit);
-	every = PERFMON_MIN(every, PERFMON_MAX_EVERY * PERFMON_EVERY_UNIT);
-	PERFMON_STORE(sampler->every, PERFMON_MAX(every, PERFMON_EVERY_UNIT));
-	return sampler->credit >= 0;
-}
+	if ((int64_t)earned < sampler->most_credit >> SHORTEST_WINDOW_SHIFT &&
+	    !perfmon_sampler_overspent(sampler))
+		return;
+	perfmon_sampler_take(sampler);
+	sampler->credit += (int64_t)earned - (int64_t)sampler->spent;
+	sampler->credit = PERFMON_MIN(sampler->credit, sampler->most_credit);
+	/* A debt is paid back by measuring less. */
+	uint64_t allowed = sampler->credit < 0 ? earned >> 1 : earned;
+	uint64_t cost_of_all = (draws - sampler->draws_before_window) * sampler->sample_cost;
 
-bool perfmon_sampler_admits(struct perfmon_sampler *sampler, uint32_t *countdown)
-{
-	bool admitted = !sampler->share_x65536 || within_budget(sampler);
-
-	/* Uniform on 1..2N-1: a fixed gap would keep hitting one phase of a periodic load. */
-	*countdown = 1 + random_below(sampler, 2 * sampler->every / PERFMON_EVERY_UNIT - 1);
-	return admitted;
+	while (shift < MOST_SHIFT && cost_of_all >> shift > allowed)
+		shift++;
+	set_shift(sampler, shift);
+	start_window(sampler, now, draws);
 }

@@ -1,27 +1,52 @@
-/* Which walks are measured: one in N at random gaps, with N fixed or held to a budget. */
+/*
+ * Which walks are measured. Each walk draws a random number and is measured if that is below the
+ * threshold, so no periodic load can keep step, and the rate can change at any time without bias.
+ */
 #pragma once
 
 #include "base/common.h"
 
-enum {
-	PERFMON_EVERY_UNIT = 16
+/* How much to measure. If both are set, the one that measures more wins. */
+union perfmon_rate {
+	struct {
+		uint32_t every;	       /* one walk in this many, or 0 */
+		uint32_t share_x65536; /* of the worker's time, or 0 */
+	};
+	uint64_t word; /* 0: nothing at all */
 };
 
 struct perfmon_sampler {
-	uint32_t every; /* N, in units of 1/PERFMON_EVERY_UNIT */
-	uint32_t random;
-	uint32_t share_x65536; /* of the worker's time that measuring may take; 0 for no budget */
-	int64_t credit, credit_limit;
-	uint64_t spent, last_ticks; /* `spent` is added to by whoever measures */
+	union perfmon_rate rate;
+	uint32_t every;	    /* the walks that one sample stands for at present */
+	uint64_t threshold; /* 2^32 / every */
+
+	/* Keeping to a budget, in ticks. Whoever measures adds to `spent`. */
+	uint64_t spent, spent_before_sample, sample_cost;
+	uint64_t window_start, draws_before_window;
+	int64_t credit, most_credit;
 };
 
-/* `budget` is a percentage, or 0. */
-struct perfmon_sampler perfmon_sampler_make(uint32_t every, double budget, uint32_t seed);
+/* The control side: a rate from the options `every` and `budget`, in percent. */
+union perfmon_rate perfmon_rate_of(uint32_t every, double budget);
 
-/* Called when a countdown ends. Sets the next one, and says whether to measure now. */
-bool perfmon_sampler_admits(struct perfmon_sampler *sampler, uint32_t *countdown);
+/* Starts a window at `rate`. `draws` counts all walks and region calls so far. */
+void perfmon_sampler_resume(struct perfmon_sampler *sampler, union perfmon_rate rate,
+			    uint64_t draws, uint64_t ticks_per_second);
 
-static inline bool perfmon_sampler_thins(const struct perfmon_sampler *sampler)
+/* Ends a window, and sets the threshold that would have kept it within the budget. */
+void perfmon_sampler_adapt(struct perfmon_sampler *sampler, uint64_t draws);
+
+/* A walk was drawn and is about to be measured. */
+void perfmon_sampler_take(struct perfmon_sampler *sampler);
+
+static inline bool perfmon_sampler_overspent(const struct perfmon_sampler *sampler)
 {
-	return sampler->every > PERFMON_EVERY_UNIT || sampler->share_x65536;
+	return sampler->rate.share_x65536 && (int64_t)sampler->spent > sampler->most_credit;
+}
+
+/* A linear congruential generator; the high half of its state is the number. */
+PERFMON_INLINE uint32_t perfmon_draw(uint64_t *random)
+{
+	*random = *random * 6364136223846793005ULL + 1;
+	return (uint32_t)(*random >> 32);
 }

@@ -1,38 +1,32 @@
 #include "engine/engine.h"
 
-#include "base/clock.h"
-#include "base/file.h"
-#include "base/service.h"
-#include "base/text.h"
-#include "pmu/event.h"
-#include "profile/profile.h"
-#include "run/run.h"
+#include "base/system.h"
 
 #include <math.h>
 #include <perfmon/region.h>
-#include <poll.h>
-#include <stdio.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
+#include <semaphore.h>
 
-/* Threads that the host does not know are numbered from here. */
-enum {
-	FIRST_FOREIGN_INDEX = 1000
-};
+static const double RECLAIM_SECONDS = 0.01;
+/* How old our view of the host's threads may be: at a command, and during a run. */
+static const double PLACEMENT_FOR_COMMAND = 0.1, PLACEMENT_FOR_RUN = 1;
 
-static const double TICK_SECONDS = 0.01;
-/* Searching for graphs takes at most this share of the time. */
-static const double SEARCH_SHARE = 0.02;
+static pthread_mutex_t lock;
+static pthread_once_t lock_made = PTHREAD_ONCE_INIT;
+static sem_t wake; /* not an eventfd, which the host could close */
+static struct perfmon_error refusal;
+static double placed_at = -INFINITY;
+static bool threads_changed, timer_runs;
+static __thread bool locked_for_fork;
 
-struct perfmon_engine perfmon_engine;
-
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static int wake_fd = -1;
-static cpu_set_t process_cpus;
-static bool threads_changed;
+static void make_lock(void)
+{
+	perfmon_mutex_init(&lock);
+	sem_init(&wake, 0, 0);
+}
 
 void perfmon_engine_lock(void)
 {
+	pthread_once(&lock_made, make_lock);
 	pthread_mutex_lock(&lock);
 }
 
@@ -41,201 +35,223 @@ void perfmon_engine_unlock(void)
 	pthread_mutex_unlock(&lock);
 }
 
-void perfmon_engine_wake(void)
-{
-	eventfd_write(wake_fd, 1);
-}
-
 static void on_thread_change(void)
 {
 	PERFMON_STORE(threads_changed, true);
-	perfmon_engine_wake();
+	sem_post(&wake);
+}
+
+void perfmon_engine_refuse(const struct perfmon_error *reason)
+{
+	refusal = *reason;
+}
+
+const struct perfmon_error *perfmon_engine_refusal(void)
+{
+	return &refusal;
 }
 
 int perfmon_engine_ready(struct perfmon_error *err)
 {
-	if (perfmon_engine.refusal.code)
-		return perfmon_fail(err, perfmon_engine.refusal.code, "%s",
-				    perfmon_engine.refusal.text);
-	if (!perfmon_engine.host)
+	if (refusal.code)
+		return perfmon_fail(err, refusal.code, "%s", refusal.text);
+	if (!perfmon_host())
 		return perfmon_fail(err, -ENODEV,
 				    "no dataplane is attached, or it is shutting down");
 	return 0;
 }
 
-int perfmon_engine_rewrap(unsigned starting, struct perfmon_error *err)
+static int add_row(const char *name, enum perfmon_row_kind kind, struct perfmon_error *err)
 {
-	struct perfmon_engine *engine = &perfmon_engine;
-	unsigned running = perfmon_run_wrapping(engine->run) |
-			   (perfmon_profile_running(engine->profile) ? PERFMON_WRAP_PROFILE : 0);
-	int graphs = engine->host->wrap((running | starting) & ~PERFMON_WRAP_REGIONS, err);
+	int node = perfmon_node_get(name, kind, err);
 
-	if (graphs < 0 && starting) {
-		engine->host->wrap(running & ~PERFMON_WRAP_REGIONS, &(struct perfmon_error){ 0 });
-		return graphs;
-	}
-	if (starting)
-		engine->wrap_problem.code = 0;
-	engine->hook_mode = running | starting;
-	engine->graphs = graphs < 0 ? engine->graphs : graphs;
-	__atomic_store_n(&perfmon_regions_on, engine->hook_mode != 0, __ATOMIC_RELAXED);
-	if (starting || !running)
-		perfmon_engine_wake();
-	return PERFMON_MIN(graphs, 0);
-}
+	if (node < 0)
+		return node;
+	int rc = perfmon_collect_make_room(err);
 
-int perfmon_engine_add_row(const char *name, enum perfmon_row_kind kind, struct perfmon_error *err)
-{
-	int node = perfmon_node_intern(name, kind, err);
-
-	return node < 0 ? node : perfmon_run_make_room(perfmon_engine.run, err) ?: node;
+	if (rc)
+		perfmon_node_put((size_t)node);
+	return rc ? rc : node;
 }
 
 int perfmon_engine_add_node(const char *name, bool source, struct perfmon_error *err)
 {
-	int node = perfmon_engine_add_row(name, PERFMON_ROW_NODE, err);
+	int node = add_row(name, PERFMON_ROW_NODE, err);
 
 	if (node >= 0)
 		perfmon_node((size_t)node)->source |= source;
 	return node;
 }
 
-void perfmon_engine_note_lost_call(void)
+struct perfmon_region *perfmon_region_get(const char *name, unsigned flags,
+					  struct perfmon_error *err)
 {
-	if (perfmon_run_wrapping(perfmon_engine.run))
-		perfmon_engine.run->calls_lost_with_graphs++;
-}
-
-unsigned perfmon_engine_name_thread(const struct perfmon_thread *thread,
-				    char name[PERFMON_NAME_SIZE])
-{
-	unsigned index = FIRST_FOREIGN_INDEX + (unsigned)(thread - perfmon_threads);
-	char own_name[32] = "thread";
-	bool is_main;
-
-	if (thread->host_id >= 0)
-		return perfmon_engine.host->name_thread(thread->host_id, name, &is_main);
-	perfmon_read_line(own_name, sizeof(own_name), "/proc/self/task/%d/comm", thread->tid);
-	snprintf(name, PERFMON_NAME_SIZE, "%s-%u", own_name, index);
-	return index;
-}
-
-/* To the CPUs of no known thread; failing that, to the main thread's; failing that, anywhere. */
-static void keep_off_workers(void)
-{
-	cpu_set_t unused = process_cpus, not_workers = process_cpus, pinned, taken;
-
-	for (const struct perfmon_thread *thread = perfmon_threads;
-	     thread < perfmon_threads + PERFMON_MAX_THREADS; thread++) {
-		char name[PERFMON_NAME_SIZE];
-		bool is_main = false;
-
-		if (PERFMON_ACQUIRE(thread->state) != PERFMON_LIVE ||
-		    sched_getaffinity(thread->tid, sizeof(pinned), &pinned) ||
-		    CPU_EQUAL(&pinned, &process_cpus))
-			continue;
-		if (thread->host_id >= 0)
-			perfmon_engine.host->name_thread(thread->host_id, name, &is_main);
-		CPU_AND(&taken, &unused, &pinned);
-		CPU_XOR(&unused, &unused, &taken);
-		CPU_AND(&taken, &not_workers, &pinned);
-		if (!is_main)
-			CPU_XOR(&not_workers, &not_workers, &taken);
+	if (!name || !*name || strlen(name) >= PERFMON_NAME_SIZE || flags & ~PERFMON_REGION_TEAM) {
+		perfmon_fail(err, -EINVAL,
+			     "a region needs a name of 1 to %d bytes, and no flag but "
+			     "PERFMON_REGION_TEAM",
+			     PERFMON_NAME_SIZE - 1);
+		return NULL;
 	}
-	perfmon_service_move(CPU_COUNT(&unused)	       ? &unused
-			     : CPU_COUNT(&not_workers) ? &not_workers
-						       : &process_cpus);
+	perfmon_engine_lock();
+	int node = add_row(name, PERFMON_ROW_REGION, err);
+	struct perfmon_region *region = node < 0 ? NULL : &perfmon_node((size_t)node)->region;
+
+	if (region && !region->node) {
+		*region = (struct perfmon_region){ (uint32_t)node, flags & PERFMON_REGION_TEAM
+									   ? perfmon_team_cross
+									   : NULL };
+		if (region->team && perfmon_collect_add_teams(err))
+			region = NULL;
+	}
+	perfmon_engine_unlock();
+	return region;
 }
 
-static void search_for_graphs(void)
+/* Returns when it can next be done. */
+static double place_threads(double now, double oldest)
 {
-	static double next_search;
-	struct perfmon_error problem;
-	double start = perfmon_seconds();
+	if (now < placed_at + oldest)
+		return placed_at + oldest;
+	PERFMON_STORE(threads_changed, false);
+	placed_at = now;
+	perfmon_keep_off_workers();
 
-	if (start < next_search)
-		return;
-	if (perfmon_engine_rewrap(0, &problem))
-		perfmon_engine.wrap_problem = problem;
-	next_search = start + PERFMON_MIN((perfmon_seconds() - start) / SEARCH_SHARE, 0.25);
+	return INFINITY;
 }
 
-/* Returns the seconds until there is more to do. */
+void perfmon_engine_before_command(void)
+{
+	perfmon_readers_follow_threads();
+	if (perfmon_host())
+		place_threads(perfmon_seconds(), PLACEMENT_FOR_COMMAND);
+}
+
+void perfmon_engine_after_command(void)
+{
+	if (timer_runs)
+		sem_post(&wake);
+}
+
+/* Returns when there is more to do. */
 static double tick(void)
 {
-	struct perfmon_engine *engine = &perfmon_engine;
-	double wait = INFINITY;
+	double now = perfmon_seconds();
 
-	if (engine->host && __atomic_exchange_n(&threads_changed, false, __ATOMIC_RELAXED))
-		keep_off_workers();
-	if (engine->hook_mode) {
-		search_for_graphs();
-		perfmon_profile_tick(engine->profile);
-		wait = fmin(TICK_SECONDS, perfmon_run_tick(engine->run));
-	}
-	return perfmon_rcu_reclaim() ? fmin(wait, TICK_SECONDS) : wait;
+	perfmon_readers_follow_threads();
+	double due = perfmon_readers_tick(now);
+
+	if (PERFMON_LOAD(threads_changed))
+		due = fmin(due, place_threads(now, PLACEMENT_FOR_COMMAND));
+	else if (perfmon_readers_active())
+		place_threads(now, PLACEMENT_FOR_RUN);
+	return perfmon_rcu_reclaim() ? fmin(due, now + RECLAIM_SECONDS) : due;
 }
 
 static void *keep_time(void *unused)
 {
 	for (;;) {
-		struct pollfd wake = { .fd = wake_fd, .events = POLLIN };
-		eventfd_t ignored;
-
 		perfmon_engine_lock();
-		double wait = fmax(0, tick());
+		double due = tick();
+		bool active = perfmon_readers_active();
 
 		perfmon_engine_unlock();
-		ppoll(&wake, 1,
-		      isinf(wait) ? NULL : &(struct timespec){ .tv_nsec = (long)(wait * 1e9) },
-		      NULL);
-		eventfd_read(wake_fd, &ignored);
+		if (active)
+			perfmon_service_unlock_reserve();
+		if (isinf(due))
+			sem_wait(&wake);
+		else
+			sem_clockwait(
+				&wake, CLOCK_MONOTONIC,
+				&(struct timespec){ (time_t)due, (long)(fmod(due, 1) * 1e9) });
+		while (!sem_trywait(&wake))
+			;
 	}
 	return unused;
 }
 
-/* Our threads and the counters' pages stay with the parent. */
+/* The child must not copy a command half done. A crash handler may fork with the lock held. */
+static void before_fork(void)
+{
+	struct timespec limit;
+
+	clock_gettime(CLOCK_REALTIME, &limit);
+	limit.tv_sec++;
+	locked_for_fork = !pthread_mutex_timedlock(&lock, &limit);
+}
+
+static void after_fork_in_parent(void)
+{
+	if (locked_for_fork)
+		perfmon_engine_unlock();
+}
+
+/* Our threads and the counters' pages stay with the parent. Hooks only pass calls on from here. */
 static void after_fork_in_child(void)
 {
-	lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-	perfmon_engine = (struct perfmon_engine){ 0 };
-	perfmon_regions_on = 0;
-	wake_fd = -1;
-	perfmon_threads_abandon();
+	static const uint64_t still_head;
+
+	if (perfmon_self->probe)
+		perfmon_probe_forget_counters(perfmon_self->probe);
+	if (perfmon_self->context_log)
+		perfmon_self->context_log->head = &still_head;
+	make_lock();
+	timer_runs = false;
+	perfmon_host_set(NULL);
+	perfmon_notifications_listen(NULL);
+	perfmon_readers_forget();
+	perfmon_threads_forget();
+	perfmon_services_forget();
+	if (!locked_for_fork)
+		perfmon_fail(&refusal, -EBUSY, "the process forked during a command; restart it");
 }
 
 void perfmon_engine_prepare(void)
 {
-	sched_getaffinity(0, sizeof(process_cpus), &process_cpus);
+	perfmon_placement_add_own_cpus();
 	perfmon_events_init();
 }
 
-int perfmon_engine_start(const struct perfmon_host *host, struct perfmon_error *err)
+static int start_once(const struct perfmon_host *host, struct perfmon_error *err)
 {
-	cpu_set_t main_cpus;
-
-	wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	if (wake_fd < 0)
-		return perfmon_fail(err, -errno, "cannot make an eventfd: %m; raise `ulimit -n`");
-	int rc = perfmon_threads_init(on_thread_change, host->thread_id);
+	static bool done;
+	int rc = done ? 0 : perfmon_thread_records_init(on_thread_change, host->thread_id);
 
 	if (rc)
 		return perfmon_fail(err, rc, "cannot make a thread-specific key: %s",
 				    strerror(-rc));
-	if (!sched_getaffinity(0, sizeof(main_cpus), &main_cpus))
-		CPU_OR(&process_cpus, &process_cpus, &main_cpus);
-	pthread_atfork(NULL, NULL, after_fork_in_child);
-	perfmon_engine.host = host;
-	return perfmon_service_start("perfmon-tick", keep_time, NULL, err);
+	if (!done)
+		pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+	done = true;
+	return 0;
+}
+
+int perfmon_engine_start(const struct perfmon_host *host, struct perfmon_error *err)
+{
+	perfmon_engine_lock();
+	int rc = start_once(host, err);
+
+	if (!rc) {
+		perfmon_environment_copy();
+		perfmon_placement_add_own_cpus();
+		perfmon_rcu_init();
+		perfmon_host_set(host);
+		rc = perfmon_service_start(PERFMON_TIMER_THREAD, keep_time, NULL, err);
+	}
+	timer_runs = !rc;
+	if (rc)
+		perfmon_host_set(NULL);
+	perfmon_engine_unlock();
+	return rc;
 }
 
 void perfmon_engine_shut_down(void)
 {
 	perfmon_engine_lock();
-	if (perfmon_engine.host) {
-		perfmon_run_stop(NULL);
-		perfmon_profile_stop(NULL);
+	if (perfmon_host()) {
+		perfmon_readers_follow_threads();
+		perfmon_readers_stop_all();
 	}
-	perfmon_engine.host = NULL;
+	perfmon_host_set(NULL);
 	perfmon_engine_unlock();
 }

@@ -1,44 +1,98 @@
-/* The control side's state, its lock, and the thread that keeps time for it. */
+/* The control side's lock and timer, and the readers that runs and profiles belong to. */
 #pragma once
 
-#include "datapath/threads.h"
-#include "table/table.h"
-#include "topology/host.h"
+#include "profile/profile.h"
+#include "run/run.h"
+
+/* engine.c: for hosts. */
+
+/* As early as can be: before the dataplane pins its main thread or starts others. */
+void perfmon_engine_prepare(void);
+
+/* Once for each process, and again in a forked child that is to be measured. */
+int perfmon_engine_start(const struct perfmon_host *host, struct perfmon_error *err);
+
+/* In place of a start: says why nothing can be measured in this process. */
+void perfmon_engine_refuse(const struct perfmon_error *reason);
+
+/* Stops everything, for good: the dataplane's memory is about to go. */
+void perfmon_engine_shut_down(void);
+
+void perfmon_engine_lock(void);
+void perfmon_engine_unlock(void);
+
+/* The rest is under the lock, unless it says otherwise. */
+
+/* The index of a node, with room for it in every probe. Give it back with perfmon_node_put(). */
+int perfmon_engine_add_node(const char *name, bool source, struct perfmon_error *err);
+
+/* Whether a run or a profile can start. */
+int perfmon_engine_ready(struct perfmon_error *err);
+const struct perfmon_error *perfmon_engine_refusal(void);
+
+/* Before a command: catches up with the host's threads. After it: lets the timer look again. */
+void perfmon_engine_before_command(void);
+void perfmon_engine_after_command(void);
+
+/* readers.c */
+
+/*
+ * Whoever measures. All commands use the shared reader, unless their connection has opened a
+ * private one, as `top` and `record` do.
+ */
+struct perfmon_reader {
+	struct perfmon_reader *next;
+	struct perfmon_run *run; /* the latest, running or not */
+	struct perfmon_profile *profile;
+	bool run_is_gift, profile_is_gift; /* from a private reader, and so free to be replaced */
+};
+
+struct perfmon_reader *perfmon_shared_reader(void);
+
+/* NULL if memory ran out. */
+struct perfmon_reader *perfmon_reader_open(void);
+
+/* With `keep`, its finished data go to the shared reader, unless that has its own. */
+void perfmon_reader_close(struct perfmon_reader *reader, bool keep);
+
+/* A failed start changes nothing. */
+int perfmon_reader_start(struct perfmon_reader *reader, const struct perfmon_settings *settings,
+			 struct perfmon_error *err);
+int perfmon_reader_stop(struct perfmon_reader *reader, struct perfmon_error *err);
+int perfmon_reader_start_profile(struct perfmon_reader *reader,
+				 const struct perfmon_profile_settings *settings,
+				 struct perfmon_error *err);
+int perfmon_reader_stop_profile(struct perfmon_reader *reader, struct perfmon_error *err);
+void perfmon_reader_reset(struct perfmon_reader *reader);
+
+/* Whether any run or profile is in progress. */
+bool perfmon_readers_active(void);
+
+/* Why some nodes are not hooked; its code is 0 if all are. */
+const struct perfmon_error *perfmon_hook_problem(void);
+
+/* For engine.c. */
+void perfmon_readers_follow_threads(void);
+/* Returns when it is next due. */
+double perfmon_readers_tick(double now);
+void perfmon_readers_stop_all(void);
+void perfmon_readers_forget(void);
+
+/* notifications.c: the ends of the shared reader's intervals and runs. Any thread. */
 
 enum perfmon_notification_kind {
 	PERFMON_INTERVAL_ENDED,
 	PERFMON_RUN_ENDED
 };
 
-/* Called under the lock, on any thread. */
-typedef void perfmon_listener(enum perfmon_notification_kind what, uint32_t run, uint32_t interval);
-
-struct perfmon_engine {
-	const struct perfmon_host *host; /* NULL before the start and after the shut-down */
-	struct perfmon_run *run;	 /* the latest, running or not */
-	struct perfmon_profile *profile;
-	perfmon_listener *listener;
-	unsigned hook_mode;
-	int graphs;
-	struct perfmon_error wrap_problem; /* from the latest search for new graphs */
-	struct perfmon_error refusal;	   /* why nothing can be measured in this process */
+struct perfmon_notification {
+	enum perfmon_notification_kind what;
+	uint32_t run, interval;
 };
 
-extern struct perfmon_engine perfmon_engine;
+/* `wake` is called, on any thread, when there is a new one. NULL drops them all. */
+void perfmon_notifications_listen(void (*wake)(void));
+void perfmon_notify(struct perfmon_notification notification);
 
-/* All under the lock. */
-
-/* Whether a run or a profile can start. */
-int perfmon_engine_ready(struct perfmon_error *err);
-
-/* Brings the host's hook_mode in line with what is running, plus what is about to. */
-int perfmon_engine_rewrap(unsigned starting, struct perfmon_error *err);
-
-int perfmon_engine_add_row(const char *name, enum perfmon_row_kind kind, struct perfmon_error *err);
-
-/* The name and index that a thread has in tables. */
-unsigned perfmon_engine_name_thread(const struct perfmon_thread *thread,
-				    char name[PERFMON_NAME_SIZE]);
-
-/* Any thread, with or without the lock. */
-void perfmon_engine_wake(void);
+/* The oldest that has not been taken; false if there is none. */
+bool perfmon_notifications_take(struct perfmon_notification *notification);

@@ -42,8 +42,7 @@ void perfmon_eventset_destroy(struct perfmon_eventset *set)
 {
 	if (!set)
 		return;
-	/* A child shares the counters with its parent, and has something else where their pages
-	 * were. */
+	/* The child of a fork has other mappings where the counters' pages were. */
 	for (size_t i = 0; set->generation != generation && i < set->group_count; i++)
 		for (size_t counter = 0; counter < set->groups[i].group.count; counter++)
 			set->groups[i].group.counters[counter].page = NULL;
@@ -208,13 +207,8 @@ int perfmon_eventset_start(struct perfmon_eventset *set, struct perfmon_error *e
 	}
 	set->reader = thread_identity();
 	set->running = set->has_counts = true;
-	for (struct perfmon_set_group *part = set->groups; part < set->groups + set->group_count;
-	     part++) {
-		if (part->group.method == PERFMON_READ_CLOCK ||
-		    part->group.method == PERFMON_READ_WORDS)
-			perfmon_group_counts(&part->group, &part->at_reset);
-		perfmon_group_switch(&part->group, true);
-	}
+	for (size_t i = 0; i < set->group_count; i++)
+		perfmon_group_start(&set->groups[i].group, &set->groups[i].at_reset);
 	return 0;
 }
 
@@ -265,13 +259,9 @@ static int gather(struct perfmon_eventset *set, uint64_t *counts, bool reset)
 			rc = -EAGAIN;
 			continue;
 		}
-		for (size_t i = 0; i < part->group.count; i++) {
-			uint64_t count = now.values[i] - part->at_reset.values[i];
-
-			counts[part->events[i]] += perfmon_scale_count(
-				part->units[i] > 1 ? count / part->units[i] : count,
-				running + missed, running);
-		}
+		for (size_t i = 0; i < part->group.count; i++)
+			counts[part->events[i]] +=
+				perfmon_group_scaled(&part->group, i, &part->at_reset, &now);
 		if (reset)
 			part->at_reset = now;
 	}

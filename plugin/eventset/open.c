@@ -57,24 +57,8 @@ static int open_unit(void *context, const struct perfmon_unit *unit, struct perf
 	if (!group)
 		return -ENOMEM;
 	group->events[0] = (uint8_t)opening->event;
-	group->units[0] = 1;
+
 	return perfmon_uncore_open(&group->group, &opening->events[opening->event], unit, err);
-}
-
-static enum perfmon_read_method method_for(const struct opening *opening,
-					   const struct perfmon_event *event)
-{
-	bool own_thread = !opening->target.tid && !opening->set->multiplex;
-
-	if (event->class == PERFMON_EVENT_CLOCK)
-		return PERFMON_READ_CLOCK;
-	if (event->class == PERFMON_EVENT_INTERRUPTS ||
-	    (event->class == PERFMON_EVENT_SWITCHES && opening->target.tid >= 0))
-		return PERFMON_READ_WORDS;
-	/* Only read() knows how to add up PERF_METRICS. */
-	return event->class == PERFMON_EVENT_HARDWARE && own_thread && !event->intel_topdown
-		       ? PERFMON_READ_COUNTERS
-		       : PERFMON_READ_SYSCALL;
 }
 
 /* Opens the events whose bits are set as one group. */
@@ -82,7 +66,10 @@ static int open_group(struct opening *opening, uint64_t events, struct perfmon_e
 {
 	struct perfmon_eventset *set = opening->set;
 	const struct perfmon_event *first = &opening->events[__builtin_ctzll(events)];
-	struct perfmon_group_spec spec = { .method = method_for(opening, first),
+	bool by_rdpmc =
+		first->class == PERFMON_EVENT_HARDWARE && !opening->target.tid && !set->multiplex;
+	struct perfmon_group_spec spec = { .method = perfmon_read_method_for(
+						   first, by_rdpmc, opening->target.tid < 0),
 					   .hybrid = opening->hybrid };
 
 	if (__builtin_popcountll(events) > PERFMON_MAX_GROUP_EVENTS)
@@ -96,11 +83,11 @@ static int open_group(struct opening *opening, uint64_t events, struct perfmon_e
 	for (; events; events &= events - 1) {
 		size_t index = (size_t)__builtin_ctzll(events);
 
-		spec.method =
-			opening->events[index].intel_topdown ? PERFMON_READ_SYSCALL : spec.method;
+		/* Only read() knows how to add up PERF_METRICS. */
+		if (opening->events[index].intel_topdown)
+			spec.method = PERFMON_READ_SYSCALL;
 		group->events[spec.count] = (uint8_t)index;
-		group->units[spec.count] =
-			perfmon_group_units(spec.method, &opening->events[index]);
+
 		spec.events[spec.count++] = &opening->events[index];
 	}
 	if (set->overflow.period && group->events[0] == set->overflow.event) {

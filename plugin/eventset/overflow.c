@@ -1,5 +1,5 @@
 /* The callback every N events: a thread waits on the sample rings, so no signal is needed. */
-#include "base/service.h"
+#include "base/system.h"
 #include "eventset/state.h"
 #include "pmu/ring.h"
 
@@ -55,9 +55,8 @@ int perfmon_overflow_start(struct perfmon_eventset *set, struct perfmon_error *e
 	if (!set->overflow.period)
 		return 0;
 	set->overflow.stop_fd = eventfd(0, EFD_CLOEXEC);
-	int rc = set->overflow.stop_fd < 0
-			 ? -errno
-			 : perfmon_spawn(&set->overflow.thread, NULL, deliver, set);
+	int rc = set->overflow.stop_fd < 0 ? -errno
+					   : perfmon_spawn(&set->overflow.thread, 0, deliver, set);
 
 	if (rc && set->overflow.stop_fd >= 0)
 		close(set->overflow.stop_fd);

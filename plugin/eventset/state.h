@@ -14,7 +14,7 @@ enum {
 struct perfmon_set_group {
 	struct perfmon_group group;
 	uint8_t events[PERFMON_MAX_GROUP_EVENTS]; /* each one's index in the set */
-	uint64_t units[PERFMON_MAX_GROUP_EVENTS];
+
 	struct perfmon_counts at_reset, at_stop;
 };
 

@@ -24,24 +24,8 @@ struct packing {
 static enum perfmon_read_method method_for(const struct perfmon_event *event,
 					   enum perfmon_type type)
 {
-	switch (event->class) {
-	case PERFMON_EVENT_CLOCK:
-		return PERFMON_READ_CLOCK;
-	case PERFMON_EVENT_SIMULATED:
-		return type == PERFMON_TYPE_NODE ? PERFMON_READ_SIMULATOR : PERFMON_READ_NOTHING;
-	case PERFMON_EVENT_UNCORE:
-		return type == PERFMON_TYPE_SYSTEM ? PERFMON_READ_SYSCALL : PERFMON_READ_NOTHING;
-	case PERFMON_EVENT_INTERRUPTS:
-		return PERFMON_READ_WORDS;
-	case PERFMON_EVENT_SWITCHES:
-		return type == PERFMON_TYPE_SYSTEM ? PERFMON_READ_SYSCALL : PERFMON_READ_WORDS;
-	case PERFMON_EVENT_SOFTWARE:
-		return type == PERFMON_TYPE_NODE ? PERFMON_READ_WORDS : PERFMON_READ_SYSCALL;
-	case PERFMON_EVENT_HARDWARE:
-		return type == PERFMON_TYPE_NODE ? PERFMON_READ_COUNTERS : PERFMON_READ_SYSCALL;
-	default:
-		return PERFMON_READ_SYSCALL;
-	}
+	return perfmon_read_method_for(event, type == PERFMON_TYPE_NODE,
+				       type == PERFMON_TYPE_SYSTEM);
 }
 
 /* The events among `events` that could share a group with the first of them. */
@@ -122,7 +106,10 @@ static int try_group(struct packing *packing, uint32_t events, struct perfmon_pl
 static bool fits(struct packing *packing, uint32_t events, struct perfmon_planned_group *into)
 {
 	struct perfmon_planned_group group;
-	int rc = packing->fatal ?: try_group(packing, events, &group);
+
+	if (packing->fatal)
+		return false;
+	int rc = try_group(packing, events, &group);
 
 	if (rc && rc != -ENODEV && rc != -EACCES && rc != -ENOSPC)
 		packing->fatal = rc;
@@ -223,7 +210,7 @@ static bool has_problem_events(const struct perfmon_compiled_bundle *compiled)
 	return (size_t)__builtin_popcount(usable_events(compiled)) != compiled->event_count;
 }
 
-static void judge(const struct packing *packing, struct perfmon_error *problem)
+static void find_problem(const struct packing *packing, struct perfmon_error *problem)
 {
 	const struct perfmon_compiled_bundle *compiled = packing->compiled;
 	const struct perfmon_bundle *bundle = compiled->bundle;
@@ -268,19 +255,20 @@ static bool uses_metrics_register(const struct packing *packing)
 	return false;
 }
 
-static int adopt(struct perfmon_plan *plan, struct packing *packing, struct perfmon_error *err)
+static int add_packing(struct perfmon_plan *plan, struct packing *packing,
+		       struct perfmon_error *err)
 {
 	struct perfmon_planned_bundle *planned = &plan->bundles[plan->bundle_count++];
 
 	*planned = (struct perfmon_planned_bundle){ .compiled = packing->compiled,
 						    .first_group = plan->group_count };
-	judge(packing, &planned->problem);
+	find_problem(packing, &planned->problem);
 	packing->compiled = NULL;
 	for (size_t i = 0; i < packing->count && !planned->problem.code; i++) {
 		if (plan->group_count == PERFMON_MAX_RUN_GROUPS)
 			return perfmon_fail(
 				err, -E2BIG,
-				"these bundles need more than %d turns on the PMU; start fewer",
+				"these bundles need more than %d groups of events; start fewer",
 				PERFMON_MAX_RUN_GROUPS);
 		struct perfmon_planned_group *group =
 			PERFMON_APPEND(plan->groups, plan->group_count);
@@ -314,26 +302,29 @@ int perfmon_plan_add(struct perfmon_plan *plan, struct perfmon_bundle *bundle,
 		if (!rc && uses_metrics_register(metrics))
 			chosen = metrics;
 	}
-	rc = rc ?: adopt(plan, chosen, err);
+	if (!rc)
+		rc = add_packing(plan, chosen, err);
 	perfmon_compiled_free(general->compiled);
 	perfmon_compiled_free(metrics->compiled);
 	free(general);
 	return rc;
 }
 
-void perfmon_plan_place(struct perfmon_plan *plan, struct perfmon_layout_of_slots *layout)
+void perfmon_plan_place(struct perfmon_plan *plan)
 {
-	uint32_t words = 0;
-
 	for (size_t i = 0; i < plan->group_count; i++) {
 		struct perfmon_planned_group *group = &plan->groups[i];
 
-		group->sums_at = words;
-		words += layout->replicates * (uint32_t)(PERFMON_SUMS_WORDS + group->spec.count);
-		layout->histogram |=
-			group->spec.method == PERFMON_READ_CLOCK && plan->type == PERFMON_TYPE_NODE;
+		group->sums_at = plan->row_words;
+		if (!perfmon_times_nodes(plan, group)) {
+			plan->row_words += (uint32_t)perfmon_group_sums_words(group->spec.count);
+		} else if (plan->clock) {
+			group->sums_at = plan->clock->sums_at;
+		} else {
+			plan->clock = group;
+			plan->row_words += sizeof(struct perfmon_time_sums) / sizeof(uint64_t);
+		}
 	}
-	layout->words = PERFMON_MAX(layout->words, words);
 }
 
 void perfmon_plan_free(struct perfmon_plan *plan)

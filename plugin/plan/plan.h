@@ -1,23 +1,25 @@
-/* How bundles are laid on one type of core: which events count together, and where the sums go. */
+/* What a run will measure: its bundles, the groups that their events count in, and how often. */
 #pragma once
 
 #include "bundle/compiled.h"
-#include "datapath/node_stats.h"
+#include "datapath/counters.h"
+#include "datapath/timing.h"
 
-/* What the probe itself adds to each event, from calibrate.c. */
-struct perfmon_calibration {
-	double overhead[PERFMON_MAX_GROUP_EVENTS]; /* in a measured batch; subtracted when shown */
-	int64_t fresh_correction[PERFMON_MAX_GROUP_EVENTS];
-	int64_t region_correction[PERFMON_MAX_GROUP_EVENTS], region_cost[PERFMON_MAX_GROUP_EVENTS];
-	double reading_ticks;
+/* What the user asked for. 0 and NULL mean "not given". */
+struct perfmon_settings {
+	const char *bundles, *events; /* comma-separated */
+	const char *type;
+	uint32_t every;
+	double budget, interval, duration;
 };
 
 struct perfmon_planned_group {
 	struct perfmon_group_spec spec;
 	uint8_t variables[PERFMON_MAX_GROUP_EVENTS]; /* each event's index in the compiled bundle */
 	uint32_t events;			     /* the same, as bits */
-	uint32_t sums_at;
-	struct perfmon_calibration calibration;
+	uint32_t sums_at; /* where its sums are among the words of a row */
+	double reading_ticks;
+	int64_t overhead[PERFMON_MAX_GROUP_EVENTS]; /* subtracted from each batch; from collect/ */
 };
 
 struct perfmon_planned_bundle {
@@ -27,29 +29,52 @@ struct perfmon_planned_bundle {
 	struct perfmon_error problem; /* why it cannot run on this core; it then has no groups */
 };
 
+/* The bundles as they are laid on one type of core. */
 struct perfmon_plan {
 	const struct perfmon_core *core;
 	enum perfmon_type type;
 	size_t bundle_count, group_count;
 	struct perfmon_planned_bundle bundles[PERFMON_MAX_RUN_BUNDLES];
 	struct perfmon_planned_group *groups;
+	const struct perfmon_planned_group *clock; /* the first group that times nodes, or NULL */
+	uint32_t row_words;			   /* of all groups' sums */
 };
 
-static inline size_t perfmon_planned_sums(const struct perfmon_planned_group *group,
-					  size_t replicate)
+struct perfmon_run_plan {
+	const char *name; /* the bundles as they were asked for */
+	enum perfmon_type type;
+	uint32_t every; /* 0 if there is a budget */
+	double budget;
+	bool budget_by_default;			     /* because counter reads are slow */
+	union perfmon_rate clock_rate, counter_rate; /* 0 where the run has no such group */
+	bool needs_pmu, takes_slices;
+	double dispatch_ticks; /* what the dataplane and our hook add to a call; from collect/ */
+	size_t core_count;
+	struct perfmon_plan cores[PERFMON_MAX_CORE_TYPES];
+	struct perfmon_arena arena;
+};
+
+/* Whether a group is the clock of a run of type node, whose sums are a struct perfmon_time_sums. */
+static inline bool perfmon_times_nodes(const struct perfmon_plan *plan,
+				       const struct perfmon_planned_group *group)
 {
-	return group->sums_at + replicate * (PERFMON_SUMS_WORDS + group->spec.count);
+	return plan->type == PERFMON_TYPE_NODE && group->spec.method == PERFMON_READ_CLOCK;
 }
 
+/* run_plan.c. Tries the events on the calling thread. Free the plan whatever the result. */
+int perfmon_run_plan_make(struct perfmon_run_plan *run, const struct perfmon_settings *settings,
+			  struct perfmon_error *err);
+void perfmon_run_plan_free(struct perfmon_run_plan *run);
+
 /*
- * Adds a bundle, trying its events on the calling thread. A bundle that this machine cannot count
- * is added with its problem; an error means that something else went wrong.
+ * plan.c. Adds a bundle, trying its events on the calling thread. A bundle that this machine cannot
+ * count is added with its problem; an error means that something else went wrong.
  */
 int perfmon_plan_add(struct perfmon_plan *plan, struct perfmon_bundle *bundle,
 		     struct perfmon_error *err);
 
-/* Gives each group its place in a slot, and widens `layout` to hold them. */
-void perfmon_plan_place(struct perfmon_plan *plan, struct perfmon_layout_of_slots *layout);
+/* After the last bundle: gives each group its place in a row. */
+void perfmon_plan_place(struct perfmon_plan *plan);
 
 void perfmon_plan_free(struct perfmon_plan *plan);
 

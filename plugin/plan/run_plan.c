@@ -1,16 +1,18 @@
-#include "base/clock.h"
+/* From the options of `perfmon start` to a plan for each type of core. */
+#include "plan/plan.h"
+
 #include "base/text.h"
 #include "bundle/registry.h"
-#include "collect/calibrate.h"
-#include "datapath/regions.h"
-#include "engine/engine.h"
-#include "pmu/preemption.h"
-#include "pmu/simulator.h"
-#include "run/run.h"
+#include "pmu/reader.h"
+
+enum {
+	TIMED_READINGS = 5
+};
 
 /* A native rdpmc takes about 10 ns, and one that a hypervisor traps 300 or more. */
 static const double TRAPPED_READ_SECONDS = 100e-9;
-static const double DEFAULT_BUDGET = 2, SMALLEST_BUDGET = 0.01;
+/* In percent of a worker: for counters that are slow to read, and for samples of the clock. */
+static const double SLOW_READ_BUDGET = 2, CLOCK_BUDGET = 0.2, SMALLEST_BUDGET = 0.01;
 static const double SHORTEST_INTERVAL = 0.01, LONGEST_SECONDS = 1e9;
 
 struct choice {
@@ -18,7 +20,7 @@ struct choice {
 	struct perfmon_bundle *bundles[PERFMON_MAX_RUN_BUNDLES];
 };
 
-static bool outside(double value, double least, double most)
+static bool out_of_range(double value, double least, double most)
 {
 	return value != 0 && !(value >= least && value <= most);
 }
@@ -31,13 +33,13 @@ static int check_settings(const struct perfmon_settings *settings, struct perfmo
 			"every and budget both say how much to measure; give one of them");
 	if (settings->every > PERFMON_MAX_EVERY)
 		return perfmon_fail(err, -EINVAL, "every must be 1 to %d", PERFMON_MAX_EVERY);
-	if (outside(settings->budget, SMALLEST_BUDGET, 100))
+	if (out_of_range(settings->budget, SMALLEST_BUDGET, 100))
 		return perfmon_fail(err, -EINVAL, "budget must be %g to 100 percent",
 				    SMALLEST_BUDGET);
-	if (outside(settings->interval, SHORTEST_INTERVAL, LONGEST_SECONDS))
+	if (out_of_range(settings->interval, SHORTEST_INTERVAL, LONGEST_SECONDS))
 		return perfmon_fail(err, -EINVAL, "interval must be %g to %g seconds",
 				    SHORTEST_INTERVAL, LONGEST_SECONDS);
-	if (outside(settings->duration, 1e-9, LONGEST_SECONDS))
+	if (out_of_range(settings->duration, 1e-9, LONGEST_SECONDS))
 		return perfmon_fail(err, -EINVAL, "duration must be above 0 and at most %g seconds",
 				    LONGEST_SECONDS);
 	return 0;
@@ -57,7 +59,7 @@ static int add_bundle(struct choice *choice, struct perfmon_bundle *bundle,
 	return 0;
 }
 
-static int choose_bundles(struct perfmon_run *run, const struct perfmon_settings *settings,
+static int choose_bundles(struct perfmon_run_plan *run, const struct perfmon_settings *settings,
 			  struct choice *choice, struct perfmon_error *err)
 {
 	char *rest = (char *)perfmon_arena_copy(&run->arena, settings->bundles);
@@ -81,8 +83,9 @@ static int choose_bundles(struct perfmon_run *run, const struct perfmon_settings
 	if (!rc && settings->events && *settings->events) {
 		struct perfmon_bundle *events = perfmon_bundle_of_events(settings->events, err);
 
-		rc = events ? perfmon_bundle_check(events, err) ?: add_bundle(choice, events, err)
-			    : err->code;
+		rc = events ? perfmon_bundle_check(events, err) : err->code;
+		if (!rc)
+			rc = add_bundle(choice, events, err);
 		run->name = run->name ? perfmon_arena_printf(&run->arena, "%s,events", run->name)
 				      : "events";
 		perfmon_bundle_release(events);
@@ -104,7 +107,7 @@ static int fail_type(const struct perfmon_bundle *bundle, enum perfmon_type type
 	return rc;
 }
 
-static int choose_type(struct perfmon_run *run, const char *given, const struct choice *choice,
+static int choose_type(struct perfmon_run_plan *run, const char *given, const struct choice *choice,
 		       struct perfmon_error *err)
 {
 	unsigned common = ~0U;
@@ -130,13 +133,13 @@ static int choose_type(struct perfmon_run *run, const char *given, const struct 
 }
 
 /* On a hybrid CPU a bundle may start if one type of core can count it. */
-static int plan_bundle(struct perfmon_run *run, struct perfmon_bundle *bundle,
+static int plan_bundle(struct perfmon_run_plan *run, struct perfmon_bundle *bundle,
 		       struct perfmon_error *err)
 {
 	const struct perfmon_error *problem = NULL;
 	bool can_run = false;
 
-	for (struct perfmon_plan *plan = run->plans; plan < run->plans + run->plan_count; plan++) {
+	for (struct perfmon_plan *plan = run->cores; plan < run->cores + run->core_count; plan++) {
 		int rc = perfmon_plan_add(plan, bundle, err);
 
 		if (rc)
@@ -150,79 +153,132 @@ static int plan_bundle(struct perfmon_run *run, struct perfmon_bundle *bundle,
 			    problem->text);
 }
 
-static bool reads_are_dear(const struct perfmon_planned_group *group)
+struct timing_job {
+	struct perfmon_planned_group *planned;
+	struct perfmon_error *err;
+};
+
+static int time_reading(void *argument)
 {
-	double seconds_each = group->calibration.reading_ticks / perfmon_ticks_per_second() /
-			      (double)group->spec.count;
+	const struct timing_job *job = argument;
+	struct perfmon_group_spec spec = job->planned->spec;
+	uint64_t values[PERFMON_MAX_GROUP_EVENTS], fastest = UINT64_MAX;
+	struct perfmon_group group;
+
+	spec.pinned = true;
+	int rc = perfmon_group_open(&group, &spec, PERFMON_THIS_THREAD, job->err);
+
+	if (rc)
+		return rc;
+	perfmon_group_switch(&group, true);
+	for (int attempt = 0; attempt < TIMED_READINGS; attempt++) {
+		uint64_t start = perfmon_ticks();
+
+		perfmon_group_read(&group, values);
+		uint64_t took = perfmon_ticks() - start;
+
+		fastest = PERFMON_MIN(fastest, took);
+	}
+	job->planned->reading_ticks = (double)fastest;
+	perfmon_group_close(&group);
+	return 0;
+}
+
+static bool reads_are_slow(const struct perfmon_planned_group *group)
+{
+	double seconds_each =
+		group->reading_ticks / perfmon_ticks_per_second() / (double)group->spec.count;
 	enum perfmon_read_method method = group->spec.method;
 
 	return method == PERFMON_READ_SYSCALL || method == PERFMON_READ_METRICS ||
 	       (method == PERFMON_READ_COUNTERS && seconds_each > TRAPPED_READ_SECONDS);
 }
 
-static int prepare_probes(struct perfmon_run *run, bool rate_given, struct perfmon_error *err)
+struct survey {
+	bool has_clock, has_counters, slow_reads;
+};
+
+static int survey_groups(struct perfmon_run_plan *run, struct perfmon_plan *plan,
+			 struct survey *survey, struct perfmon_error *err)
 {
-	struct perfmon_rehearsal rehearsal = { .host = perfmon_engine.host, .err = err };
-	size_t most_groups = 0;
+	size_t counter_groups = 0;
 	int rc = 0;
 
-	for (size_t i = 0; i < run->plan_count && !rc; i++) {
-		rehearsal.plan = &run->plans[i];
-		rc = perfmon_time_readings(&rehearsal);
-		most_groups = PERFMON_MAX(most_groups, run->plans[i].group_count);
-		for (size_t group = 0; group < run->plans[i].group_count; group++) {
-			run->budget_by_default |=
-				!rate_given && reads_are_dear(&run->plans[i].groups[group]);
-			if (run->plans[i].groups[group].spec.method == PERFMON_READ_CLOCK)
-				perfmon_preemption_detectable();
-		}
+	for (size_t i = 0; i < plan->group_count && !rc; i++) {
+		struct perfmon_planned_group *group = &plan->groups[i];
+
+		run->needs_pmu |= group->spec.events[0]->class == PERFMON_EVENT_HARDWARE;
+		if (run->type != PERFMON_TYPE_NODE)
+			continue;
+		rc = perfmon_on_core(plan->core, time_reading, &(struct timing_job){ group, err });
+		counter_groups += !perfmon_times_nodes(plan, group);
+		survey->slow_reads |= reads_are_slow(group);
 	}
-	run->budget = run->budget_by_default ? DEFAULT_BUDGET : run->budget;
-	rehearsal.on_budget = run->budget > 0;
-	rehearsal.thinned = run->every > 1 || run->budget > 0;
-	run->layout.replicates = rehearsal.thinned || most_groups > 1 ? PERFMON_REPLICATES : 1;
-	/* A borrowed time would include what the regions inside the node cost. */
-	run->borrows = rehearsal.borrows =
-		perfmon_engine.host->lends_clock && run->layout.replicates == 1 &&
-		!perfmon_regions_exist() && run->plans[0].group_count &&
-		run->plans[0].groups[0].spec.method == PERFMON_READ_CLOCK;
-	for (size_t i = 0; i < run->plan_count && !rc; i++) {
-		rehearsal.plan = &run->plans[i];
-		rc = perfmon_calibrate(&rehearsal);
-	}
+	survey->has_clock |= plan->clock != NULL;
+	survey->has_counters |= counter_groups > 0;
+	run->takes_slices |= counter_groups > 1;
 	return rc;
 }
 
-int perfmon_run_plan(struct perfmon_run *run, const struct perfmon_settings *settings,
-		     struct perfmon_error *err)
+static void choose_rates(struct perfmon_run_plan *run, const struct perfmon_settings *settings,
+			 const struct survey *survey)
+{
+	bool given = settings->every || settings->budget > 0;
+	/* The clock and the counters share a budget that the user gave. */
+	double part = given && survey->has_clock && survey->has_counters ? 0.5 : 1;
+
+	run->budget_by_default = !given && survey->slow_reads;
+	run->budget = settings->budget;
+	if (run->budget_by_default)
+		run->budget = SLOW_READ_BUDGET;
+	else if (!given && survey->has_clock && !survey->has_counters)
+		run->budget = CLOCK_BUDGET;
+	run->every = run->budget > 0 ? 0 : settings->every ?: 1;
+	if (survey->has_counters)
+		run->counter_rate = perfmon_rate_of(run->every, part * run->budget);
+	if (survey->has_clock)
+		run->clock_rate =
+			perfmon_rate_of(settings->every, given ? part * run->budget : CLOCK_BUDGET);
+}
+
+int perfmon_run_plan_make(struct perfmon_run_plan *run, const struct perfmon_settings *settings,
+			  struct perfmon_error *err)
 {
 	const struct perfmon_cpu *cpu = perfmon_cpu();
-	bool rate_given = settings->every || settings->budget != 0;
 	struct choice choice = { 0 };
-	int rc = check_settings(settings, err) ?: choose_bundles(run, settings, &choice, err) ?: choose_type(run, settings->type, &choice, err);
+	struct survey survey = { 0 };
+	int rc = check_settings(settings, err);
 
-	if (!rc && rate_given && run->type != PERFMON_TYPE_NODE)
+	if (!rc)
+		rc = choose_bundles(run, settings, &choice, err);
+	if (!rc)
+		rc = choose_type(run, settings->type, &choice, err);
+	if (!rc && (settings->every || settings->budget > 0) && run->type != PERFMON_TYPE_NODE)
 		rc = perfmon_fail(err, -EINVAL,
 				  "every and budget thin out a graph's walks, so they go with type "
 				  "node only");
-	run->every = settings->every ?: 1;
-	run->budget = settings->budget;
-	run->interval = settings->interval;
-	run->duration = settings->duration;
-	run->layout.replicates = 1;
-	for (; run->plan_count < cpu->core_count; run->plan_count++)
-		run->plans[run->plan_count] =
-			(struct perfmon_plan){ .core = &cpu->cores[run->plan_count],
+	for (; run->core_count < cpu->core_count; run->core_count++)
+		run->cores[run->core_count] =
+			(struct perfmon_plan){ .core = &cpu->cores[run->core_count],
 					       .type = run->type };
 	for (size_t i = 0; i < choice.count; i++) {
-		rc = rc ?: plan_bundle(run, choice.bundles[i], err);
+		if (!rc)
+			rc = plan_bundle(run, choice.bundles[i], err);
 		perfmon_bundle_release(choice.bundles[i]);
 	}
-	if (!rc && run->type == PERFMON_TYPE_NODE) {
-		perfmon_simulator_switch(true);
-		rc = prepare_probes(run, rate_given, err);
+	for (size_t i = 0; i < run->core_count && !rc; i++) {
+		perfmon_plan_place(&run->cores[i]);
+		rc = survey_groups(run, &run->cores[i], &survey, err);
 	}
-	for (size_t i = 0; i < run->plan_count; i++)
-		perfmon_plan_place(&run->plans[i], &run->layout);
-	return rc ?: run->arena.failed ? perfmon_fail_memory(err) : 0;
+	if (!rc && run->arena.failed)
+		rc = perfmon_fail_memory(err);
+	choose_rates(run, settings, &survey);
+	return rc;
+}
+
+void perfmon_run_plan_free(struct perfmon_run_plan *run)
+{
+	for (size_t i = 0; i < run->core_count; i++)
+		perfmon_plan_free(&run->cores[i]);
+	perfmon_arena_free(&run->arena);
 }

@@ -1,6 +1,6 @@
 #include "pmu/cpu.h"
 
-#include "base/file.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "pmu/simulator.h"
 #include "pmu/sysfs.h"
@@ -192,8 +192,7 @@ static struct perfmon_cpu this_cpu;
 
 static void identify(void)
 {
-	const char *override = secure_getenv("PERFMON_CPU");
-	const char *name = override && *override ? override : detect();
+	const char *name = perfmon_getenv("PERFMON_CPU") ?: detect();
 	struct perfmon_error problem = { 0 };
 
 	if (perfmon_cpu_describe(&this_cpu, perfmon_simulating() ? "callgrind" : name, &problem)) {

@@ -133,6 +133,29 @@ static int open_counter(struct perfmon_group *group, const struct perfmon_group_
 	return user_read || sampled ? map(counter, sampled, err) : 0;
 }
 
+enum perfmon_read_method perfmon_read_method_for(const struct perfmon_event *event,
+						 bool in_user_space, bool whole_cpu)
+{
+	switch (event->class) {
+	case PERFMON_EVENT_CLOCK:
+		return PERFMON_READ_CLOCK;
+	case PERFMON_EVENT_SIMULATED:
+		return in_user_space ? PERFMON_READ_SIMULATOR : PERFMON_READ_NOTHING;
+	case PERFMON_EVENT_UNCORE:
+		return whole_cpu ? PERFMON_READ_SYSCALL : PERFMON_READ_NOTHING;
+	case PERFMON_EVENT_INTERRUPTS:
+		return PERFMON_READ_WORDS;
+	case PERFMON_EVENT_SWITCHES:
+		return whole_cpu ? PERFMON_READ_SYSCALL : PERFMON_READ_WORDS;
+	case PERFMON_EVENT_SOFTWARE:
+		return in_user_space ? PERFMON_READ_WORDS : PERFMON_READ_SYSCALL;
+	case PERFMON_EVENT_HARDWARE:
+		return in_user_space ? PERFMON_READ_COUNTERS : PERFMON_READ_SYSCALL;
+	default:
+		return PERFMON_READ_SYSCALL;
+	}
+}
+
 int perfmon_group_open(struct perfmon_group *group, const struct perfmon_group_spec *spec,
 		       struct perfmon_event_target target, struct perfmon_error *err)
 {
@@ -143,8 +166,11 @@ int perfmon_group_open(struct perfmon_group *group, const struct perfmon_group_s
 					 .hybrid = spec->hybrid,
 					 .last_break = PERFMON_LOST };
 	for (size_t i = 0; i < spec->count && !rc; i++) {
-		group->counters[group->count++] =
-			(struct perfmon_counter){ .fd = -1, .metric_byte = -1 };
+		group->counters[group->count++] = (struct perfmon_counter){
+			.fd = -1,
+			.metric_byte = -1,
+			.units = (uint8_t)perfmon_group_units(spec->method, spec->events[i])
+		};
 		if (spec->method == PERFMON_READ_SIMULATOR)
 			group->simulated[i] = spec->events[i]->config;
 		else if (spec->method == PERFMON_READ_WORDS)
@@ -152,30 +178,51 @@ int perfmon_group_open(struct perfmon_group *group, const struct perfmon_group_s
 		else if (spec->method != PERFMON_READ_CLOCK)
 			rc = open_counter(group, spec, i, target, err);
 	}
+	if (group->count && group->counters[0].fd >= 0)
+		group->id = perfmon_kernel_id(group->counters[0].fd);
 	if (rc)
 		perfmon_group_close(group);
 	return rc;
 }
 
+bool perfmon_group_is_open(const struct perfmon_group *group)
+{
+	return group->count &&
+	       (group->counters[0].fd < 0 || perfmon_kernel_id(group->counters[0].fd) == group->id);
+}
+
 void perfmon_group_switch(struct perfmon_group *group, bool on)
 {
 	/* Words take no counter from anybody, so they stay on. */
-	if (!group->count || group->counters[0].fd < 0 || group->method == PERFMON_READ_WORDS)
+	if (!group->count || group->counters[0].fd < 0 || group->method == PERFMON_READ_WORDS ||
+	    !perfmon_group_is_open(group))
 		return;
 	PERFMON_ADD(group->switches, 1);
 	ioctl(group->counters[0].fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 	PERFMON_ADD(group->switches, 1);
 }
 
+void perfmon_group_start(struct perfmon_group *group, struct perfmon_counts *baseline)
+{
+	*baseline = (struct perfmon_counts){ 0 };
+	/* The kernel's counts begin at 0, but words and clocks do not. */
+	if (group->method == PERFMON_READ_CLOCK || group->method == PERFMON_READ_WORDS)
+		perfmon_group_counts(group, baseline);
+	perfmon_group_switch(group, true);
+}
+
 void perfmon_group_close(struct perfmon_group *group)
 {
-	while (group->tracepoint_count)
-		close(group->tracepoints[--group->tracepoint_count]);
+	bool is_open = perfmon_group_is_open(group);
+
+	for (; group->tracepoint_count; group->tracepoint_count--)
+		if (is_open)
+			close(group->tracepoints[group->tracepoint_count - 1]);
 	while (group->count) {
 		struct perfmon_counter *counter = &group->counters[--group->count];
 
 		perfmon_kernel_unmap((void *)counter->page, counter->ring_pages);
-		if (counter->fd >= 0)
+		if (is_open && counter->fd >= 0)
 			close(counter->fd);
 	}
 }
@@ -193,8 +240,14 @@ bool perfmon_group_counts(const struct perfmon_group *group, struct perfmon_coun
 	return true;
 }
 
-uint64_t perfmon_scale_count(uint64_t count, uint64_t enabled, uint64_t running)
+uint64_t perfmon_group_scaled(const struct perfmon_group *group, size_t event,
+			      const struct perfmon_counts *from, const struct perfmon_counts *to)
 {
+	uint64_t count = to->values[event] - from->values[event],
+		 units = group->counters[event].units;
+	uint64_t enabled = to->enabled - from->enabled, running = to->running - from->running;
+
+	count = units > 1 ? count / units : count;
 	return enabled == running ? count
 				  : (uint64_t)((double)count * (double)enabled / (double)running);
 }

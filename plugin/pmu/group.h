@@ -41,6 +41,7 @@ struct perfmon_group {
 
 	uint32_t switches; /* rises when the control thread switches the group on or off */
 	bool hybrid;
+	uint64_t id; /* of the first event: see perfmon_kernel_id() */
 	struct perfmon_counter {
 		const volatile struct perf_event_mmap_page *page;
 		const volatile uint64_t *word;
@@ -49,6 +50,7 @@ struct perfmon_group {
 		uint8_t shift;	    /* 64 less the counter's width */
 		int8_t metric_byte; /* of PERF_METRICS, or -1 */
 		uint8_t ring_pages;
+		uint8_t units; /* of a reading that make one event */
 		int fd;
 	} counters[PERFMON_MAX_GROUP_EVENTS];
 	uint64_t simulated[PERFMON_MAX_GROUP_EVENTS];
@@ -69,17 +71,31 @@ struct perfmon_counts {
 	uint64_t values[PERFMON_MAX_GROUP_EVENTS];
 };
 
+/*
+ * The cheapest way to read an event. `in_user_space` is for a thread that reads its own events
+ * often, and `whole_cpu` for an event of all threads on a CPU.
+ */
+enum perfmon_read_method perfmon_read_method_for(const struct perfmon_event *event,
+						 bool in_user_space, bool whole_cpu);
+
 /* Opens a group, switched off. On failure nothing is left open. */
 int perfmon_group_open(struct perfmon_group *group, const struct perfmon_group_spec *spec,
 		       struct perfmon_event_target target, struct perfmon_error *err);
 void perfmon_group_switch(struct perfmon_group *group, bool on);
 void perfmon_group_close(struct perfmon_group *group);
 
+/* Switches a new group on, and gives the counts that it starts from. */
+void perfmon_group_start(struct perfmon_group *group, struct perfmon_counts *baseline);
+
+/* False if the host has closed the group's descriptors. */
+bool perfmon_group_is_open(const struct perfmon_group *group);
+
 /* From any thread. It zeroes PERF_METRICS, so never while the owner reads that register. */
 bool perfmon_group_counts(const struct perfmon_group *group, struct perfmon_counts *totals);
 
-/* What a count would have been, had its group been on the PMU throughout. `running` is not 0. */
-uint64_t perfmon_scale_count(uint64_t count, uint64_t enabled, uint64_t running);
+/* An event's count between two reads, scaled up for the time that its group was off the PMU. */
+uint64_t perfmon_group_scaled(const struct perfmon_group *group, size_t event,
+			      const struct perfmon_counts *from, const struct perfmon_counts *to);
 
 /* How many units of a reading make one event. */
 uint64_t perfmon_group_units(enum perfmon_read_method method, const struct perfmon_event *event);

@@ -1,9 +1,10 @@
 #include "pmu/kernel.h"
 
-#include "base/file.h"
+#include "base/system.h"
 
 #include <limits.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -80,6 +81,12 @@ static int explain_absence(const char *name, struct perfmon_error *err)
 int perfmon_kernel_open(const char *name, struct perf_event_attr *attr,
 			struct perfmon_event_target target, int leader, struct perfmon_error *err)
 {
+	if (leader < 0 && perfmon_seccomp_kills_perf())
+		return perfmon_fail(err, -EACCES,
+				    "cannot count %s: a seccomp filter would kill this process for "
+				    "calling perf_event_open; allow that call (in systemd, "
+				    "`SystemCallFilter=perf_event_open`), or use bundle `clocks`",
+				    name);
 	int fd = (int)syscall(SYS_perf_event_open, attr, target.tid, target.cpu, leader,
 			      PERF_FLAG_FD_CLOEXEC);
 	int cause = errno;
@@ -111,6 +118,13 @@ int perfmon_kernel_open(const char *name, struct perf_event_attr *attr,
 				    name, strerror(cause));
 	return perfmon_fail(err, -cause, "cannot count %s: perf_event_open: %s", name,
 			    strerror(cause));
+}
+
+uint64_t perfmon_kernel_id(int fd)
+{
+	uint64_t id = 0;
+
+	return ioctl(fd, PERF_EVENT_IOC_ID, &id) ? UINT64_MAX : id;
 }
 
 static size_t mapping_size(size_t ring_pages)

@@ -20,6 +20,12 @@ struct perf_event_attr perfmon_kernel_attributes(const struct perfmon_event *eve
 int perfmon_kernel_open(const char *name, struct perf_event_attr *attr,
 			struct perfmon_event_target target, int leader, struct perfmon_error *err);
 
+/*
+ * The kernel's number for an open event. A host may close all descriptors and use their numbers
+ * again, so we compare this before we read or close one.
+ */
+uint64_t perfmon_kernel_id(int fd);
+
 /* Maps an event's page and `ring_pages` more. A read-only ring overwrites its oldest records. */
 struct perf_event_mmap_page *perfmon_kernel_map(int fd, size_t ring_pages, bool writable,
 						struct perfmon_error *err);

@@ -13,7 +13,7 @@ static void next_epoch(struct perfmon_group *group)
 		group->epoch++;
 }
 
-void perfmon_group_break(struct perfmon_group *group, enum perfmon_break cause)
+static void break_epoch(struct perfmon_group *group, enum perfmon_break cause)
 {
 	group->last_break = cause;
 	next_epoch(group);
@@ -47,15 +47,15 @@ bool perfmon_group_resync(struct perfmon_group *group)
 		counter->offset = (uint64_t)counter->page->offset;
 		counter->shift = counter->metric_byte < 0 ? (64 - width) & 63 : 0;
 	}
-	perfmon_group_break(group, !on_pmu || !group->on_pmu ? PERFMON_LOST
-				   : moved		     ? PERFMON_MOVED
-							     : PERFMON_PREEMPTED);
+	break_epoch(group, !on_pmu || !group->on_pmu ? PERFMON_LOST
+			   : moved		     ? PERFMON_MOVED
+						     : PERFMON_PREEMPTED);
 	group->on_pmu = on_pmu;
 	group->last_slots = 0;
 	return on_pmu;
 }
 
-/* SLOTS leads. A byte is a share of all slots since the last zeroing, so it is weighted by them. */
+/* Each byte of PERF_METRICS is a fraction of all slots since the last reset, which SLOTS gives. */
 static bool read_metrics(struct perfmon_group *group, uint64_t *values)
 {
 	uint64_t shares = 0;
@@ -78,7 +78,7 @@ static bool read_metrics(struct perfmon_group *group, uint64_t *values)
 	}
 	/* The kernel zeroes both registers at an overflow, and leaves the lock alone. */
 	if (values[0] < group->last_slots)
-		perfmon_group_break(group, PERFMON_MOVED);
+		break_epoch(group, PERFMON_MOVED);
 	group->last_slots = values[0];
 	return perfmon_group_unchanged(group, group->count);
 }
@@ -128,27 +128,17 @@ static bool read_by_system_call(struct perfmon_group *group, uint64_t *values)
 
 	errno = host_errno;
 	if (!counting) {
-		perfmon_group_break(group, PERFMON_LOST);
+		break_epoch(group, PERFMON_LOST);
 		return false;
 	}
 	if (totals.enabled - totals.running != group->time_off_pmu || turns != group->switches_seen)
-		perfmon_group_break(group, PERFMON_LOST);
+		break_epoch(group, PERFMON_LOST);
 	group->time_off_pmu = totals.enabled - totals.running;
 	group->last_running = totals.running;
 	group->switches_seen = turns;
 	for (size_t i = 0; i < group->count; i++)
 		values[i] = totals.values[i];
 	return true;
-}
-
-static void read_clock(struct perfmon_group *group, uint64_t *values)
-{
-	volatile uint64_t *flag = perfmon_preemption_flag();
-
-	/* Read again after a preemption, which may have come just after the reading. */
-	for (values[0] = perfmon_ticks(); perfmon_preemption_rearm(flag);
-	     values[0] = perfmon_ticks())
-		perfmon_group_break(group, PERFMON_PREEMPTED);
 }
 
 uint32_t perfmon_group_read(struct perfmon_group *group, uint64_t *values)
@@ -161,7 +151,7 @@ uint32_t perfmon_group_read(struct perfmon_group *group, uint64_t *values)
 			values[i] = *group->counters[i].word;
 		break;
 	case PERFMON_READ_CLOCK:
-		read_clock(group, values);
+		values[0] = perfmon_ticks();
 		break;
 	case PERFMON_READ_COUNTERS:
 	case PERFMON_READ_METRICS:

@@ -7,7 +7,6 @@
 
 #include "base/clock.h"
 #include "pmu/group.h"
-#include "pmu/preemption.h"
 
 /* The epoch of a reading that could not be taken. */
 enum {
@@ -17,7 +16,7 @@ enum {
 /* Takes note of the pages' present state and starts a new epoch. False if off the PMU. */
 bool perfmon_group_resync(struct perfmon_group *group);
 
-/* Any reader, out of line. Returns the epoch. */
+/* By any method, out of line. Returns the epoch. */
 uint32_t perfmon_group_read(struct perfmon_group *group, uint64_t *values);
 
 /*
@@ -28,8 +27,6 @@ bool perfmon_group_own_counts(struct perfmon_group *group, struct perfmon_counts
 
 /* Zeroes SLOTS and PERF_METRICS, by a system call. */
 void perfmon_group_zero_metrics(struct perfmon_group *group);
-
-void perfmon_group_break(struct perfmon_group *group, enum perfmon_break cause);
 
 #ifdef __aarch64__
 #define PERFMON_COUNTER_CASE(n)                                                                    \
@@ -64,16 +61,6 @@ PERFMON_INLINE uint64_t perfmon_read_counter(uint32_t selector)
 		__asm__ volatile("mrs %0, pmccntr_el0" : "=r"(value)::"memory");
 	}
 	return value;
-#endif
-}
-
-/* Lets earlier instructions finish, so that a node's cache misses are not the next node's. */
-PERFMON_INLINE void perfmon_drain_pipeline(void)
-{
-#ifdef __x86_64__
-	__asm__ volatile("lfence" ::: "memory");
-#else
-	__asm__ volatile("isb" ::: "memory");
 #endif
 }
 

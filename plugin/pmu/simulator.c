@@ -1,5 +1,7 @@
 #include "pmu/simulator.h"
 
+#include "base/system.h"
+
 #include <dirent.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -21,12 +23,12 @@ static unsigned session = 1;
 
 bool perfmon_simulating(void)
 {
-	return RUNNING_ON_VALGRIND && secure_getenv(PERFMON_SIMULATE_DIR);
+	return RUNNING_ON_VALGRIND && perfmon_getenv(PERFMON_SIMULATE_DIR);
 }
 
 const char *perfmon_simulated_caches(void)
 {
-	return perfmon_simulating() ? secure_getenv(PERFMON_SIMULATE_CACHES) ?: "unknown" : NULL;
+	return perfmon_simulating() ? perfmon_getenv(PERFMON_SIMULATE_CACHES) ?: "unknown" : NULL;
 }
 
 void perfmon_simulator_switch(bool on)
@@ -65,7 +67,7 @@ static bool add_totals(int fd, uint64_t *columns)
 
 static bool take_dump(uint64_t *columns)
 {
-	DIR *folder = opendir(secure_getenv(PERFMON_SIMULATE_DIR) ?: "");
+	DIR *folder = opendir(perfmon_getenv(PERFMON_SIMULATE_DIR) ?: "");
 	char prefix[16];
 	bool taken = false;
 

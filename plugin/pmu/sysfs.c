@@ -1,6 +1,6 @@
 #include "pmu/sysfs.h"
 
-#include "base/file.h"
+#include "base/system.h"
 #include "base/text.h"
 
 #include <dirent.h>
@@ -13,9 +13,7 @@
 
 const char *perfmon_sysfs(void)
 {
-	const char *root = secure_getenv("PERFMON_SYSFS");
-
-	return root && *root ? root : "/sys";
+	return perfmon_getenv("PERFMON_SYSFS") ?: "/sys";
 }
 
 long perfmon_sysfs_pmu_type(const char *pmu)

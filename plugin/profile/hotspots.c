@@ -42,7 +42,13 @@ static int compare_places(const void *left, const void *right)
 {
 	const struct spot *a = left, *b = right;
 
-	return strcmp(a->node, b->node) ?: strcmp(a->function, b->function) ?: strcmp(a->source ?: "", b->source ?: "");
+	int order = strcmp(a->node, b->node);
+
+	if (!order)
+		order = strcmp(a->function, b->function);
+	if (!order)
+		order = strcmp(a->source ?: "", b->source ?: "");
+	return order;
 }
 
 /* Merges neighbours of one node, or of one line. Each keeps the place of its hottest part. */

@@ -1,8 +1,7 @@
 #include "profile/profile.h"
 
 #include "base/clock.h"
-#include "base/file.h"
-#include "engine/engine.h"
+#include "base/system.h"
 #include "pmu/kernel.h"
 
 #include <stdlib.h>
@@ -19,7 +18,8 @@ enum {
 };
 
 /* Where a sample was taken, from the first boundary after it. False if the context log overran. */
-static bool place_of(struct perfmon_profiled_thread *thread, uint64_t end, perfmon_context *place)
+static bool context_of(struct perfmon_profiled_thread *thread, uint64_t end,
+		       perfmon_context *context)
 {
 	const struct perfmon_context_log *context_log = &thread->context_log;
 
@@ -28,14 +28,14 @@ static bool place_of(struct perfmon_profiled_thread *thread, uint64_t end, perfm
 			&context_log->entries[thread->read % PERFMON_CONTEXT_LOG_ENTRIES];
 		uint64_t head = PERFMON_LOAD(entry->head);
 
-		*place = PERFMON_ACQUIRE(entry->place);
+		*context = PERFMON_ACQUIRE(entry->context);
 		if (PERFMON_ACQUIRE(context_log->written) - thread->read >=
 		    PERFMON_CONTEXT_LOG_ENTRIES)
 			return false;
 		if (head >= end)
 			return true;
 	}
-	*place = thread->latest_place;
+	*context = thread->latest_context;
 	return true;
 }
 
@@ -44,7 +44,7 @@ void perfmon_profile_record(void *profiled_thread, const struct perfmon_record *
 	struct perfmon_profiled_thread *thread = profiled_thread;
 	struct perfmon_profile_counts *counts = &thread->profile->counts;
 	struct perfmon_stack_quality quality;
-	perfmon_context place = PERFMON_OUTSIDE;
+	perfmon_context context = PERFMON_OUTSIDE;
 
 	counts->throttled += record->type == PERF_RECORD_THROTTLE;
 	if (record->type == PERF_RECORD_LOST && record->word_count >= 2)
@@ -52,17 +52,16 @@ void perfmon_profile_record(void *profiled_thread, const struct perfmon_record *
 	if (record->type != PERF_RECORD_SAMPLE)
 		return;
 	counts->attempted++;
-	/* A hardware sample can skid into the kernel. The words are the chain's length and the
-	 * chain. */
+	/* A hardware sample can skid into the kernel. The words are a length and the call chain. */
 	if ((record->misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER ||
-	    !record->word_count || !place_of(thread, record->end, &place) ||
-	    !perfmon_stacks_add(&thread->profile->stacks, thread->name, place, record->words + 1,
+	    !record->word_count || !context_of(thread, record->end, &context) ||
+	    !perfmon_stacks_add(&thread->profile->stacks, thread->name, context, record->words + 1,
 				PERFMON_MIN(record->words[0], record->word_count - 1), &quality)) {
 		counts->filtered++;
 		return;
 	}
 	counts->recorded++;
-	counts->outside += place == PERFMON_OUTSIDE;
+	counts->outside += context == PERFMON_OUTSIDE;
 	counts->partial += quality.partial;
 	counts->unresolved += quality.unresolved;
 	counts->frames += quality.depth;
@@ -70,14 +69,20 @@ void perfmon_profile_record(void *profiled_thread, const struct perfmon_record *
 
 static void drain(struct perfmon_profiled_thread *thread)
 {
-	/* In this order: a later change of place leaves an entry first. */
+	/* In this order: a later change of context leaves an entry first. */
 	uint64_t head = perfmon_ring_head(thread->page);
 
-	thread->latest_place = PERFMON_ACQUIRE(thread->context_log.place);
+	thread->latest_context = PERFMON_ACQUIRE(thread->context_log.context);
 	thread->known = PERFMON_ACQUIRE(thread->context_log.written);
 	perfmon_ring_drain(thread->page, thread->ring_pages, head, perfmon_profile_record, thread);
 	if (thread->known - thread->read >= PERFMON_CONTEXT_LOG_ENTRIES)
 		thread->read = thread->known;
+}
+
+/* The ring's descriptor, or -1 if the host has closed it. */
+static int fd_of(const struct perfmon_profiled_thread *thread)
+{
+	return thread->fd >= 0 && perfmon_kernel_id(thread->fd) == thread->id ? thread->fd : -1;
 }
 
 static void destroy_thread(struct perfmon_rcu_head *rcu)
@@ -85,7 +90,7 @@ static void destroy_thread(struct perfmon_rcu_head *rcu)
 	struct perfmon_profiled_thread *thread = (struct perfmon_profiled_thread *)rcu;
 
 	perfmon_kernel_unmap(thread->page, thread->ring_pages);
-	if (thread->fd >= 0)
+	if (fd_of(thread) >= 0)
 		close(thread->fd);
 	free(thread);
 }
@@ -119,9 +124,7 @@ static int name_index(struct perfmon_profile *profile, const char *name)
 static int add_thread(struct perfmon_profile *profile, size_t record, struct perfmon_error *err)
 {
 	pid_t tid = perfmon_threads[record].tid;
-	char name[PERFMON_NAME_SIZE];
-
-	perfmon_engine_name_thread(&perfmon_threads[record], name);
+	const char *name = perfmon_thread_name(record)->name;
 	int named = name_index(profile, name),
 	    core = PERFMON_MAX(perfmon_cpu_core_of(tid, NULL), 0);
 	struct perfmon_profiled_thread *thread =
@@ -133,9 +136,10 @@ static int add_thread(struct perfmon_profile *profile, size_t record, struct per
 		(struct perfmon_profiled_thread){ .profile = profile,
 						  .ring_pages = profile->ring_pages,
 						  .name = (uint32_t)named,
-						  .context_log = { .place = PERFMON_OUTSIDE,
+						  .context_log = { .context = PERFMON_OUTSIDE,
 								   .stack = { PERFMON_OUTSIDE } } };
 	thread->fd = open_ring(profile, &profile->events[core], tid, err);
+	thread->id = perfmon_kernel_id(thread->fd);
 	thread->page = thread->fd < 0
 			       ? NULL
 			       : perfmon_kernel_map(thread->fd, thread->ring_pages, true, err);
@@ -156,11 +160,24 @@ static void publish(struct perfmon_profile *profile, size_t record)
 	ioctl(profile->threads[record]->fd, PERF_EVENT_IOC_ENABLE, 0);
 }
 
-static void end_thread(struct perfmon_profile *profile, size_t record)
+void perfmon_profile_thread_started(struct perfmon_profile *profile, size_t record)
+{
+	struct perfmon_error problem;
+
+	if (!add_thread(profile, record, &problem))
+		publish(profile, record);
+	else if (problem.code != -ESRCH)
+		profile->join_problem = problem;
+}
+
+void perfmon_profile_thread_exited(struct perfmon_profile *profile, size_t record)
 {
 	struct perfmon_profiled_thread *thread = profile->threads[record];
 
-	ioctl(thread->fd, PERF_EVENT_IOC_DISABLE, 0);
+	if (!thread)
+		return;
+
+	ioctl(fd_of(thread), PERF_EVENT_IOC_DISABLE, 0);
 	drain(thread);
 	PERFMON_STORE(perfmon_threads[record].context_log, NULL);
 	perfmon_rcu_defer(&thread->rcu, &perfmon_threads[record], destroy_thread);
@@ -183,7 +200,7 @@ static void vary_period(struct perfmon_profile *profile)
 		profile->seconds + (double)SAMPLES_OF_ONE_PERIOD / profile->frequency;
 	for (size_t i = 0; i < PERFMON_MAX_THREADS; i++)
 		if (profile->threads[i])
-			ioctl(profile->threads[i]->fd, PERF_EVENT_IOC_PERIOD, &period);
+			ioctl(fd_of(profile->threads[i]), PERF_EVENT_IOC_PERIOD, &period);
 }
 
 void perfmon_profile_tick(struct perfmon_profile *profile)
@@ -193,20 +210,9 @@ void perfmon_profile_tick(struct perfmon_profile *profile)
 	uint64_t unresolved = profile->counts.unresolved;
 
 	profile->seconds = perfmon_seconds() - profile->started;
-	for (size_t i = 0; i < PERFMON_MAX_THREADS; i++) {
-		enum perfmon_thread_state state = PERFMON_ACQUIRE(perfmon_threads[i].state);
-
-		if (profile->threads[i] && state == PERFMON_EXITED) {
-			end_thread(profile, i);
-		} else if (profile->threads[i]) {
+	for (size_t i = 0; i < PERFMON_MAX_THREADS; i++)
+		if (profile->threads[i])
 			drain(profile->threads[i]);
-		} else if (state == PERFMON_LIVE && profile->failed[i] != perfmon_threads[i].tid) {
-			if (add_thread(profile, i, &profile->join_problem))
-				profile->failed[i] = perfmon_threads[i].tid;
-			else
-				publish(profile, i);
-		}
-	}
 	vary_period(profile);
 	if (profile->counts.unresolved != unresolved)
 		perfmon_stacks_find_modules(&profile->stacks);
@@ -259,7 +265,7 @@ static int configure(struct perfmon_profile *profile,
 	return try_event(profile, "cycles", err) ? try_event(profile, "cpu-clock", err) : 0;
 }
 
-static void free_profile(struct perfmon_profile *profile)
+void perfmon_profile_free(struct perfmon_profile *profile)
 {
 	if (!profile)
 		return;
@@ -271,62 +277,40 @@ static void free_profile(struct perfmon_profile *profile)
 	free(profile);
 }
 
-int perfmon_profile_start(const struct perfmon_profile_settings *settings,
-			  struct perfmon_error *err)
+struct perfmon_profile *perfmon_profile_create(const struct perfmon_profile_settings *settings,
+					       struct perfmon_error *err)
 {
-	int rc = perfmon_engine_ready(err);
-
-	if (!rc && perfmon_profile_running(perfmon_engine.profile))
-		rc = perfmon_fail(err, -EBUSY,
-				  "please stop first: a profile is being taken, and `perfmon "
-				  "profile stop` ends it");
-	if (rc)
-		return rc;
 	struct perfmon_profile *profile = calloc(1, sizeof(*profile));
 
-	if (!profile)
-		return perfmon_fail_memory(err);
-	rc = configure(profile, settings, err);
-	for (size_t i = 0; i < PERFMON_MAX_THREADS && !rc; i++)
-		if (PERFMON_ACQUIRE(perfmon_threads[i].state) == PERFMON_LIVE &&
-		    (rc = add_thread(profile, i, err)) == -ESRCH)
-			rc = 0;
-	rc = rc ?: perfmon_engine_rewrap(PERFMON_WRAP_PROFILE, err);
-	if (rc) {
-		free_profile(profile);
-		return rc;
+	if (!profile) {
+		perfmon_fail_memory(err);
+		return NULL;
 	}
+	int rc = configure(profile, settings, err);
+
+	for (size_t i = 0; i < PERFMON_MAX_THREADS && !rc; i++)
+		if (perfmon_thread_name(i) && (rc = add_thread(profile, i, err)) == -ESRCH)
+			rc = 0;
+	if (!rc)
+		return profile;
+	perfmon_profile_free(profile);
+	return NULL;
+}
+
+void perfmon_profile_start(struct perfmon_profile *profile)
+{
 	perfmon_stacks_find_modules(&profile->stacks);
 	for (size_t i = 0; i < PERFMON_MAX_THREADS; i++)
 		if (profile->threads[i])
 			publish(profile, i);
 	profile->running = true;
 	profile->started = perfmon_seconds();
-	free_profile(perfmon_engine.profile);
-	perfmon_engine.profile = profile;
-	return 0;
 }
 
-int perfmon_profile_stop(struct perfmon_error *err)
+void perfmon_profile_stop(struct perfmon_profile *profile)
 {
-	struct perfmon_profile *profile = perfmon_engine.profile;
-
-	if (!perfmon_profile_running(profile))
-		return perfmon_fail(err, -EALREADY,
-				    "not running; `perfmon profile start` starts a profile");
 	for (size_t i = 0; i < PERFMON_MAX_THREADS; i++)
-		if (profile->threads[i])
-			end_thread(profile, i);
+		perfmon_profile_thread_exited(profile, i);
 	profile->running = false;
 	profile->seconds = perfmon_seconds() - profile->started;
-	perfmon_engine_rewrap(0, &(struct perfmon_error){ 0 });
-	perfmon_rcu_reclaim();
-	return 0;
-}
-
-void perfmon_profile_reset(void)
-{
-	perfmon_profile_stop(NULL);
-	free_profile(perfmon_engine.profile);
-	perfmon_engine.profile = NULL;
 }

@@ -5,6 +5,7 @@
 #include "pmu/event.h"
 #include "pmu/ring.h"
 #include "profile/stacks.h"
+#include "topology/topology.h"
 
 struct perfmon_profile_settings {
 	const char *event;
@@ -23,10 +24,11 @@ struct perfmon_profiled_thread {
 	struct perf_event_mmap_page *page;
 	size_t ring_pages;
 	int fd;
+	uint64_t id;   /* see perfmon_kernel_id() */
 	uint32_t name; /* an index into the profile's thread names */
 	uint32_t read,
 		known; /* entries of the context log: used up, and written when draining began */
-	perfmon_context latest_place;
+	perfmon_context latest_context;
 	struct perfmon_context_log context_log __attribute__((aligned(PERFMON_CACHE_LINE)));
 };
 
@@ -36,7 +38,7 @@ struct perfmon_profile {
 	uint32_t frequency, ring_pages;
 	double started, seconds, next_variation;
 	struct perfmon_profiled_thread *threads[PERFMON_MAX_THREADS];
-	pid_t failed[PERFMON_MAX_THREADS]; /* threads whose ring could not be opened */
+
 	struct perfmon_error join_problem;
 	const char **thread_names;
 	size_t thread_name_count;
@@ -44,13 +46,22 @@ struct perfmon_profile {
 	struct perfmon_stacks stacks;
 };
 
-/* Under the engine's lock. A failed start changes nothing. */
-int perfmon_profile_start(const struct perfmon_profile_settings *settings,
-			  struct perfmon_error *err);
-int perfmon_profile_stop(struct perfmon_error *err);
-void perfmon_profile_reset(void);
+/* All under the engine's lock. One profile can run at a time. */
 
-/* Empties the rings and follows the threads. Takes NULL for no profile. */
+/* Opens a ring for each thread, with sampling still off. NULL on failure. */
+struct perfmon_profile *perfmon_profile_create(const struct perfmon_profile_settings *settings,
+					       struct perfmon_error *err);
+void perfmon_profile_start(struct perfmon_profile *profile);
+void perfmon_profile_stop(struct perfmon_profile *profile);
+
+/* For one that is not running. Takes NULL. */
+void perfmon_profile_free(struct perfmon_profile *profile);
+
+/* While it runs. */
+void perfmon_profile_thread_started(struct perfmon_profile *profile, size_t record);
+void perfmon_profile_thread_exited(struct perfmon_profile *profile, size_t record);
+
+/* Empties the rings. Takes NULL for no profile. */
 void perfmon_profile_tick(struct perfmon_profile *profile);
 
 /* Takes in one record of a thread's ring. */

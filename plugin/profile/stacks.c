@@ -83,14 +83,14 @@ static void translate(const struct perfmon_stacks *stacks, const uint64_t *chain
 	quality->partial = !whole;
 }
 
-bool perfmon_stacks_add(struct perfmon_stacks *stacks, uint32_t thread, uint32_t place,
+bool perfmon_stacks_add(struct perfmon_stacks *stacks, uint32_t thread, uint32_t context,
 			const uint64_t *chain, size_t length, struct perfmon_stack_quality *quality)
 {
 	union {
 		struct perfmon_stack stack;
 		char room[sizeof(struct perfmon_stack) +
 			  PERFMON_MAX_FRAMES * sizeof(perfmon_frame)];
-	} wanted = { .stack = { .samples = 1, .thread = thread, .place = place } };
+	} wanted = { .stack = { .samples = 1, .thread = thread, .context = context } };
 
 	*quality = (struct perfmon_stack_quality){ 0 };
 	translate(stacks, chain, length, &wanted.stack, quality);

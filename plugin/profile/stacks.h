@@ -1,4 +1,4 @@
-/* The samples of a profile, added up by thread, place and call chain. */
+/* The samples of a profile, added up by thread, context and call chain. */
 #pragma once
 
 #include "base/arena.h"
@@ -15,7 +15,7 @@ typedef uint64_t perfmon_frame;
 struct perfmon_stack {
 	struct perfmon_stack *next_in_bucket;
 	uint64_t samples;
-	uint32_t thread, place, depth, unused;
+	uint32_t thread, context, depth, unused;
 	perfmon_frame frames[]; /* the innermost first */
 };
 
@@ -42,7 +42,7 @@ struct perfmon_stack_quality {
 void perfmon_stacks_find_modules(struct perfmon_stacks *stacks);
 
 /* Adds a sample with the kernel's call chain. False if there is no room for another stack. */
-bool perfmon_stacks_add(struct perfmon_stacks *stacks, uint32_t thread, uint32_t place,
+bool perfmon_stacks_add(struct perfmon_stacks *stacks, uint32_t thread, uint32_t context,
 			const uint64_t *chain, size_t length,
 			struct perfmon_stack_quality *quality);
 

@@ -1,175 +1,168 @@
 #include "run/run.h"
 
-#include "base/clock.h"
-#include "collect/team.h"
-#include "engine/engine.h"
-#include "pmu/simulator.h"
-
 #include <math.h>
 #include <stdlib.h>
 
-/* Turns vary around this, so that they do not keep step with a periodic load. */
-static const double TURN_SECONDS = 0.005;
+static struct perfmon_run *runs;
 
-static void free_run(struct perfmon_run *run)
+struct perfmon_run *perfmon_run_create(const struct perfmon_settings *settings,
+				       struct perfmon_error *err)
 {
-	if (!run)
-		return;
-	while (run->member_count)
-		perfmon_target_free(run->members[--run->member_count]);
-	free(run->members);
-	perfmon_history_free(&run->history);
-	for (size_t i = 0; i < run->plan_count; i++)
-		perfmon_plan_free(&run->plans[i]);
-	perfmon_arena_free(&run->arena);
-	free(run);
-}
-
-static unsigned wrapping_for(const struct perfmon_run *run)
-{
-	if (run->type == PERFMON_TYPE_SYSTEM)
-		return PERFMON_WRAP_REGIONS;
-	return run->borrows ? PERFMON_WRAP_BORROW : PERFMON_WRAP_MEASURE;
-}
-
-unsigned perfmon_run_wrapping(const struct perfmon_run *run)
-{
-	return run && run->running ? wrapping_for(run) : 0;
-}
-
-int perfmon_run_start(const struct perfmon_settings *settings, struct perfmon_error *err)
-{
-	static uint32_t runs;
-	int rc = perfmon_engine_ready(err);
-
-	if (!rc && perfmon_run_wrapping(perfmon_engine.run))
-		rc = perfmon_fail(err, -EBUSY,
-				  "please stop first: %s is running, and `perfmon stop` ends it",
-				  perfmon_engine.run->name);
-	if (rc)
-		return rc;
 	struct perfmon_run *run = calloc(1, sizeof(*run));
 
-	if (!run)
-		return perfmon_fail_memory(err);
-	rc = perfmon_run_plan(run, settings, err) ?: perfmon_run_gather(run, err) ?: perfmon_engine_rewrap(wrapping_for(run), err);
-	if (!rc && (rc = perfmon_run_publish(run, err)))
-		perfmon_engine_rewrap(0, &(struct perfmon_error){ 0 });
-	if (rc) {
-		perfmon_simulator_switch(false);
-		free_run(run);
-		return rc;
+	if (!run) {
+		perfmon_fail_memory(err);
+		return NULL;
 	}
-	run->running = true;
-	run->number = ++runs;
-	run->next_interval = run->started + run->interval;
-	perfmon_team_forget();
-	perfmon_team_attach(run);
-	free_run(perfmon_engine.run);
-	perfmon_engine.run = run;
-	return 0;
+	run->next = runs;
+	runs = run;
+	run->references = 1;
+	run->interval = settings->interval;
+	run->duration = settings->duration;
+	run->started = run->ended = INFINITY;
+	run->subscription.plan = &run->plan;
+	int rc = perfmon_run_plan_make(&run->plan, settings, err);
+
+	if (!rc)
+		rc = perfmon_collect_subscribe(&run->subscription, err);
+	run->running = !rc;
+	if (!rc)
+		return run;
+	perfmon_run_release(run);
+	return NULL;
 }
 
-static void announce(const struct perfmon_run *run, enum perfmon_notification_kind what)
+int perfmon_run_begin(struct perfmon_run *run, struct perfmon_error *err)
 {
-	if (perfmon_engine.listener)
-		perfmon_engine.listener(what, run->number, run->history.ended);
-}
+	int rc = perfmon_collect_snapshot(&run->subscription, true, &run->baseline, err);
 
-int perfmon_run_stop(struct perfmon_error *err)
-{
-	struct perfmon_run *run = perfmon_engine.run;
-
-	if (!perfmon_run_wrapping(run))
-		return perfmon_fail(err, -EALREADY,
-				    "not running; `perfmon start bundle NAME` starts a run");
-	perfmon_run_follow_threads(run);
-	perfmon_team_detach();
-	run->running = false;
-	run->seconds = perfmon_seconds() - run->started;
-	for (size_t i = 0; i < run->member_count; i++)
-		perfmon_target_end(run->members[i]);
-	perfmon_engine_rewrap(0, &(struct perfmon_error){ 0 });
-	perfmon_simulator_switch(false);
-	/* The last interval is kept if it is at least half over. */
-	if (run->interval > 0 &&
-	    run->started + run->seconds > run->next_interval - run->interval / 2) {
-		perfmon_history_add(run);
-		announce(run, PERFMON_INTERVAL_ENDED);
-	}
-	perfmon_rcu_reclaim();
-	announce(run, PERFMON_RUN_ENDED);
-	return 0;
-}
-
-void perfmon_run_reset(void)
-{
-	perfmon_run_stop(NULL);
-	perfmon_team_forget();
-	free_run(perfmon_engine.run);
-	perfmon_engine.run = NULL;
-}
-
-int perfmon_run_make_room(struct perfmon_run *run, struct perfmon_error *err)
-{
-	int rc = 0;
-
-	for (size_t i = 0; run && i < run->member_count && !rc; i++)
-		if (run->members[i]->probe)
-			rc = perfmon_probe_grow(run->members[i]->probe, perfmon_node_count(), err);
+	if (!rc && run->interval > 0 &&
+	    !perfmon_snapshot_add(&run->interval_start, &run->baseline, 1, false))
+		rc = perfmon_fail_memory(err);
+	run->started = run->baseline.seconds;
+	run->next_interval = run->interval > 0 ? run->started + run->interval : INFINITY;
 	return rc;
 }
 
-int perfmon_run_fold(struct perfmon_run *run, struct perfmon_error *err)
+/* Without memory, this interval becomes a part of the next. */
+static bool end_interval(struct perfmon_run *run, const struct perfmon_snapshot *now)
 {
-	if (!run->running)
-		return 0;
-	perfmon_run_follow_threads(run);
-	run->seconds = perfmon_seconds() - run->started;
-	for (size_t i = 0; i < run->member_count; i++)
-		if (!perfmon_target_fold(run->members[i]))
-			return perfmon_fail_memory(err);
+	struct perfmon_snapshot interval = { 0 }, next_start = { 0 };
+	bool ended = perfmon_snapshot_add(&next_start, now, 1, false) &&
+		     perfmon_snapshot_add(&interval, now, 1, false) &&
+		     perfmon_snapshot_add(&interval, &run->interval_start, -1, false);
+
+	if (ended) {
+		perfmon_snapshot_finish(&interval, &run->plan, NULL);
+		ended = perfmon_history_add(&run->history, &interval, now->seconds - run->started);
+	}
+	perfmon_snapshot_free(&interval);
+	perfmon_snapshot_free(ended ? &run->interval_start : &next_start);
+	if (ended)
+		run->interval_start = next_start;
+	return ended;
+}
+
+static int take_result(struct perfmon_run *run, bool is_last, struct perfmon_error *err)
+{
+	struct perfmon_snapshot now;
+	int rc = perfmon_collect_snapshot(&run->subscription, true, &now, err);
+
+	/* The last interval is kept if it is at least half over. */
+	if (!rc && is_last && now.seconds > run->next_interval - run->interval / 2)
+		end_interval(run, &now);
+	if (!rc && !perfmon_snapshot_add(&now, &run->baseline, -1, true))
+		rc = perfmon_fail_memory(err);
+	if (rc) {
+		perfmon_snapshot_free(&now);
+		return rc;
+	}
+	perfmon_snapshot_finish(&now, &run->plan, &run->result);
+	perfmon_snapshot_free(&run->result);
+	run->result = now;
 	return 0;
 }
 
-static bool takes_turns(const struct perfmon_run *run)
+int perfmon_run_update(struct perfmon_run *run, struct perfmon_error *err)
 {
-	return run->type == PERFMON_TYPE_NODE &&
-	       (run->plans[0].group_count > 1 || run->plans[1].group_count > 1);
+	return run->running ? take_result(run, false, err) : 0;
 }
 
-static void next_turn(struct perfmon_run *run, double now)
+bool perfmon_run_tick(struct perfmon_run *run, double now)
 {
-	run->turn++;
-	for (size_t i = 0; i < run->member_count; i++)
-		if (run->members[i]->probe)
-			perfmon_probe_turn_to(run->members[i]->probe, run->turn);
-	/* Simulation is so slow that a short turn would end before the first walk did. */
-	run->next_turn =
-		now + TURN_SECONDS * (perfmon_simulating() ? 40 : 1) * (0.5 + perfmon_scatter(now));
+	struct perfmon_snapshot snapshot;
+
+	if (now < run->next_interval)
+		return false;
+	bool ended = !perfmon_collect_snapshot(&run->subscription, false, &snapshot, NULL) &&
+		     end_interval(run, &snapshot);
+
+	perfmon_snapshot_free(&snapshot);
+	run->next_interval =
+		run->started + (floor((now - run->started) / run->interval) + 1) * run->interval;
+	return ended;
 }
 
-double perfmon_run_tick(struct perfmon_run *run)
+static double end_of(const struct perfmon_run *run)
 {
-	if (!perfmon_run_wrapping(run))
-		return INFINITY;
-	double now = perfmon_seconds();
-	double end = run->duration > 0 ? run->started + run->duration : INFINITY;
+	return run->duration > 0 ? run->started + run->duration : INFINITY;
+}
 
-	if (now >= end) {
-		perfmon_run_stop(NULL);
-		return INFINITY;
-	}
-	perfmon_run_follow_threads(run);
-	if (takes_turns(run) && now >= run->next_turn)
-		next_turn(run, now);
-	if (run->interval > 0 && now >= run->next_interval && !perfmon_run_fold(run, NULL)) {
-		perfmon_history_add(run);
-		announce(run, PERFMON_INTERVAL_ENDED);
-		run->next_interval =
-			run->started + (floor(run->seconds / run->interval) + 1) * run->interval;
-	}
-	return fmin(fmin(end, run->interval > 0 ? run->next_interval : INFINITY),
-		    takes_turns(run) ? run->next_turn : INFINITY) -
-	       now;
+double perfmon_run_due(const struct perfmon_run *run)
+{
+	return fmin(run->next_interval, end_of(run));
+}
+
+bool perfmon_run_is_over(const struct perfmon_run *run, double now)
+{
+	return now >= end_of(run);
+}
+
+void perfmon_run_abort(struct perfmon_run *run)
+{
+	if (!run->running)
+		return;
+	perfmon_collect_unsubscribe(&run->subscription);
+	perfmon_snapshot_free(&run->baseline);
+	perfmon_snapshot_free(&run->interval_start);
+	run->running = false;
+	run->ended = perfmon_seconds();
+}
+
+int perfmon_run_stop(struct perfmon_run *run, struct perfmon_error *err)
+{
+	int rc = take_result(run, true, err);
+
+	if (!rc)
+		perfmon_run_abort(run);
+	return rc;
+}
+
+void perfmon_run_release(struct perfmon_run *run)
+{
+	struct perfmon_run **link = &runs;
+
+	if (!run || --run->references)
+		return;
+	perfmon_run_abort(run);
+	while (*link != run)
+		link = &(*link)->next;
+	*link = run->next;
+	perfmon_snapshot_free(&run->result);
+	perfmon_history_free(&run->history);
+	perfmon_run_plan_free(&run->plan);
+	free(run);
+}
+
+bool perfmon_runs_overlap(double first, double last)
+{
+	for (const struct perfmon_run *run = runs; run; run = run->next)
+		if (run->started <= last && first <= run->ended)
+			return true;
+	return false;
+}
+
+void perfmon_runs_forget(void)
+{
+	runs = NULL;
 }

@@ -1,61 +1,51 @@
-/* A run: from `perfmon start` to `perfmon stop`, and its data until the next. Under the lock. */
+/* A run: one reader's difference of two snapshots, and its history. Under the engine's lock. */
 #pragma once
 
-#include "collect/member.h"
-#include "stats/history.h"
-
-/* What the user asked for. 0 and NULL mean "not given". */
-struct perfmon_settings {
-	const char *bundles, *events; /* comma-separated */
-	const char *type;
-	uint32_t every;
-	double budget, interval, duration;
-};
+#include "collect/collect.h"
 
 struct perfmon_run {
+	struct perfmon_run *next; /* among all that exist */
+	unsigned references;
 	uint32_t number;
-	bool running, borrows, budget_by_default;
-	enum perfmon_type type;
-	const char *name; /* the bundles as they were asked for */
-	uint32_t every;
-	double budget, interval, duration;
+	bool running;
+	struct perfmon_run_plan plan;
+	struct perfmon_subscription subscription;
+	double interval, duration;
+	double started, ended, next_interval;
 
-	size_t plan_count;
-	struct perfmon_plan plans[PERFMON_MAX_CORE_TYPES];
-	struct perfmon_layout_of_slots layout;
-
-	struct perfmon_target **members;
-	size_t member_count;
-	struct perfmon_target *member_of[PERFMON_MAX_THREADS];
-	struct perfmon_error join_problem; /* why a thread that came later is not covered */
-	uint64_t calls_lost_with_graphs;
-
-	double started, seconds, next_turn, next_interval;
-	size_t turn;
+	struct perfmon_snapshot baseline, interval_start; /* raw; only while it runs */
+	struct perfmon_snapshot result; /* finished; as of the latest perfmon_run_update() */
 	struct perfmon_history history;
-	struct perfmon_arena arena;
 };
 
-/* A failed start changes nothing. */
-int perfmon_run_start(const struct perfmon_settings *settings, struct perfmon_error *err);
-int perfmon_run_stop(struct perfmon_error *err);
-void perfmon_run_reset(void);
+/* Plans a run and subscribes. NULL on failure. */
+struct perfmon_run *perfmon_run_create(const struct perfmon_settings *settings,
+				       struct perfmon_error *err);
 
-/* These take NULL for no run. */
-unsigned perfmon_run_wrapping(const struct perfmon_run *run);
-int perfmon_run_make_room(struct perfmon_run *run, struct perfmon_error *err);
-/* Returns the seconds until it is needed again. */
-double perfmon_run_tick(struct perfmon_run *run);
+/* Takes the baseline, once the hooks are in. */
+int perfmon_run_begin(struct perfmon_run *run, struct perfmon_error *err);
 
-/* Brings every member's tallies, and the run's seconds, up to date. */
-int perfmon_run_fold(struct perfmon_run *run, struct perfmon_error *err);
+/* Brings the result up to date. */
+int perfmon_run_update(struct perfmon_run *run, struct perfmon_error *err);
 
-/* run_plan.c: everything that is decided before a thread is touched. */
-int perfmon_run_plan(struct perfmon_run *run, const struct perfmon_settings *settings,
-		     struct perfmon_error *err);
+/* Ends an interval if one is due. Returns whether it did. */
+bool perfmon_run_tick(struct perfmon_run *run, double now);
 
-/* run_members.c */
-int perfmon_run_gather(struct perfmon_run *run, struct perfmon_error *err);
-/* Gives new threads their counters, ends those that exited, and keeps spare probes waiting. */
-void perfmon_run_follow_threads(struct perfmon_run *run);
-int perfmon_run_publish(struct perfmon_run *run, struct perfmon_error *err);
+/* When the next interval ends, or the run does. */
+double perfmon_run_due(const struct perfmon_run *run);
+bool perfmon_run_is_over(const struct perfmon_run *run, double now);
+
+/* Takes the final result. If that fails, the run goes on. */
+int perfmon_run_stop(struct perfmon_run *run, struct perfmon_error *err);
+
+/* Stops it with the result that it has. */
+void perfmon_run_abort(struct perfmon_run *run);
+
+/* The last reference frees it. Takes NULL. */
+void perfmon_run_release(struct perfmon_run *run);
+
+/* Whether any run that still exists overlaps a span of time. */
+bool perfmon_runs_overlap(double first, double last);
+
+/* In the child of a fork. */
+void perfmon_runs_forget(void);

@@ -13,19 +13,41 @@ enum {
 /* Student's t for 95% and PERFMON_REPLICATES - 1 degrees of freedom. */
 static const double T_95 = 3.182;
 
+/* Every call is looked at to see whether it is long, so the ticks stand for all of them. */
+static void add_up_time(const struct perfmon_row *row, int replicate,
+			struct perfmon_group_figures *out)
+{
+	const struct perfmon_totals *totals = row->totals;
+	const struct perfmon_time_sums *time = perfmon_time_sums(totals, row->view->plan);
+	double part = replicate == PERFMON_ALL_REPLICATES
+			      ? 0
+			      : perfmon_estimate_ticks(totals, time, replicate);
+
+	out->measured = (perfmon_timed_calls(time) || !totals->calls) && !isnan(part);
+	out->coverage = totals->calls
+				? fmin(1, (double)perfmon_timed_calls(time) / (double)totals->calls)
+				: NAN;
+	out->calls = totals->calls;
+	out->packets = totals->packets;
+	out->preempted = time->preempted;
+	out->values[0] =
+		replicate == PERFMON_ALL_REPLICATES ? time->estimate : (uint64_t)fmax(0, part);
+}
+
 static void add_up_group(const struct perfmon_row *row, const struct perfmon_planned_group *group,
 			 int replicate, struct perfmon_group_figures *out)
 {
 	const struct perfmon_plan *plan = row->view->plan;
+	const struct perfmon_totals *totals = row->totals;
+	bool dead = row->view->dead_groups >> (group - plan->groups) & 1;
 
 	out->calls = out->packets = 0;
+	out->preempted = perfmon_group_sums(totals, group)->dropped[PERFMON_PREEMPTED];
 	memset(out->values, 0, group->spec.count * sizeof(out->values[0]));
-	for (size_t i = 0;
-	     i < row->replicates && !(row->view->dead_groups >> (group - plan->groups) & 1); i++) {
-		const struct perfmon_sums *sums =
-			perfmon_sums_at(row->tally, perfmon_planned_sums(group, i));
+	for (int i = 0; i < PERFMON_REPLICATES && !dead; i++) {
+		const struct perfmon_sums *sums = perfmon_sums(totals, group, (size_t)i);
 
-		if (replicate != PERFMON_ALL_REPLICATES && (size_t)replicate != i)
+		if (replicate != PERFMON_ALL_REPLICATES && replicate != i)
 			continue;
 		out->calls += sums->calls;
 		out->packets += sums->packets;
@@ -34,15 +56,14 @@ static void add_up_group(const struct perfmon_row *row, const struct perfmon_pla
 	}
 	out->measured = out->calls;
 	if (plan->type == PERFMON_TYPE_NODE) {
-		out->coverage = row->tally->calls
-					? fmin(1, (double)out->calls / (double)row->tally->calls)
-					: NAN;
+		out->coverage =
+			totals->calls ? fmin(1, (double)out->calls / (double)totals->calls) : NAN;
 		return;
 	}
-	/* Those two were nanoseconds, and the counts are already scaled to the whole. */
+	/* For a thread or unit, those two were nanoseconds, and the counts are already scaled. */
 	out->coverage = out->packets ? (double)out->calls / (double)out->packets : NAN;
-	out->calls = row->tally->calls;
-	out->packets = row->tally->packets;
+	out->calls = totals->calls;
+	out->packets = totals->packets;
 }
 
 void perfmon_figures_load(struct perfmon_figures *figures, const struct perfmon_row *row,
@@ -58,23 +79,31 @@ void perfmon_figures_load(struct perfmon_figures *figures, const struct perfmon_
 	figures->groups =
 		figures->bundle->group_count ? &plan->groups[figures->bundle->first_group] : &none;
 	figures->loaded = NOTHING;
-	for (size_t i = 0; i < figures->bundle->group_count; i++)
-		add_up_group(row, &figures->groups[i], replicate, &figures->sums[i]);
-	variables[PERFMON_VAR_ALL_CALLS] = (double)row->tally->calls;
-	variables[PERFMON_VAR_ALL_PACKETS] = (double)row->tally->packets;
-	variables[PERFMON_VAR_PREEMPTED] = (double)row->tally->dropped[PERFMON_PREEMPTED];
+	variables[PERFMON_VAR_PREEMPTED] = 0;
+	for (size_t i = 0; i < figures->bundle->group_count; i++) {
+		if (perfmon_times_nodes(plan, &figures->groups[i]))
+			add_up_time(row, replicate, &figures->sums[i]);
+		else
+			add_up_group(row, &figures->groups[i], replicate, &figures->sums[i]);
+		variables[PERFMON_VAR_PREEMPTED] += (double)figures->sums[i].preempted;
+	}
+	variables[PERFMON_VAR_ALL_CALLS] = (double)row->totals->calls;
+	variables[PERFMON_VAR_ALL_PACKETS] = (double)row->totals->packets;
+
 	variables[PERFMON_VAR_TICKS_P50] = row->p50;
 	variables[PERFMON_VAR_TICKS_P99] = row->p99;
 	variables[PERFMON_VAR_TICKS_MAX] = row->longest;
 	variables[PERFMON_VAR_WORKERS] = row->workers;
 	variables[PERFMON_VAR_LOAD_SHARE] = row->load_share;
+	variables[PERFMON_VAR_SATURATED] = row->saturated;
+	variables[PERFMON_VAR_WAITING_SHARE] = row->waiting_share;
 }
 
 /* Time shrinks with the measured share of the calls, so that count / seconds stays a true rate. */
 static void set_basis(struct perfmon_figures *figures, uint64_t calls, uint64_t packets)
 {
 	const struct perfmon_row *row = figures->row;
-	double share = row->tally->calls ? (double)calls / (double)row->tally->calls : 1;
+	double share = row->totals->calls ? (double)calls / (double)row->totals->calls : 1;
 
 	figures->variables[PERFMON_VAR_CALLS] = (double)calls;
 	figures->variables[PERFMON_VAR_PACKETS] = (double)packets;
@@ -89,10 +118,11 @@ static void load_group(struct perfmon_figures *figures, size_t index)
 	const struct perfmon_group_figures *sums = &figures->sums[index];
 
 	set_basis(figures, sums->calls, sums->packets);
-	/* The time outside nodes has no calls to scale by. Only a clock's is whole when sampled. */
-	if (figures->row->view->kind == PERFMON_ROW_NODE && !figures->row->tally->calls) {
+	/* What lies outside nodes has no calls to scale by, so a thinned count of it has no rate.
+	 */
+	if (figures->row->view->kind == PERFMON_ROW_NODE && !figures->row->totals->calls) {
 		figures->variables[PERFMON_VAR_CALLS] = NAN;
-		if (figures->row->replicates > 1 &&
+		if (figures->row->thinned &&
 		    figures->groups[index].spec.method != PERFMON_READ_CLOCK)
 			figures->variables[PERFMON_VAR_SECONDS] =
 				figures->variables[PERFMON_VAR_WORKER_TICKS] =
@@ -103,19 +133,19 @@ static void load_group(struct perfmon_figures *figures, size_t index)
 			sums->measured ? (double)sums->values[i] : NAN;
 }
 
-/* Events that took different turns: each is scaled from the packets that it saw to all of them. */
+/* For events of different groups: each is scaled from the packets that it saw to all of them. */
 static void load_blend(struct perfmon_figures *figures)
 {
-	const struct perfmon_node_stats *tally = figures->row->tally;
+	const struct perfmon_totals *totals = figures->row->totals;
 
-	set_basis(figures, tally->calls, tally->packets);
+	set_basis(figures, totals->calls, totals->packets);
 	for (size_t event = 0; event < figures->bundle->compiled->event_count; event++) {
 		size_t place = 0;
 		const struct perfmon_group_figures *sums =
 			perfmon_figures_count(figures, event, &place);
 		double scale = !sums	       ? NAN
-			       : sums->packets ? (double)tally->packets / (double)sums->packets
-			       : sums->calls   ? (double)tally->calls / (double)sums->calls
+			       : sums->packets ? (double)totals->packets / (double)sums->packets
+			       : sums->calls   ? (double)totals->calls / (double)sums->calls
 					       : 1;
 
 		figures->variables[event] = sums ? scale * (double)sums->values[place] : NAN;
@@ -173,7 +203,7 @@ void perfmon_figures_errors(const struct perfmon_row *row, size_t bundle, double
 {
 	const struct perfmon_compiled_bundle *compiled = row->view->plan->bundles[bundle].compiled;
 	double values[PERFMON_MAX_BUNDLE_METRICS][PERFMON_REPLICATES];
-	bool replicated = row->replicates == PERFMON_REPLICATES;
+	bool replicated = row->view->kind == PERFMON_ROW_NODE && coverage < 1;
 	struct perfmon_figures figures;
 
 	for (int replicate = 0; replicated && replicate < PERFMON_REPLICATES; replicate++) {
@@ -196,33 +226,4 @@ void perfmon_figures_errors(const struct perfmon_row *row, size_t bundle, double
 		errors[i] = T_95 * sqrt(squares / (PERFMON_REPLICATES - 1) / PERFMON_REPLICATES *
 					(1 - coverage));
 	}
-}
-
-static double bucket_start(size_t bucket)
-{
-	uint32_t bits = (uint32_t)(bucket + PERFMON_FIRST_BUCKET_BITS) << 20;
-	float start;
-
-	memcpy(&start, &bits, sizeof(start));
-	return start - PERFMON_BUCKET_BIAS;
-}
-
-double perfmon_quantile(const uint64_t *buckets, double share)
-{
-	uint64_t total = 0, below = 0;
-
-	for (size_t i = 0; i < PERFMON_BUCKETS; i++)
-		total += buckets[i];
-	double rank = share * (double)total;
-
-	for (size_t i = 0; i < PERFMON_BUCKETS; below += buckets[i++]) {
-		if (!buckets[i] || (double)(below + buckets[i]) < rank)
-			continue;
-		/* The last bucket has no upper end. */
-		if (i == PERFMON_BUCKETS - 1)
-			return NAN;
-		return bucket_start(i) + (bucket_start(i + 1) - bucket_start(i)) *
-						 (rank - (double)below) / (double)buckets[i];
-	}
-	return NAN;
 }

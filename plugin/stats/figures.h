@@ -1,21 +1,36 @@
-/* From one row's sums to the values of a bundle's formulas. */
+/* From the rows of a finished snapshot to the values of a bundle's formulas. */
 #pragma once
 
 #include "stats/snapshot.h"
 
+/* A row, with all that formulas may ask about it. */
 struct perfmon_row {
 	const struct perfmon_view *view;
-	const struct perfmon_node_stats *tally;
-	size_t replicates;
+	const struct perfmon_node *node; /* NULL unless the view has a row a node */
+	const struct perfmon_totals *totals;
+	bool thinned;		  /* counters were read in only some of the walks */
 	double p50, p99, longest; /* NaN without a histogram */
-	double workers, load_share;
+	double workers, load_share, saturated, waiting_share;
 };
+
+struct perfmon_row_walk {
+	const struct perfmon_run_plan *run;
+	const struct perfmon_snapshot *snapshot;
+	const char *nodes; /* patterns; NULL for all */
+	void (*on_row)(void *context, const struct perfmon_row *row);
+	void *context;
+};
+
+/* rows.c. Calls on_row for the rows that have a call: a thread's nodes, then its other time. */
+void perfmon_rows_of_view(const struct perfmon_row_walk *walk, size_t view);
+void perfmon_rows_of_all(const struct perfmon_row_walk *walk);
 
 /* One group's sums in a row, over one replicate or all. */
 struct perfmon_group_figures {
 	bool measured;
-	double coverage; /* NaN if the row has no calls */
-	uint64_t calls, packets;
+	double coverage;	 /* NaN if the row has no calls */
+	uint64_t calls, packets; /* that `values` stand for */
+	uint64_t preempted;
 	uint64_t values[PERFMON_MAX_GROUP_EVENTS];
 };
 
@@ -27,10 +42,6 @@ struct perfmon_figures {
 	struct perfmon_group_figures sums[PERFMON_MAX_BUNDLE_EVENTS];
 	size_t loaded; /* which group `variables` holds */
 	double variables[PERFMON_VARIABLES];
-};
-
-enum {
-	PERFMON_ALL_REPLICATES = -1
 };
 
 void perfmon_figures_load(struct perfmon_figures *figures, const struct perfmon_row *row,
@@ -53,6 +64,3 @@ const struct perfmon_group_figures *perfmon_figures_count(const struct perfmon_f
 /* Each metric's 95% error from the spread of the replicates; NaN where it cannot be told. */
 void perfmon_figures_errors(const struct perfmon_row *row, size_t bundle, double coverage,
 			    double *errors);
-
-/* The time that a share of the histogram's batches stay under, or NaN. */
-double perfmon_quantile(const uint64_t *buckets, double share);

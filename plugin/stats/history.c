@@ -1,46 +1,101 @@
-#include "stats/history.h"
+#include "stats/snapshot.h"
 
-#include "run/run.h"
+#include <stdlib.h>
 
-static size_t place_of(uint32_t number)
+static size_t bytes_of(const struct perfmon_interval *interval)
 {
-	return number % (PERFMON_MAX_INTERVALS + 1);
+	return interval->rows.capacity +
+	       interval->snapshot.view_count * sizeof(struct perfmon_view);
 }
 
-static void forget_oldest(struct perfmon_history *history)
+static void free_interval(struct perfmon_interval *interval)
 {
-	struct perfmon_snapshot *start = &history->ends[place_of(history->oldest++ - 1)];
-
-	history->bytes -= perfmon_snapshot_bytes(start);
-	perfmon_snapshot_free(start);
+	perfmon_snapshot_free(&interval->snapshot);
+	perfmon_buffer_free(&interval->rows);
 }
 
-void perfmon_history_add(struct perfmon_run *run)
+/* Each view becomes its number of rows, then their words. */
+static bool pack(struct perfmon_interval *interval)
 {
-	struct perfmon_history *history = &run->history;
-	struct perfmon_snapshot end;
+	struct perfmon_buffer *out = &interval->rows;
 
-	/* Without memory, this interval becomes a part of the next. */
-	if (perfmon_snapshot_take(run, &end, NULL))
-		return;
+	for (size_t i = 0; i < interval->snapshot.view_count; i++) {
+		struct perfmon_view *view = &interval->snapshot.views[i];
+
+		perfmon_buffer_add_number(out, view->row_count);
+		for (size_t word = 0; word < view->row_count * perfmon_row_words(view->plan);
+		     word++)
+			perfmon_buffer_add_number(out, view->rows[word]);
+		perfmon_view_free(view);
+	}
+	char *tight = out->failed ? NULL : realloc(out->bytes, out->length + 1);
+
+	if (tight)
+		*out = (struct perfmon_buffer){ tight, out->length, out->length + 1 };
+	return tight;
+}
+
+static uint64_t unpack_number(const unsigned char **at)
+{
+	uint64_t value = 0;
+
+	for (unsigned shift = 0;; shift += 7) {
+		value |= (uint64_t)(**at & 0x7f) << shift;
+		if (!(*(*at)++ & 0x80))
+			return value;
+	}
+}
+
+bool perfmon_history_add(struct perfmon_history *history, struct perfmon_snapshot *snapshot,
+			 double time)
+{
+	struct perfmon_interval added = { time, *snapshot };
+
+	*snapshot = (struct perfmon_snapshot){ 0 };
+	if (!pack(&added)) {
+		free_interval(&added);
+		return false;
+	}
 	history->oldest = history->oldest ?: 1;
 	history->ended++;
-	history->bytes += perfmon_snapshot_bytes(&end);
+	history->bytes += bytes_of(&added);
 	while (history->ended - history->oldest >= PERFMON_MAX_INTERVALS ||
-	       (history->bytes > PERFMON_MAX_HISTORY_BYTES && history->oldest < history->ended))
-		forget_oldest(history);
-	history->ends[place_of(history->ended)] = end;
+	       (history->bytes > PERFMON_MAX_HISTORY_BYTES && history->oldest < history->ended)) {
+		struct perfmon_interval *oldest =
+			&history->intervals[history->oldest++ % PERFMON_MAX_INTERVALS];
+
+		history->bytes -= bytes_of(oldest);
+		free_interval(oldest);
+	}
+	history->intervals[history->ended % PERFMON_MAX_INTERVALS] = added;
+	return true;
 }
 
-int perfmon_history_interval(const struct perfmon_history *history, uint32_t number,
-			     struct perfmon_snapshot *interval, struct perfmon_error *err)
+bool perfmon_history_get(const struct perfmon_history *history, uint32_t number,
+			 struct perfmon_snapshot *snapshot, double *time)
 {
-	return perfmon_snapshot_between(&history->ends[place_of(number - 1)],
-					&history->ends[place_of(number)], interval, err);
+	const struct perfmon_interval *interval =
+		&history->intervals[number % PERFMON_MAX_INTERVALS];
+	const unsigned char *at = (const unsigned char *)interval->rows.bytes;
+
+	*snapshot = (struct perfmon_snapshot){ 0 };
+	*time = interval->time;
+	if (!perfmon_snapshot_add(snapshot, &interval->snapshot, 1, false))
+		return false;
+	for (size_t i = 0; i < snapshot->view_count; i++) {
+		struct perfmon_view *view = &snapshot->views[i];
+
+		if (!perfmon_view_grow(view, unpack_number(&at), false))
+			return false;
+		for (size_t word = 0; word < view->row_count * perfmon_row_words(view->plan);
+		     word++)
+			view->rows[word] = unpack_number(&at);
+	}
+	return true;
 }
 
 void perfmon_history_free(struct perfmon_history *history)
 {
-	for (size_t i = 0; i < PERFMON_COUNT_OF(history->ends); i++)
-		perfmon_snapshot_free(&history->ends[i]);
+	for (size_t i = 0; i < PERFMON_MAX_INTERVALS; i++)
+		free_interval(&history->intervals[i]);
 }

@@ -1,138 +1,106 @@
-#include "stats/rows.h"
+/* Going through the rows of a snapshot. */
+#include "stats/figures.h"
 
-#include "base/clock.h"
 #include "base/text.h"
 
 #include <math.h>
 
-static const struct perfmon_planned_group *clock_group(const struct perfmon_plan *plan)
+/* A saturated worker finds packets in nearly every walk, and mostly stays awake. */
+static const double SATURATED_FULL_WALKS = 0.95, SATURATED_AWAKE = 0.5;
+
+static double bucket_start(size_t bucket)
 {
-	for (size_t i = 0; i < plan->group_count; i++)
-		if (plan->groups[i].spec.method == PERFMON_READ_CLOCK)
-			return &plan->groups[i];
-	return NULL;
+	uint32_t bits = (uint32_t)(bucket + PERFMON_FIRST_BUCKET_BITS) << 20;
+	float start;
+
+	memcpy(&start, &bits, sizeof(start));
+	return start - PERFMON_BUCKET_BIAS;
 }
 
-/* Adds up a clock group's replicates. Returns the ticks of all calls, measured or not. */
-static double estimated_ticks(const struct perfmon_row *row,
-			      const struct perfmon_planned_group *clock,
-			      const struct perfmon_node_stats *tally)
+/* The time that a share of the batches stay under, or NaN. */
+static double quantile(const struct perfmon_histogram *histogram, double share)
 {
-	uint64_t calls = 0, ticks = 0;
+	double total = 0, below = 0;
 
-	for (size_t i = 0; i < row->replicates; i++) {
-		calls += perfmon_sums_at(tally, perfmon_planned_sums(clock, i))->calls;
-		ticks += perfmon_sums_at(tally, perfmon_planned_sums(clock, i))->values[0];
+	for (size_t i = 0; i < histogram->count; i++)
+		total += fmax(0, (double)histogram->buckets[i]);
+	for (size_t i = 0; i < histogram->count; i++) {
+		double calls = fmax(0, (double)histogram->buckets[i]);
+		size_t bucket = histogram->first + i;
+
+		/* The last bucket has no upper end. */
+		if (calls > 0 && below + calls >= share * total && bucket < PERFMON_BUCKETS - 1)
+			return bucket_start(bucket) +
+			       (bucket_start(bucket + 1) - bucket_start(bucket)) *
+				       (share * total - below) / calls;
+		below += calls;
 	}
-	return calls ? (double)ticks * (double)tally->calls / (double)calls : 0;
+	return NAN;
 }
 
-/* The clock runs on while a worker sleeps or waits, so the time outside nodes is what is left. */
-static void derive_outside(const struct perfmon_row *row, const struct perfmon_planned_group *clock,
-			   struct perfmon_node_stats *outside)
+static void find_quantiles(struct perfmon_row *row, const struct perfmon_histogram *histogram)
 {
-	const struct perfmon_totals *tallies = &row->view->tallies;
-	double left = row->view->worker_seconds * perfmon_ticks_per_second();
-
-	for (size_t node = 0; node < tallies->rows; node++)
-		if (node != PERFMON_OUTSIDE && perfmon_node(node)->kind != PERFMON_ROW_REGION)
-			left -= estimated_ticks(row, clock, perfmon_tally(tallies, node));
-	memset(perfmon_sums_at(outside, clock->sums_at), 0,
-	       row->replicates * (PERFMON_SUMS_WORDS + 1) * sizeof(uint64_t));
-	perfmon_sums_at(outside, clock->sums_at)->calls = 1;
-	perfmon_sums_at(outside, clock->sums_at)->values[0] = (uint64_t)fmax(0, left);
-}
-
-static void find_quantiles(const struct perfmon_row_walk *walk, struct perfmon_row *row,
-			   const struct perfmon_planned_group *clock, size_t node)
-{
-	const struct perfmon_view *view = row->view;
-	double overhead = clock->calibration.overhead[0];
-	uint64_t buckets[PERFMON_BUCKETS] = { 0 };
-
-	for (size_t i = 0; i < walk->run->member_count; i++) {
-		const struct perfmon_target *member = walk->run->members[i];
-
-		if (member->plan == view->plan &&
-		    (view->has_index
-			     ? member->index == view->index && !strcmp(member->name, view->name)
-			     : perfmon_thread_matches(walk->threads, member->name, member->index)))
-			perfmon_target_add_histogram(member, node, buckets);
-	}
-	if (!row->tally->longest)
+	row->p50 = row->p99 = row->longest = NAN;
+	if (!histogram || !perfmon_timed_calls(perfmon_time_sums(row->totals, row->view->plan)))
 		return;
-	row->longest = fmax(0, (double)row->tally->longest - overhead);
-	row->p50 = perfmon_quantile(buckets, 0.5);
-	row->p99 = perfmon_quantile(buckets, 0.99);
-	row->p50 = isnan(row->p50) ? NAN : fmin(row->longest, fmax(0, row->p50 - overhead));
-	row->p99 = isnan(row->p99) ? NAN : fmin(row->longest, fmax(0, row->p99 - overhead));
+	double p50 = quantile(histogram, 0.5), p99 = quantile(histogram, 0.99);
+
+	row->longest = (double)row->totals->longest;
+	row->p50 = isnan(p50) ? NAN : fmin(row->longest, p50);
+	row->p99 = isnan(p99) ? NAN : fmin(row->longest, p99);
 }
 
-static double packets_brought_in(const struct perfmon_view *view)
+static void find_idleness(struct perfmon_row *row)
 {
-	uint64_t packets = 0;
+	const uint64_t *counts = row->view->counts;
+	double elapsed = (double)counts[PERFMON_ELAPSED];
+	double waiting = fmax(0, (double)(int64_t)counts[PERFMON_WAITING_TICKS]);
+	double asleep = (double)(int64_t)counts[PERFMON_OFF_CPU] - waiting;
 
-	for (size_t node = 0; node < view->tallies.rows; node++)
-		if (view->kind != PERFMON_ROW_NODE || perfmon_node(node)->source)
-			packets += perfmon_tally(&view->tallies, node)->packets;
-	return (double)packets;
+	row->waiting_share = row->view->plan->clock ? waiting / elapsed : NAN;
+	row->saturated = (double)row->view->brought_in.calls >=
+				 SATURATED_FULL_WALKS * (double)counts[PERFMON_WALKS] &&
+			 elapsed - asleep >= SATURATED_AWAKE * elapsed;
 }
 
-static bool has_calls(const struct perfmon_view *view)
+static bool has_row(const struct perfmon_view *view, size_t node)
 {
-	for (size_t node = 0; node < view->tallies.rows; node++)
-		if (perfmon_tally(&view->tallies, node)->calls)
-			return true;
-	return false;
+	if (perfmon_node(node)->kind != PERFMON_ROW_OUTSIDE)
+		return perfmon_view_row(view, node)->calls;
+	return node == PERFMON_OUTSIDE || view->plan->clock;
 }
 
-static void walk_nodes(const struct perfmon_row_walk *walk, struct perfmon_row *row)
+void perfmon_rows_of_view(const struct perfmon_row_walk *walk, size_t index)
 {
-	const struct perfmon_totals *tallies = &row->view->tallies;
-	const struct perfmon_planned_group *clock = clock_group(row->view->plan);
-	uint64_t outside[tallies->row_words];
+	const struct perfmon_view *view = &walk->snapshot->views[index];
+	struct perfmon_row row = { .view = view, .p50 = NAN, .p99 = NAN, .longest = NAN };
 
-	for (size_t i = PERFMON_FIRST_NODE; i < tallies->rows + PERFMON_FIRST_NODE; i++) {
-		size_t node = i % tallies->rows;
+	if (view->kind == PERFMON_ROW_NODE && !perfmon_view_has_calls(view))
+		return;
+	row.thinned =
+		walk->run->every != 1 || walk->run->takes_slices || walk->snapshot->lent_slices;
+	row.workers = walk->snapshot->workers;
+	row.load_share = (double)view->brought_in.packets / (double)walk->snapshot->packets;
+	find_idleness(&row);
+	if (view->kind != PERFMON_ROW_NODE) {
+		row.totals = perfmon_view_row(view, 0);
+		walk->on_row(walk->context, &row);
+		return;
+	}
+	for (size_t i = 0; i < view->row_count; i++) {
+		size_t node = (PERFMON_FIRST_NODE + i) % view->row_count;
 
-		row->tally = perfmon_tally(tallies, node);
-		row->p50 = row->p99 = row->longest = NAN;
-		if ((!row->tally->calls && node != PERFMON_OUTSIDE) ||
-		    !perfmon_matches(walk->nodes, perfmon_node(node)->name))
+		if (!has_row(view, node) || !perfmon_matches(walk->nodes, perfmon_node(node)->name))
 			continue;
-		if (clock && node == PERFMON_OUTSIDE) {
-			row->tally = memcpy(outside, row->tally, sizeof(outside));
-			derive_outside(row, clock, (struct perfmon_node_stats *)outside);
-		} else if (clock && walk->quantiles) {
-			find_quantiles(walk, row, clock, node);
-		}
-		walk->on_row(walk->context, row, perfmon_node(node));
+		row.node = perfmon_node(node);
+		row.totals = perfmon_view_row(view, node);
+		find_quantiles(&row, view->histograms ? view->histograms[node] : NULL);
+		walk->on_row(walk->context, &row);
 	}
 }
 
-void perfmon_rows_walk(const struct perfmon_row_walk *walk)
+void perfmon_rows_of_all(const struct perfmon_row_walk *walk)
 {
-	const struct perfmon_snapshot *snapshot = walk->snapshot;
-	double workers = 0, all_packets = 0;
-
-	for (size_t i = 0; i < snapshot->view_count; i++) {
-		workers += has_calls(&snapshot->views[i]);
-		all_packets += packets_brought_in(&snapshot->views[i]);
-	}
-	for (const struct perfmon_view *view = snapshot->views;
-	     view && view < snapshot->views + snapshot->view_count; view++) {
-		struct perfmon_row row = { view,
-					   perfmon_tally(&view->tallies, 0),
-					   walk->run->layout.replicates,
-					   NAN,
-					   NAN,
-					   NAN,
-					   workers,
-					   packets_brought_in(view) / all_packets };
-
-		if (view->kind != PERFMON_ROW_NODE)
-			walk->on_row(walk->context, &row, NULL);
-		else if (has_calls(view))
-			walk_nodes(walk, &row);
-	}
+	for (size_t i = 0; i < walk->snapshot->view_count; i++)
+		perfmon_rows_of_view(walk, i);
 }

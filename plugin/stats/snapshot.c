@@ -1,21 +1,104 @@
 #include "stats/snapshot.h"
 
 #include "base/text.h"
-#include "collect/team.h"
-#include "run/run.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-static struct perfmon_view *find_view(const struct perfmon_snapshot *snapshot,
-				      const struct perfmon_view *like)
+/* Like reallocarray(), but the new elements are zero. */
+static bool grow_array(void *array_address, size_t old_count, size_t count, size_t size)
+{
+	char *old, *new = calloc(count, size);
+
+	memcpy(&old, array_address, sizeof(old));
+	if (!new)
+		return false;
+	if (old)
+		memcpy(new, old, old_count * size);
+	free(old);
+	memcpy(array_address, &new, sizeof(new));
+	return true;
+}
+
+bool perfmon_view_grow(struct perfmon_view *view, size_t rows, bool histograms)
+{
+	rows = PERFMON_MAX(rows, view->row_count);
+	bool longer = rows > view->row_count;
+
+	if (rows && (view->histograms ? longer : histograms) &&
+	    !grow_array(&view->histograms, view->row_count, rows, sizeof(view->histograms[0])))
+		return false;
+	if (longer && !grow_array(&view->rows, view->row_count, rows,
+				  perfmon_row_words(view->plan) * sizeof(uint64_t)))
+		return false;
+	view->row_count = rows;
+	return true;
+}
+
+bool perfmon_view_has_calls(const struct perfmon_view *view)
+{
+	for (size_t row = 0; row < view->row_count; row++)
+		if (perfmon_view_row(view, row)->calls)
+			return true;
+	return false;
+}
+
+void perfmon_view_free(struct perfmon_view *view)
+{
+	for (size_t row = 0; view->histograms && row < view->row_count; row++)
+		free(view->histograms[row]);
+	free(view->histograms);
+	free(view->rows);
+	view->histograms = NULL;
+	view->rows = NULL;
+	view->row_count = 0;
+}
+
+void perfmon_totals_add(struct perfmon_totals *to, const struct perfmon_totals *from,
+			const struct perfmon_plan *plan, int sign)
+{
+	uint64_t longest = sign > 0 ? PERFMON_MAX(to->longest, from->longest) : to->longest;
+
+	for (size_t i = 0; i < perfmon_row_words(plan); i++)
+		((uint64_t *)to)[i] += (uint64_t)sign * ((const uint64_t *)from)[i];
+	to->longest = longest;
+}
+
+bool perfmon_histogram_add(struct perfmon_histogram **to, const int64_t *buckets, size_t first,
+			   size_t count, int sign)
+{
+	struct perfmon_histogram *old = *to;
+	size_t start = old ? PERFMON_MIN(old->first, first) : first;
+	size_t end = old ? PERFMON_MAX(old->first + old->count, first + count) : first + count;
+
+	if (!old || end - start > old->count) {
+		struct perfmon_histogram *wider =
+			calloc(1, sizeof(*wider) + (end - start) * sizeof(*buckets));
+
+		if (!wider)
+			return false;
+		wider->first = start;
+		wider->count = end - start;
+		if (old)
+			memcpy(wider->buckets + old->first - start, old->buckets,
+			       old->count * sizeof(*buckets));
+		free(old);
+		*to = wider;
+	}
+	for (size_t i = 0; i < count; i++)
+		(*to)->buckets[first - start + i] += sign * buckets[i];
+	return true;
+}
+
+struct perfmon_view *perfmon_snapshot_find(const struct perfmon_snapshot *snapshot,
+					   const struct perfmon_view *like)
 {
 	for (size_t i = 0; i < snapshot->view_count; i++) {
 		struct perfmon_view *view = &snapshot->views[i];
 
-		if (view->index == like->index && view->plan == like->plan &&
-		    view->kind == like->kind && !strcmp(view->name, like->name))
+		if (view->id.index == like->id.index && view->plan == like->plan &&
+		    view->kind == like->kind && !strcmp(view->id.name, like->id.name))
 			return view;
 	}
 	return NULL;
@@ -23,99 +106,64 @@ static struct perfmon_view *find_view(const struct perfmon_snapshot *snapshot,
 
 /* Adds a view to the one of its name, which is made if there is none. */
 static struct perfmon_view *add_view(struct perfmon_snapshot *snapshot,
-				     const struct perfmon_view *from, int sign)
+				     const struct perfmon_view *from, int sign, bool histograms)
 {
-	struct perfmon_view *view = find_view(snapshot, from);
+	struct perfmon_view *view = perfmon_snapshot_find(snapshot, from);
 
 	if (!view) {
 		view = PERFMON_APPEND(snapshot->views, snapshot->view_count);
 		if (!view)
 			return NULL;
-		*view = *from;
-		view->seconds = view->worker_seconds = 0;
-		view->tallies = (struct perfmon_totals){ .row_words = from->tallies.row_words };
+		*view = (struct perfmon_view){ from->id, from->has_index, from->kind, from->plan };
 	}
-	if (!perfmon_totals_grow(&view->tallies, from->tallies.rows))
+	histograms &= from->histograms != NULL;
+	if (!perfmon_view_grow(view, from->row_count, histograms))
 		return NULL;
-	perfmon_totals_add(&view->tallies, &from->tallies, sign);
+	for (size_t row = 0; row < from->row_count; row++) {
+		const struct perfmon_histogram *times = histograms ? from->histograms[row] : NULL;
+
+		perfmon_totals_add(perfmon_view_row(view, row), perfmon_view_row(from, row),
+				   view->plan, sign);
+		if (times && !perfmon_histogram_add(&view->histograms[row], times->buckets,
+						    times->first, times->count, sign))
+			return NULL;
+	}
+	for (size_t i = 0; i < PERFMON_THREAD_COUNTS; i++)
+		view->counts[i] += (uint64_t)sign * from->counts[i];
+	view->brought_in.calls += (uint64_t)sign * from->brought_in.calls;
+	view->brought_in.packets += (uint64_t)sign * from->brought_in.packets;
 	view->seconds += sign * from->seconds;
 	view->worker_seconds += sign * from->worker_seconds;
-	view->dead_groups |= sign > 0 ? from->dead_groups : 0;
+	view->dead_groups |= from->dead_groups;
 	return view;
 }
 
-static int compare_views(const void *left, const void *right)
+bool perfmon_snapshot_take_view(struct perfmon_snapshot *snapshot, struct perfmon_view *view)
 {
-	const struct perfmon_view *a = left, *b = right;
+	struct perfmon_view *added = NULL;
 
-	if (a->kind != b->kind)
-		return a->kind < b->kind ? 1 : -1;
-	return a->index != b->index ? (a->index > b->index) - (a->index < b->index)
-				    : strverscmp(a->name, b->name);
-}
-
-static int fail(struct perfmon_snapshot *snapshot, struct perfmon_error *err)
-{
-	perfmon_snapshot_free(snapshot);
-	return perfmon_fail_memory(err);
-}
-
-static bool add_member(void *snapshot, const struct perfmon_target *member)
-{
-	struct perfmon_view view = {
-		.index = member->index,
-		.has_index = member->kind == PERFMON_ROW_NODE || member->kind == PERFMON_ROW_THREAD,
-		.kind = member->kind,
-		.plan = member->plan,
-		.seconds = member->seconds,
-		.worker_seconds = member->seconds,
-		.dead_groups = member->dead_groups,
-		.tallies = member->tallies,
-	};
-
-	memcpy(view.name, member->name, sizeof(view.name));
-	return !member->plan || !member->tallies.rows || add_view(snapshot, &view, 1);
-}
-
-int perfmon_snapshot_take(const struct perfmon_run *run, struct perfmon_snapshot *snapshot,
-			  struct perfmon_error *err)
-{
-	*snapshot = (struct perfmon_snapshot){ .seconds = run->seconds };
-	for (size_t i = 0; i < run->member_count; i++)
-		if (!add_member(snapshot, run->members[i]))
-			return fail(snapshot, err);
-	if (!perfmon_team_each(add_member, snapshot))
-		return fail(snapshot, err);
-	if (snapshot->view_count)
-		qsort(snapshot->views, snapshot->view_count, sizeof(*snapshot->views),
-		      compare_views);
-	return 0;
-}
-
-int perfmon_snapshot_between(const struct perfmon_snapshot *earlier,
-			     const struct perfmon_snapshot *later,
-			     struct perfmon_snapshot *difference, struct perfmon_error *err)
-{
-	*difference = (struct perfmon_snapshot){ .seconds = later->seconds };
-	for (size_t i = 0; i < later->view_count; i++) {
-		const struct perfmon_view *before =
-			earlier ? find_view(earlier, &later->views[i]) : NULL;
-
-		if (!add_view(difference, &later->views[i], 1) ||
-		    (before && !add_view(difference, before, -1)))
-			return fail(difference, err);
-	}
-	return 0;
-}
-
-bool perfmon_thread_matches(const char *patterns, const char *name, unsigned index)
-{
-	char digits[16];
-
-	if (perfmon_matches(patterns, name))
+	if (perfmon_snapshot_find(snapshot, view)) {
+		added = add_view(snapshot, view, 1, true);
+	} else if ((added = PERFMON_APPEND(snapshot->views, snapshot->view_count))) {
+		*added = *view;
 		return true;
-	snprintf(digits, sizeof(digits), "%u", index);
-	return perfmon_matches(patterns, digits);
+	}
+	perfmon_view_free(view);
+	return added;
+}
+
+bool perfmon_snapshot_add(struct perfmon_snapshot *to, const struct perfmon_snapshot *from,
+			  int sign, bool histograms)
+{
+	to->seconds += sign * from->seconds;
+	to->workers += from->workers;
+	to->packets += from->packets;
+	to->missed_batches += (uint64_t)sign * from->missed_batches;
+	to->lent_slices += (uint64_t)sign * from->lent_slices;
+	for (size_t i = 0; i < from->view_count; i++)
+		if (!add_view(to, &from->views[i], sign, histograms))
+			return false;
+	return true;
 }
 
 void perfmon_snapshot_filter(struct perfmon_snapshot *snapshot, const char *patterns)
@@ -124,62 +172,56 @@ void perfmon_snapshot_filter(struct perfmon_snapshot *snapshot, const char *patt
 
 	for (size_t i = 0; i < snapshot->view_count; i++) {
 		struct perfmon_view *view = &snapshot->views[i];
+		char digits[16];
 
-		if (view->has_index ? perfmon_thread_matches(patterns, view->name, view->index)
-				    : perfmon_matches(patterns, view->name))
+		snprintf(digits, sizeof(digits), "%u", view->id.index);
+		if (perfmon_matches(patterns, view->id.name) ||
+		    (view->has_index && perfmon_matches(patterns, digits)))
 			snapshot->views[kept++] = *view;
 		else
-			free(view->tallies.words);
+			perfmon_view_free(view);
 	}
 	snapshot->view_count = kept;
 }
 
-int perfmon_snapshot_add_up(struct perfmon_snapshot *snapshot, bool keep, struct perfmon_error *err)
+bool perfmon_snapshot_add_up(struct perfmon_snapshot *snapshot, bool keep)
 {
-	struct perfmon_snapshot result = { .seconds = snapshot->seconds };
+	struct perfmon_snapshot result = *snapshot;
 	double longest = 0;
+	bool added = true;
 
-	if (keep && perfmon_snapshot_between(NULL, snapshot, &result, err))
-		return -ENOMEM;
-	for (size_t i = 0; i < snapshot->view_count; i++) {
+	result.workers = keep ? result.workers : 1;
+	result.views = NULL;
+	result.view_count = 0;
+	for (size_t i = 0; keep && added && i < snapshot->view_count; i++)
+		added = add_view(&result, &snapshot->views[i], 1, true);
+	for (size_t i = 0; added && i < snapshot->view_count; i++) {
 		struct perfmon_view part = snapshot->views[i];
-		bool worked = part.kind != PERFMON_ROW_NODE;
+		const struct perfmon_core *core = part.plan->core;
 
-		for (size_t row = 0; row < part.tallies.rows; row++)
-			worked |= perfmon_tally(&part.tallies, row)->calls > 0;
 		/* A team region is a part of the units' counts, not an addition to them. */
-		if (!worked || part.kind == PERFMON_ROW_REGION)
+		if (part.kind == PERFMON_ROW_REGION ||
+		    (part.kind == PERFMON_ROW_NODE && !perfmon_view_has_calls(&part)))
 			continue;
-		snprintf(part.name, sizeof(part.name), "total%s%s",
-			 part.plan->core->hybrid ? "-" : "",
-			 part.plan->core->hybrid ? part.plan->core->uarch->name : "");
-		part.index = 0;
+		part.id = (struct perfmon_thread_name){ 0 };
 		part.has_index = false;
-		struct perfmon_view *total = add_view(&result, &part, 1);
+		snprintf(part.id.name, sizeof(part.id.name), "total%s%s", core->hybrid ? "-" : "",
+			 core->hybrid ? core->uarch->name : "");
+		struct perfmon_view *total = add_view(&result, &part, 1, true);
 
-		if (!total)
-			return fail(&result, err);
-		total->seconds = longest = fmax(longest, part.seconds);
+		added = total;
+		if (total)
+			total->seconds = longest = fmax(longest, part.seconds);
 	}
 	perfmon_snapshot_free(snapshot);
 	*snapshot = result;
-	return 0;
-}
-
-size_t perfmon_snapshot_bytes(const struct perfmon_snapshot *snapshot)
-{
-	size_t bytes = snapshot->view_count * sizeof(*snapshot->views);
-
-	for (size_t i = 0; i < snapshot->view_count; i++)
-		bytes += snapshot->views[i].tallies.rows * snapshot->views[i].tallies.row_words *
-			 sizeof(uint64_t);
-	return bytes;
+	return added;
 }
 
 void perfmon_snapshot_free(struct perfmon_snapshot *snapshot)
 {
 	while (snapshot->view_count)
-		free(snapshot->views[--snapshot->view_count].tallies.words);
+		perfmon_view_free(&snapshot->views[--snapshot->view_count]);
 	free(snapshot->views);
-	snapshot->views = NULL;
+	*snapshot = (struct perfmon_snapshot){ 0 };
 }

@@ -1,45 +1,166 @@
-/* A run's sums at one moment, gathered under the names that they are shown with. */
+/*
+ * Snapshots: copies of all that a run counts, under the names that it is shown with. The collector
+ * gives raw ones, which only rise. The difference of two is finished before it is shown.
+ */
 #pragma once
 
-#include "collect/member.h"
+#include "plan/plan.h"
+#include "topology/topology.h"
 
-struct perfmon_run;
+/* The totals of one node, thread or unit. */
+struct perfmon_totals {
+	uint64_t calls, packets, region_ticks;
+	uint64_t longest; /* a maximum, where all else is a sum */
+	uint64_t words[]; /* each planned group's sums, at its `sums_at` */
+};
 
+/* Batch times: the buckets of datapath/timing.h, without the empty ones at both ends. */
+struct perfmon_histogram {
+	size_t first, count;
+	int64_t buckets[];
+};
+
+/* What is counted for a thread as a whole. Times are in ticks. */
+enum perfmon_thread_count {
+	PERFMON_ELAPSED,
+	PERFMON_OFF_CPU,
+	PERFMON_WAITING_TICKS, /* the part of that in which it could have run */
+	PERFMON_OWN_TICKS,
+	PERFMON_WALKS,
+	PERFMON_FIRST_REGION_FAULT,
+	PERFMON_THREAD_COUNTS = PERFMON_FIRST_REGION_FAULT + PERFMON_REGION_FAULTS
+};
+
+/* One thread, CPU, uncore unit or team region. */
 struct perfmon_view {
-	char name[PERFMON_NAME_SIZE];
-	unsigned index;
+	struct perfmon_thread_name id;
 	bool has_index;
-	enum perfmon_row_kind kind;
+	enum perfmon_row_kind kind; /* of its one row; PERFMON_ROW_NODE if it has a row a node */
 	const struct perfmon_plan *plan;
 	double seconds, worker_seconds; /* they differ when threads are added up */
-	uint64_t dead_groups;
-	struct perfmon_totals tallies;
+	bool is_sandboxed;		/* its batches include their time off the CPU */
+	uint64_t dead_groups;		/* a bit for each group whose counters stand still */
+	uint64_t counts[PERFMON_THREAD_COUNTS];
+	struct {
+		uint64_t calls, packets;
+	} brought_in;	  /* by its source nodes */
+	size_t row_count; /* 0 for a thread that has called no node */
+	uint64_t *rows;
+	struct perfmon_histogram **histograms; /* for each row, or NULL */
 };
 
 struct perfmon_snapshot {
 	double seconds;
-	struct perfmon_view *views; /* in the order of their indexes */
+	uint64_t missed_batches; /* of threads that had no probe */
+	uint64_t lent_slices;	 /* of the PMU's time, to other runs */
+	uint32_t most_every;	 /* walks for each sample, on the thread that samples least */
+	double sample_overhead; /* ticks subtracted from each sample, on the thread that has most */
+	unsigned workers;	/* of a finished snapshot, with the packets that they brought in */
+	uint64_t packets;
+	struct perfmon_view *views;
 	size_t view_count;
 };
 
-/* From the members' tallies as they stand. */
-int perfmon_snapshot_take(const struct perfmon_run *run, struct perfmon_snapshot *snapshot,
-			  struct perfmon_error *err);
+static inline size_t perfmon_row_words(const struct perfmon_plan *plan)
+{
+	return sizeof(struct perfmon_totals) / sizeof(uint64_t) + plan->row_words;
+}
 
-/* What happened between two snapshots. `earlier` may be NULL, for a copy. */
-int perfmon_snapshot_between(const struct perfmon_snapshot *earlier,
-			     const struct perfmon_snapshot *later,
-			     struct perfmon_snapshot *difference, struct perfmon_error *err);
+static inline struct perfmon_totals *perfmon_view_row(const struct perfmon_view *view, size_t row)
+{
+	return (struct perfmon_totals *)(view->rows + row * perfmon_row_words(view->plan));
+}
 
-/* Whether a pattern matches a thread's name or its index. */
-bool perfmon_thread_matches(const char *patterns, const char *name, unsigned index);
+static inline struct perfmon_time_sums *perfmon_time_sums(const struct perfmon_totals *totals,
+							  const struct perfmon_plan *plan)
+{
+	return (struct perfmon_time_sums *)&totals->words[plan->clock->sums_at];
+}
 
-/* Drops the views whose names match no pattern. */
+static inline struct perfmon_group_sums *
+perfmon_group_sums(const struct perfmon_totals *totals, const struct perfmon_planned_group *group)
+{
+	return (struct perfmon_group_sums *)&totals->words[group->sums_at];
+}
+
+static inline struct perfmon_sums *perfmon_sums(const struct perfmon_totals *totals,
+						const struct perfmon_planned_group *group,
+						size_t replicate)
+{
+	return perfmon_replicate(perfmon_group_sums(totals, group), group->spec.count, replicate);
+}
+
+/* snapshot.c. Those that return a bool give false when memory runs out. */
+
+/* Adds zeroed rows, up to `rows`. */
+bool perfmon_view_grow(struct perfmon_view *view, size_t rows, bool histograms);
+bool perfmon_view_has_calls(const struct perfmon_view *view);
+void perfmon_view_free(struct perfmon_view *view);
+
+/* With a sign of -1, these subtract. */
+void perfmon_totals_add(struct perfmon_totals *to, const struct perfmon_totals *from,
+			const struct perfmon_plan *plan, int sign);
+bool perfmon_histogram_add(struct perfmon_histogram **to, const int64_t *buckets, size_t first,
+			   size_t count, int sign);
+
+/* The view of the same name, or NULL. */
+struct perfmon_view *perfmon_snapshot_find(const struct perfmon_snapshot *snapshot,
+					   const struct perfmon_view *like);
+
+/* Adds a view to the one of its name, and frees it. */
+bool perfmon_snapshot_take_view(struct perfmon_snapshot *snapshot, struct perfmon_view *view);
+
+/* Adds all of `from`, or subtracts it. Without `histograms`, those are left out. */
+bool perfmon_snapshot_add(struct perfmon_snapshot *to, const struct perfmon_snapshot *from,
+			  int sign, bool histograms);
+
+/* Drops the views whose names and indexes match no pattern. */
 void perfmon_snapshot_filter(struct perfmon_snapshot *snapshot, const char *patterns);
 
 /* Adds a view of all the others together, one for each core type; and drops those unless `keep`. */
-int perfmon_snapshot_add_up(struct perfmon_snapshot *snapshot, bool keep,
-			    struct perfmon_error *err);
+bool perfmon_snapshot_add_up(struct perfmon_snapshot *snapshot, bool keep);
 
-size_t perfmon_snapshot_bytes(const struct perfmon_snapshot *snapshot);
 void perfmon_snapshot_free(struct perfmon_snapshot *snapshot);
+
+/* finish.c */
+
+/*
+ * Makes a difference fit to show: counts in whole events, each node's time estimated, and the rest
+ * of each worker's time split up. No count is left below that in `shown_before`, which may be NULL.
+ */
+void perfmon_snapshot_finish(struct perfmon_snapshot *snapshot, const struct perfmon_run_plan *run,
+			     const struct perfmon_snapshot *shown_before);
+
+enum {
+	PERFMON_ALL_REPLICATES = -1
+};
+
+/* The ticks of all of a row's calls, by one replicate's samples or all. NaN if there are none. */
+double perfmon_estimate_ticks(const struct perfmon_totals *totals,
+			      const struct perfmon_time_sums *time, int replicate);
+
+/* The calls that were timed: the samples and the long ones. */
+uint64_t perfmon_timed_calls(const struct perfmon_time_sums *time);
+
+/* history.c: the latest intervals of a run. */
+
+struct perfmon_history {
+	uint32_t oldest,
+		ended; /* the intervals oldest..ended can be shown; the first is number 1 */
+	size_t bytes;
+	/* Interval n is at n modulo the size. */
+	struct perfmon_interval {
+		double time;			  /* from the start of the run to its end */
+		struct perfmon_snapshot snapshot; /* with its rows taken out */
+		struct perfmon_buffer rows; /* packed, because most of their words are small */
+	} intervals[PERFMON_MAX_INTERVALS];
+};
+
+/* Takes over a finished snapshot. If that fails, it is freed. */
+bool perfmon_history_add(struct perfmon_history *history, struct perfmon_snapshot *snapshot,
+			 double time);
+
+/* A copy of an interval that is still kept. Free it whatever the result. */
+bool perfmon_history_get(const struct perfmon_history *history, uint32_t number,
+			 struct perfmon_snapshot *snapshot, double *time);
+void perfmon_history_free(struct perfmon_history *history);

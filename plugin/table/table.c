@@ -102,8 +102,23 @@ void perfmon_table_note(struct perfmon_table *table, const char *format, ...)
 		*added = text;
 }
 
+int perfmon_table_next_page(struct perfmon_table *table, struct perfmon_error *err)
+{
+	struct perfmon_table_source *source = table->rest;
+
+	table->rest = NULL;
+	table->row_count = 0;
+	int rc = source->add_page(source, table, err);
+
+	if (!rc && perfmon_table_failed(table))
+		rc = perfmon_fail_memory(err);
+	return rc;
+}
+
 void perfmon_table_free(struct perfmon_table *table)
 {
+	if (table->rest)
+		table->rest->free(table->rest);
 	free(table->parts);
 	free(table->columns);
 	free(table->cells);

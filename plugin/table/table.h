@@ -92,6 +92,21 @@ struct perfmon_property {
 	struct perfmon_cell value;
 };
 
+struct perfmon_table;
+
+/* A large table comes in pages, so that the dataplane never holds all of it. */
+enum {
+	PERFMON_PAGE_CELLS = 512 << 10
+};
+
+/* Whatever makes the pages after the first. Both calls take the engine's lock. */
+struct perfmon_table_source {
+	/* Adds rows, and sets the table's `rest` again unless they are the last. */
+	int (*add_page)(struct perfmon_table_source *source, struct perfmon_table *table,
+			struct perfmon_error *err);
+	void (*free)(struct perfmon_table_source *source);
+};
+
 /* Start with { 0 }. Add all columns before the first row; check perfmon_table_failed() last. */
 struct perfmon_table {
 	enum perfmon_layout layout;
@@ -102,6 +117,8 @@ struct perfmon_table {
 	const char **notes;
 	size_t part_count, column_count, row_count, property_count, note_count;
 	struct perfmon_arena arena;
+	struct perfmon_table_source
+		*rest; /* NULL on the last page, which alone has all the notes */
 };
 
 void perfmon_table_add_part(struct perfmon_table *table, struct perfmon_part part);
@@ -117,6 +134,9 @@ void perfmon_table_set(struct perfmon_table *table, const char *key, struct perf
 PERFMON_PRINTF(2) void perfmon_table_note(struct perfmon_table *table, const char *format, ...);
 void perfmon_table_free(struct perfmon_table *table);
 
+/* Replaces the rows with those of the next page. There must be one. */
+int perfmon_table_next_page(struct perfmon_table *table, struct perfmon_error *err);
+
 /* A copy of `text` that the table owns; absent for NULL. */
 struct perfmon_cell perfmon_text_cell(struct perfmon_table *table, const char *text);
 /* The same for a text that was built in a buffer, which this frees. */
@@ -129,7 +149,7 @@ int perfmon_table_find(const struct perfmon_table *table, enum perfmon_role role
 struct perfmon_cell perfmon_table_field(const struct perfmon_table *table, size_t row,
 					const char *key);
 enum perfmon_row_kind perfmon_row_kind(const struct perfmon_cell *row);
-/* Whether a row is empty polls or the time outside nodes. */
+/* Whether a row is empty polls or another part of a worker's time that is no node's. */
 bool perfmon_row_is_remainder(const struct perfmon_cell *row);
 
 /* Sorts rows first..first+count by a column: numbers falling, text rising, absent last. */
@@ -138,10 +158,14 @@ void perfmon_table_sort(struct perfmon_table *table, size_t first, size_t count,
 /* table_text.c. An absent value is "-". */
 void perfmon_cell_format(struct perfmon_buffer *out, struct perfmon_cell cell, unsigned decimals);
 void perfmon_table_format(struct perfmon_buffer *out, const struct perfmon_table *table);
+/* The same for all pages, up to PERFMON_MAX_TEXT_BYTES. */
+int perfmon_table_format_all(struct perfmon_buffer *out, struct perfmon_table *table,
+			     struct perfmon_error *err);
 void perfmon_format_error(struct perfmon_buffer *out, const struct perfmon_error *err);
 
 /* table_wire.c: how a table travels to perfmonctl. */
 void perfmon_table_encode(struct perfmon_buffer *out, const struct perfmon_table *table);
+/* Adds a page to `table`. Returns 1 if another follows, 0, or an error. */
 int perfmon_table_decode(struct perfmon_table *table, const void *bytes, size_t size,
 			 struct perfmon_error *err);
 

@@ -1,4 +1,5 @@
 /* A table as text. The threads layout is VPP's, which CSIT parses line by line. */
+#include "base/capacity.h"
 #include "base/text.h"
 #include "table/table.h"
 
@@ -167,6 +168,20 @@ static void add_thread_line(struct grid *grid, const struct perfmon_cell *row)
 	add_name(grid, LEFT, row[PERFMON_COLUMN_THREAD], row[PERFMON_COLUMN_THREAD_INDEX]);
 }
 
+/* A row with no calls, such as a worker's sleep, belongs only to the bundles that count in it. */
+static bool shows_row(const struct perfmon_table *table, const struct perfmon_cell *row,
+		      size_t part)
+{
+	if (!perfmon_row_is_remainder(row))
+		return true;
+	bool has_content = perfmon_cell_integer(row[PERFMON_COLUMN_CALLS]);
+
+	for (size_t i = 0; i < table->column_count; i++)
+		has_content |= table->columns[i].role == PERFMON_ROLE_COUNT &&
+			       table->columns[i].part == part && row[i].kind;
+	return has_content && table->parts[part].shows_remainder;
+}
+
 static void fill_threads(struct grid *grid, const struct perfmon_table *table, size_t part)
 {
 	const char *thread = NULL;
@@ -178,7 +193,7 @@ static void fill_threads(struct grid *grid, const struct perfmon_table *table, s
 	for (size_t i = 0; i < table->row_count; i++) {
 		const struct perfmon_cell *row = perfmon_table_row(table, i);
 
-		if (perfmon_row_is_remainder(row) && !table->parts[part].shows_remainder)
+		if (!shows_row(table, row, part))
 			continue;
 		if (row[PERFMON_COLUMN_NODE].kind == PERFMON_CELL_ABSENT) {
 			add_thread_line(grid, row);
@@ -263,10 +278,32 @@ void perfmon_table_format(struct perfmon_buffer *out, const struct perfmon_table
 			write_part(out, table, part);
 		}
 	}
-	if (table->note_count && out->length > start)
+	if ((table->rest || table->note_count) && out->length > start)
 		end_line(out);
-	for (size_t i = 0; i < table->note_count; i++)
+	for (size_t i = 0; !table->rest && i < table->note_count; i++)
 		add_line(out, table->notes[i]);
+}
+
+int perfmon_table_format_all(struct perfmon_buffer *out, struct perfmon_table *table,
+			     struct perfmon_error *err)
+{
+	int rc = 0;
+
+	perfmon_table_format(out, table);
+	while (table->rest && !rc && !out->failed) {
+		if (out->length > PERFMON_MAX_TEXT_BYTES)
+			return perfmon_fail(
+				err, -E2BIG,
+				"the answer is longer than the limit of %d bytes; narrow it with "
+				"last, node, thread or sum, or ask with perfmonctl",
+				PERFMON_MAX_TEXT_BYTES);
+		rc = perfmon_table_next_page(table, err);
+		if (!rc)
+			perfmon_table_format(out, table);
+	}
+	if (!rc && out->failed)
+		rc = perfmon_fail_memory(err);
+	return rc;
 }
 
 void perfmon_format_error(struct perfmon_buffer *out, const struct perfmon_error *err)

@@ -8,7 +8,7 @@
 #include <string.h>
 
 enum {
-	WIRE_VERSION = 1,
+	WIRE_VERSION = 2,
 	MOST_DECIMALS = 17,
 	MOST_COLUMNS = 16384
 };
@@ -18,48 +18,38 @@ struct reader {
 	bool broken;
 };
 
-static void put_number(struct perfmon_buffer *out, uint64_t value)
-{
-	unsigned char bytes[10];
-	size_t length = 0;
-
-	for (; value > 0x7f; value >>= 7)
-		bytes[length++] = (unsigned char)(value | 0x80);
-	bytes[length++] = (unsigned char)value;
-	perfmon_buffer_add(out, bytes, length);
-}
-
 static void put_text(struct perfmon_buffer *out, const char *text)
 {
 	size_t size = text ? strlen(text) + 1 : 0;
 
-	put_number(out, size);
+	perfmon_buffer_add_number(out, size);
 	perfmon_buffer_add(out, text, size);
 }
 
 static void put_cell(struct perfmon_buffer *out, struct perfmon_cell cell)
 {
-	put_number(out, cell.kind);
+	perfmon_buffer_add_number(out, cell.kind);
 	if (cell.kind == PERFMON_CELL_TEXT)
 		put_text(out, cell.text);
 	else if (cell.kind == PERFMON_CELL_REAL)
 		perfmon_buffer_add(out, &(uint64_t){ htole64(cell.integer) }, sizeof(uint64_t));
 	else if (cell.kind != PERFMON_CELL_ABSENT)
-		put_number(out, cell.integer);
+		perfmon_buffer_add_number(out, cell.integer);
 }
 
 void perfmon_table_encode(struct perfmon_buffer *out, const struct perfmon_table *table)
 {
-	put_number(out, WIRE_VERSION);
-	put_number(out, table->layout);
-	put_number(out, table->part_count);
+	perfmon_buffer_add_number(out, WIRE_VERSION);
+	perfmon_buffer_add_number(out, table->rest != NULL);
+	perfmon_buffer_add_number(out, table->layout);
+	perfmon_buffer_add_number(out, table->part_count);
 	for (size_t i = 0; i < table->part_count; i++) {
 		put_text(out, table->parts[i].name);
 		put_text(out, table->parts[i].title);
 		put_text(out, table->parts[i].legend);
-		put_number(out, table->parts[i].shows_remainder);
+		perfmon_buffer_add_number(out, table->parts[i].shows_remainder);
 	}
-	put_number(out, table->column_count);
+	perfmon_buffer_add_number(out, table->column_count);
 	for (size_t i = 0; i < table->column_count; i++) {
 		const struct perfmon_column *column = &table->columns[i];
 
@@ -67,21 +57,21 @@ void perfmon_table_encode(struct perfmon_buffer *out, const struct perfmon_table
 		put_text(out, column->header);
 		put_text(out, column->unit);
 		put_text(out, column->help);
-		put_number(out, column->role);
-		put_number(out, column->part);
-		put_number(out, column->decimals);
-		put_number(out, column->cost);
-		put_number(out, column->stacked);
+		perfmon_buffer_add_number(out, column->role);
+		perfmon_buffer_add_number(out, column->part);
+		perfmon_buffer_add_number(out, column->decimals);
+		perfmon_buffer_add_number(out, column->cost);
+		perfmon_buffer_add_number(out, column->stacked);
 	}
-	put_number(out, table->property_count);
+	perfmon_buffer_add_number(out, table->property_count);
 	for (size_t i = 0; i < table->property_count; i++) {
 		put_text(out, table->properties[i].key);
 		put_cell(out, table->properties[i].value);
 	}
-	put_number(out, table->note_count);
+	perfmon_buffer_add_number(out, table->note_count);
 	for (size_t i = 0; i < table->note_count; i++)
 		put_text(out, table->notes[i]);
-	put_number(out, table->row_count);
+	perfmon_buffer_add_number(out, table->row_count);
 	for (size_t i = 0; i < table->row_count * table->column_count; i++)
 		put_cell(out, table->cells[i]);
 }
@@ -204,12 +194,18 @@ int perfmon_table_decode(struct perfmon_table *table, const void *bytes, size_t 
 		return perfmon_fail(
 			err, -EPROTO,
 			"the plugin is of another release; use the perfmonctl that came with it");
-	get_heading(&in, table);
+	int more = (int)get_number(&in, 1);
+	/* Each page repeats the heading. */
+	struct perfmon_table repeated = { 0 }, *heading = table->column_count ? &repeated : table;
+
+	get_heading(&in, heading);
 	for (size_t left = get_count(&in); left && !in.broken; left--) {
 		const char *key = get_required_text(&in);
 
-		perfmon_table_set(table, key, get_cell(&in, table));
+		perfmon_table_set(heading, key, get_cell(&in, heading));
 	}
+	in.broken |= heading->column_count != table->column_count;
+	perfmon_table_free(&repeated);
 	for (size_t left = get_count(&in); left && !in.broken; left--)
 		perfmon_table_note(table, "%s", get_required_text(&in));
 	for (size_t left = get_count(&in); left && !in.broken; left--) {
@@ -222,5 +218,5 @@ int perfmon_table_decode(struct perfmon_table *table, const void *bytes, size_t 
 		return perfmon_fail_memory(err);
 	if (in.broken || !well_formed(table))
 		return perfmon_fail(err, -EPROTO, "the plugin sent a damaged table");
-	return 0;
+	return more;
 }

@@ -135,7 +135,7 @@ static const char *command(const char *line)
 {
 	static struct perfmon_error err;
 	struct perfmon_table table;
-	int rc = perfmon_cli_run(line, &table, &err);
+	int rc = perfmon_cli_run(line, NULL, &table, &err);
 
 	perfmon_table_free(&table);
 	return rc ? err.text : NULL;

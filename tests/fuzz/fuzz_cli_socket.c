@@ -1,4 +1,3 @@
-#include "cli/cli_socket.h"
 #include "fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

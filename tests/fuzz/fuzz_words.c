@@ -7,7 +7,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct perfmon_table table;
 	struct perfmon_error err;
 
-	if (!perfmon_cli_run(line, &table, &err))
+	if (!perfmon_cli_run(line, NULL, &table, &err))
 		perfmon_table_format(&text, &table);
 	perfmon_table_free(&table);
 	perfmon_buffer_free(&text);

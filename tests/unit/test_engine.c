@@ -3,7 +3,6 @@
  * workers and the control side. The thread sanitizer runs this.
  */
 #include "cli/words.h"
-#include "datapath/borrow.h"
 #include "engine/engine.h"
 #include "unit.h"
 
@@ -18,38 +17,35 @@ enum {
 
 static struct perfmon_table table;
 static struct perfmon_error err;
-static int nodes[2];
+static struct perfmon_instance nodes[2];
 static bool stopping;
 
-static int wrap(unsigned hook_mode, struct perfmon_error *problem)
+static int sync_nothing(unsigned mode, struct perfmon_error *problem)
 {
-	(void)hook_mode, (void)problem;
+	(void)mode, (void)problem;
 	return WORKERS;
 }
 
-static void dispatch(size_t node, bool first)
+static void dispatch(struct perfmon_instance *instance, bool starts_walk)
 {
-	struct perfmon_rcu_read visit;
+	struct perfmon_call call;
 
-	if (!perfmon_rcu_read_begin(&visit))
-		return;
-	struct perfmon_probe *probe = PERFMON_ACQUIRE(visit.thread->probe);
-
-	if (probe) {
-		perfmon_before(probe, first);
-		perfmon_after(probe, node, BATCH);
-	}
-	perfmon_rcu_read_end(&visit);
+	perfmon_call_begin(&call, instance, PERFMON_HOOK_PROBE, starts_walk);
+	perfmon_call_end(&call, BATCH);
 }
 
-static void rehearse(unsigned hook_mode)
+static void calibrate(unsigned mode, unsigned walks)
 {
-	(void)hook_mode;
-	for (size_t node = PERFMON_REHEARSAL_SOURCE; node <= PERFMON_REHEARSAL_LAST; node++)
-		dispatch(node, node == PERFMON_REHEARSAL_SOURCE);
+	static struct perfmon_instance dummy = { .graph = 1 | PERFMON_SELF_TIMED };
+
+	(void)mode;
+	while (walks--)
+		for (dummy.node = PERFMON_DUMMY_SOURCE; dummy.node <= PERFMON_DUMMY_LAST;
+		     dummy.node++)
+			dispatch(&dummy, dummy.node == PERFMON_DUMMY_SOURCE);
 }
 
-static int no_token(void)
+static int no_thread_id(void)
 {
 	return -1;
 }
@@ -57,7 +53,7 @@ static int no_token(void)
 static void run(const char *line)
 {
 	perfmon_table_free(&table);
-	if (perfmon_cli_run(line, &table, &err))
+	if (perfmon_cli_run(line, NULL, &table, &err))
 		fail_msg("%s: %s", line, err.text);
 }
 
@@ -79,9 +75,9 @@ static struct perfmon_cell field_of(const char *node, const char *key)
 static void *work(void *region)
 {
 	while (!PERFMON_LOAD(stopping)) {
-		dispatch((size_t)nodes[0], true);
+		dispatch(&nodes[0], true);
 		perfmon_region_enter(region);
-		dispatch((size_t)nodes[1], false);
+		dispatch(&nodes[1], false);
 		perfmon_region_leave(region, BATCH);
 	}
 	return NULL;
@@ -174,7 +170,7 @@ TEST(a_team_region_spans_its_threads_in_a_system_wide_run)
 	pthread_t workers[WORKERS];
 
 	perfmon_table_free(&table);
-	if (perfmon_cli_run("perfmon start events cpu-clock type system", &table, &err)) {
+	if (perfmon_cli_run("perfmon start events cpu-clock type system", NULL, &table, &err)) {
 		print_message("skipped: %s\n", err.text);
 		skip();
 	}
@@ -220,16 +216,16 @@ TEST(names_past_the_limit_are_refused_and_the_others_still_count)
 
 int main(void)
 {
-	static const struct perfmon_host host = {
-		.name = "test", .wrap = wrap, .rehearse = rehearse, .thread_id = no_token
-	};
+	static const struct perfmon_hook_ops hooks[] = { { sync_nothing, calibrate }, { 0 } };
+	static const struct perfmon_host host = { "test", hooks, no_thread_id };
 
 	perfmon_engine_prepare();
 	if (perfmon_engine_start(&host, &err))
 		return EXIT_FAILURE;
 	perfmon_engine_lock();
-	nodes[0] = perfmon_engine_add_node("source", true, &err);
-	nodes[1] = perfmon_engine_add_node("sink", false, &err);
+	nodes[0].node = (uint32_t)perfmon_engine_add_node("source", true, &err);
+	nodes[1].node = (uint32_t)perfmon_engine_add_node("sink", false, &err);
+	nodes[0].graph = nodes[1].graph = 1 | PERFMON_SELF_TIMED;
 	perfmon_engine_unlock();
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(rows_stay_consistent_while_runs_and_workers_come_and_go),

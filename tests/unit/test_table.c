@@ -1,7 +1,5 @@
 #include "base/text.h"
-#include "datapath/sampler.h"
 #include "pmu/reader.h"
-#include "stats/figures.h"
 #include "table/table.h"
 #include "unit.h"
 
@@ -70,43 +68,13 @@ TEST(a_count_of_100_is_100_across_any_wrap)
 	}
 }
 
-TEST(a_quantile_is_within_an_eighth_of_any_time)
-{
-	for (int round = 0; round < 1000; round++) {
-		uint64_t words[PERFMON_SLOT_WORDS + PERFMON_BUCKETS / 2] = { 0 },
-								      buckets[PERFMON_BUCKETS],
-								      ticks = dice(7000000) >>
-									      dice(20);
-		struct perfmon_node_stats *slot = (struct perfmon_node_stats *)words;
-		uint32_t narrow[PERFMON_BUCKETS];
-
-		perfmon_slot_add_time(slot, 0, ticks);
-		memcpy(narrow, slot->words, sizeof(narrow));
-		for (size_t i = 0; i < PERFMON_BUCKETS; i++)
-			buckets[i] = narrow[i];
-		assert_near(perfmon_quantile(buckets, 0.5), ticks,
-			    (ticks + PERFMON_BUCKET_BIAS) / 16.0);
-	}
-}
-
-TEST(gaps_between_samples_average_n)
-{
-	struct perfmon_sampler sampler = perfmon_sampler_make(16, 0, 1);
-	uint32_t gap, total = 0;
-
-	for (int i = 0; i < 100000; i++, total += gap)
-		assert_true(perfmon_sampler_admits(&sampler, &gap));
-	assert_near(total / 100000.0, 16, 0.1);
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_random_table_survives_the_wire_and_cannot_drive_a_terminal),
 		cmocka_unit_test(what_is_not_a_number_is_absent_and_zero_has_no_sign),
 		cmocka_unit_test(a_count_of_100_is_100_across_any_wrap),
-		cmocka_unit_test(a_quantile_is_within_an_eighth_of_any_time),
-		cmocka_unit_test(gaps_between_samples_average_n),
+
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,5 @@
 /* Our codes and formulas against the vendors', from the tables in tests/data. */
-#include "base/file.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "bundle/compiled.h"
 #include "bundle/registry.h"

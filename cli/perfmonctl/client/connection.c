@@ -1,7 +1,10 @@
 #include "cli/perfmonctl/client/ctl.h"
 
+#include "api/wire.h"
+
 #include <endian.h>
 #include <stdarg.h>
+#include <string.h>
 
 struct answer {
 	struct perfmon_table *table;
@@ -9,13 +12,6 @@ struct answer {
 	bool came;
 	int rc;
 };
-
-int ctl_connect(struct ctl *ctl, struct perfmon_error *err)
-{
-	if (!ctl->client)
-		ctl->client = perfmon_client_open(ctl->socket, ctl->timeout, err);
-	return ctl->client ? 0 : err->code;
-}
 
 void ctl_disconnect(struct ctl *ctl)
 {
@@ -36,32 +32,71 @@ static void take_table(void *context, enum perfmon_message kind, const void *mes
 						  be32toh(reply->length), answer->err);
 }
 
+/* Returns 1 if the table has another page. */
+static int exchange(struct ctl *ctl, const char *line, struct perfmon_table *table,
+		    struct perfmon_error *err)
+{
+	struct perfmon_msg_table heading = { .command_length = htobe32((uint32_t)strlen(line)) };
+	struct answer answer = { table, err, false, 0 };
+	struct perfmon_buffer request = { 0 };
+
+	perfmon_buffer_add(&request, &heading, sizeof(heading));
+	perfmon_buffer_add_text(&request, line);
+	int rc = request.failed ? perfmon_fail_memory(err)
+				: perfmon_client_call(ctl->client, PERFMON_MSG_TABLE, request.bytes,
+						      request.length, take_table, &answer, err);
+
+	/* The next question connects anew, perhaps to a dataplane that has restarted. */
+	if (!answer.came)
+		ctl_disconnect(ctl);
+	perfmon_buffer_free(&request);
+	return rc ? rc : answer.rc;
+}
+
+int ctl_connect(struct ctl *ctl, struct perfmon_error *err)
+{
+	if (ctl->client)
+		return 0;
+	ctl->client = perfmon_client_open(ctl->socket, ctl->timeout, err);
+	if (!ctl->client)
+		return err->code;
+	struct perfmon_table nothing = { 0 };
+	int rc = ctl->private_reader ? exchange(ctl, PERFMON_LINE_OPEN_READER, &nothing, err) : 0;
+
+	perfmon_table_free(&nothing);
+	if (rc == -EINVAL)
+		perfmon_fail(
+			err, rc,
+			"the plugin is of another release; use the perfmonctl that came with it");
+	if (rc)
+		ctl_disconnect(ctl);
+	return rc;
+}
+
+void ctl_set_private(struct ctl *ctl, bool private_reader)
+{
+	ctl_disconnect(ctl);
+	ctl->private_reader = private_reader;
+}
+
 int ctl_ask(struct ctl *ctl, struct perfmon_table *table, struct perfmon_error *err,
 	    const char *format, ...)
 {
-	struct answer answer = { table, err, false, 0 };
-	struct perfmon_buffer request = { 0 };
 	struct perfmon_arena arena = { 0 };
 	va_list arguments;
 
 	if (table)
 		*table = (struct perfmon_table){ 0 };
 	va_start(arguments, format);
-	perfmon_buffer_extend(&request, sizeof(struct perfmon_msg_table));
-	perfmon_buffer_add_text(&request, perfmon_arena_vprintf(&arena, format, arguments));
-	va_end(arguments);
-	int rc = request.failed || arena.failed ? perfmon_fail_memory(err) : ctl_connect(ctl, err);
+	const char *line = perfmon_arena_vprintf(&arena, format, arguments);
 
-	if (!rc) {
-		((struct perfmon_msg_table *)request.bytes)->command_length =
-			htobe32((uint32_t)(request.length - sizeof(struct perfmon_msg_table)));
-		rc = perfmon_client_call(ctl->client, PERFMON_MSG_TABLE, request.bytes,
-					 request.length, take_table, &answer, err);
-	}
-	/* The next question connects anew, perhaps to a dataplane that has restarted. */
-	if (!answer.came)
-		ctl_disconnect(ctl);
-	perfmon_buffer_free(&request);
+	va_end(arguments);
+	int rc = arena.failed ? perfmon_fail_memory(err) : ctl_connect(ctl, err);
+
+	if (!rc)
+		rc = exchange(ctl, line, table, err);
+	while (rc > 0)
+		rc = exchange(ctl, PERFMON_LINE_NEXT_PAGE, table, err);
 	perfmon_arena_free(&arena);
-	return rc ? rc : answer.rc;
+	return rc;
 }

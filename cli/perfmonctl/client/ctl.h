@@ -21,11 +21,15 @@ struct ctl {
 	enum format format;
 	const char *socket; /* NULL: find it */
 	double timeout;
+	bool private_reader; /* its runs and profiles are its own, and end with the connection */
 	struct perfmon_client *client; /* NULL until it is needed */
 };
 
 int ctl_connect(struct ctl *ctl, struct perfmon_error *err);
 void ctl_disconnect(struct ctl *ctl);
+
+/* Takes effect with the next connection, which this brings about. */
+void ctl_set_private(struct ctl *ctl, bool private_reader);
 
 /* Runs a line in the dataplane. `table` may be NULL; if not, free it whatever the result. */
 PERFMON_PRINTF(4)

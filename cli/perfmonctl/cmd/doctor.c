@@ -1,12 +1,12 @@
 /* perfmonctl doctor: tries everything in its own process, so it needs no dataplane. */
 #include "base/clock.h"
-#include "base/file.h"
+#include "base/system.h"
 #include "cli/perfmonctl/cmd/cmd.h"
 #include "command/command.h"
-#include "pmu/preemption.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/rseq.h>
 
 static void add_check(struct perfmon_table *table, const char *what, bool works, const char *detail)
 {
@@ -53,7 +53,7 @@ static void check_system_wide(struct perfmon_table *table)
 static void check_machine(struct perfmon_table *table)
 {
 	const struct perfmon_cpu *cpu = perfmon_cpu();
-	bool known = cpu->cores[0].uarch->events, rseq = perfmon_preemption_detectable();
+	bool known = cpu->cores[0].uarch->events, rseq = __rseq_size;
 
 	add_check(table, "a known CPU", known,
 		  cpu->problem.code ? cpu->problem.text
@@ -61,7 +61,9 @@ static void check_machine(struct perfmon_table *table)
 			  : "only the kernel's generic events; if a hypervisor hides the model, "
 			    "set PERFMON_CPU");
 	add_check(table, "noticing preemption", rseq,
-		  rseq ? NULL : "rseq does not work; it needs Linux 4.18 and glibc 2.35");
+		  rseq ? NULL
+		       : "only those of 40 microseconds or more; rseq needs Linux 4.18 and glibc "
+			 "2.35");
 	check_event(table, "software events", "page-faults", PERFMON_READ_WORDS);
 	enum perfmon_read_method method =
 		check_event(table, "hardware counters", "instructions", PERFMON_READ_COUNTERS);

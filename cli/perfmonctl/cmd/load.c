@@ -1,6 +1,6 @@
 /* perfmonctl load. The file is read here: the plugin opens nothing that a client names. */
 #include "base/capacity.h"
-#include "base/file.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "cli/perfmonctl/cmd/cmd.h"
 

@@ -1,4 +1,8 @@
-/* perfmonctl record. The bundles take turns in one run, so that they all see the same traffic. */
+/*
+ * perfmonctl record. The bundles take turns in one run, so that they all see the same traffic. The
+ * runs are private, so they end if we are killed, and they leave other users' runs alone.
+ */
+#include "api/wire.h"
 #include "base/capacity.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -76,19 +80,13 @@ static int attach_rows(struct recording *recording, const char *key, const char 
 	return rc;
 }
 
-/* Waits for our run to end. Somebody else may have stopped it, or started another. */
-static int finish_run(struct recording *recording, uint64_t number, double seconds)
+static int wait_for_end(struct recording *recording)
 {
 	for (bool running = true; running; usleep(running ? 10000 : 0)) {
 		struct perfmon_table status;
 		int rc = ctl_ask(recording->ctl, &status, &recording->err, "show perfmon status");
 
 		running = perfmon_cell_integer(perfmon_table_get(&status, "running"));
-		if (!rc && (perfmon_cell_integer(perfmon_table_get(&status, "run")) != number ||
-			    (!running && perfmon_cell_number(perfmon_table_get(
-						 &status, "seconds")) < 0.99 * seconds)))
-			rc = perfmon_fail(&recording->err, -ECANCELED,
-					  "another client ended the run; nothing was saved");
 		perfmon_table_free(&status);
 		if (rc)
 			return rc;
@@ -96,22 +94,19 @@ static int finish_run(struct recording *recording, uint64_t number, double secon
 	return 0;
 }
 
-/* With a duration, the run ends even if we are killed. Returns the statistics, or NULL. */
+/* Returns the statistics, or NULL. */
 static json_t *measure(struct recording *recording, enum perfmon_type type, double seconds)
 {
-	struct perfmon_table started;
-	int rc = ctl_ask(recording->ctl, &started, &recording->err,
+	int rc = ctl_ask(recording->ctl, NULL, &recording->err,
 			 "perfmon start bundle %s type %s interval %g duration %g",
 			 recording->bundles[type].bytes, perfmon_type_names[type],
 			 fmax(0.01, seconds / INTERVALS), seconds);
-	uint64_t number = perfmon_cell_integer(perfmon_table_get(&started, "run"));
 
-	perfmon_table_free(&started);
-	if (!rc && (rc = pass_time(recording, seconds, perfmon_type_names[type])))
-		ctl_ask(recording->ctl, NULL, &(struct perfmon_error){ 0 }, "perfmon stop");
-	return rc || finish_run(recording, number, seconds)
-		       ? NULL
-		       : fetch(recording, "show perfmon statistics");
+	if (!rc)
+		rc = pass_time(recording, seconds, perfmon_type_names[type]);
+	if (!rc)
+		rc = wait_for_end(recording);
+	return rc ? NULL : fetch(recording, "show perfmon statistics");
 }
 
 /* Where sampling is not allowed, or somebody else is at it, the run has no profile. */
@@ -168,7 +163,7 @@ static json_t *describe_machine(void)
 			 system.machine);
 }
 
-/* The main run comes last, so that the dataplane is left showing it. */
+/* The main run comes last, so that it is the one that the dataplane may keep. */
 static int record(struct recording *recording, bool with_profile)
 {
 	json_t *extras = json_pack("{s:o, s:[]}", "machine", describe_machine(), "other_runs");
@@ -190,12 +185,17 @@ static int record(struct recording *recording, bool with_profile)
 	    !json_object_set_new(extras, "profile", take_profile(recording, side)))
 		left -= side;
 	recording->run = rc ? NULL : measure(recording, main_type, left);
-	rc = !recording->run || json_object_update(recording->run, extras) ||
-	     attach_rows(recording, "history", "show perfmon history") ||
-	     attach_rows(recording, "findings", "show perfmon findings") ||
-	     attach_rows(recording, "edges", "show perfmon graph");
+	rc = recording->run ? json_object_update(recording->run, extras) : -1;
+	if (!rc)
+		rc = attach_rows(recording, "history", "show perfmon history");
+	if (!rc)
+		rc = attach_rows(recording, "findings", "show perfmon findings");
+	if (!rc)
+		rc = attach_rows(recording, "edges", "show perfmon graph");
 	json_decref(extras);
-	return rc ? recording->err.code ?: perfmon_fail_memory(&recording->err) : 0;
+	if (rc && !recording->err.code)
+		perfmon_fail_memory(&recording->err);
+	return rc ? recording->err.code : 0;
 }
 
 int record_run(struct ctl *ctl, const struct arguments *given)
@@ -207,6 +207,7 @@ int record_run(struct ctl *ctl, const struct arguments *given)
 	struct perfmon_buffer text = { 0 };
 
 	interrupted = 0;
+	ctl_set_private(ctl, true);
 	signal(SIGINT, on_interrupt);
 	int rc = check_destination(path, given->force, &recording.err);
 
@@ -216,6 +217,9 @@ int record_run(struct ctl *ctl, const struct arguments *given)
 		rc = record(&recording, !given->bundle);
 
 	signal(SIGINT, SIG_DFL);
+	if (!rc)
+		rc = ctl_ask(ctl, NULL, &recording.err, PERFMON_LINE_KEEP_READER);
+	ctl_set_private(ctl, false);
 	if (!rc && !json_array_size(json_object_get(recording.run, "rows")))
 		rc = perfmon_fail(&recording.err, -ENODATA,
 				  "no packet came in %g s, so nothing was saved; send traffic "

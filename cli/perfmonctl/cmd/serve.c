@@ -1,6 +1,6 @@
 /* perfmonctl serve. Each scrape looks for dataplanes anew, so their restarts need no care. */
 #include "api/run_dir.h"
-#include "base/file.h"
+#include "base/system.h"
 #include "cli/perfmonctl/cmd/cmd.h"
 #include "cli/perfmonctl/render/render.h"
 

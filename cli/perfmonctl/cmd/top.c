@@ -29,37 +29,6 @@ static uint64_t number_in(const struct perfmon_table *table, const char *propert
 	return perfmon_cell_integer(perfmon_table_get(table, property));
 }
 
-static bool is_ours(const struct top *top, const struct perfmon_table *status)
-{
-	return top->own_run && number_in(status, "run") == top->own_run &&
-	       perfmon_client_pid(top->ctl->client) == top->own_pid;
-}
-
-static int start_run(struct top *top)
-{
-	struct perfmon_table started;
-	int rc = ctl_ask(top->ctl, &started, &top->problem, "perfmon start bundle %s interval %g",
-			 top->bundle, top->delay);
-
-	top->own_run = number_in(&started, "run");
-	top->own_pid = rc ? 0 : perfmon_client_pid(top->ctl->client);
-	perfmon_table_free(&started);
-	return rc;
-}
-
-/* Somebody else's run is watched and left alone. Returns whether there is none in the way. */
-static bool stop_own_run(struct top *top)
-{
-	struct perfmon_table status;
-	bool clear = !ctl_ask(top->ctl, &status, &top->problem, "show perfmon status") &&
-		     (!number_in(&status, "running") || is_ours(top, &status));
-
-	if (clear && number_in(&status, "running"))
-		ctl_ask(top->ctl, NULL, &top->problem, "perfmon stop");
-	perfmon_table_free(&status);
-	return clear;
-}
-
 static void refresh_table(struct top *top)
 {
 	struct perfmon_table status;
@@ -68,10 +37,10 @@ static void refresh_table(struct top *top)
 	if (!*top->bundle && !rc)
 		perfmon_copy_text(top->bundle, sizeof(top->bundle),
 				  number_in(&status, "simulated") ? "inst-and-clock" : "clocks");
-	if (!rc && !is_ours(top, &status))
-		top->own_run = 0;
+
 	if (!rc && !number_in(&status, "running"))
-		rc = start_run(top);
+		rc = ctl_ask(top->ctl, NULL, &top->problem, "perfmon start bundle %s interval %g",
+			     top->bundle, top->delay);
 	top->live = number_in(&status, "running") && number_in(&status, "intervals");
 	perfmon_table_free(&status);
 	perfmon_table_free(&top->table);
@@ -89,12 +58,7 @@ static void switch_bundle(struct top *top, bool forward)
 	struct perfmon_table list;
 	size_t at = 0;
 
-	if (!stop_own_run(top)) {
-		perfmon_fail(
-			&top->problem, -EBUSY,
-			"another client started this run; `perfmon stop` it to switch bundles");
-		return;
-	}
+	ctl_ask(top->ctl, NULL, &top->problem, "perfmon reset");
 	ctl_ask(top->ctl, &list, &top->problem, "show perfmon bundle");
 	while (at < list.row_count &&
 	       strcmp(perfmon_cell_text(perfmon_table_field(&list, at, "name")), top->bundle) != 0)
@@ -193,12 +157,12 @@ int show_top(struct ctl *ctl, const struct arguments *given)
 							 "`show perfmon statistics`" });
 	quitting = 0;
 	ctl->timeout = fmin(ctl->timeout, PATIENCE);
-	ctl_disconnect(ctl);
+	ctl_set_private(ctl, true);
 	signal(SIGINT, on_signal);
 	signal(SIGTERM, on_signal);
 	signal(SIGHUP, on_signal);
 	watch(&top);
-	stop_own_run(&top);
+	ctl_set_private(ctl, false);
 	signal(SIGINT, SIG_DFL);
 	signal(SIGTERM, SIG_DFL);
 	signal(SIGHUP, SIG_DFL);

@@ -3,14 +3,10 @@
 
 #include "cli/perfmonctl/cmd/cmd.h"
 
-#include <sys/types.h>
-
 struct top {
 	struct ctl *ctl;
 	double delay;
-	char bundle[512]; /* what we start when nothing runs */
-	uint64_t own_run; /* the run that we started, and will stop; 0 if we only watch */
-	pid_t own_pid;
+	char bundle[512]; /* of our private run */
 	struct perfmon_table table;
 	struct perfmon_error problem;
 	bool live; /* the table is of the latest interval, not of the whole run */

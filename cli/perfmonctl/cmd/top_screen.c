@@ -140,9 +140,7 @@ static void draw_heading(const struct top *top)
 	else
 		perfmon_buffer_add_text(&text, table->column_count ? "since the start"
 								   : "waiting for the dataplane");
-	perfmon_buffer_printf(&text, "%s  %s",
-			      top->own_run || !table->column_count ? "" : "  another client's run",
-			      caches);
+	perfmon_buffer_printf(&text, "  %s", caches);
 	attrset(A_BOLD);
 	put(0, 0, perfmon_literal(perfmon_buffer_text(&text)));
 	attrset(A_NORMAL);

@@ -2,7 +2,7 @@
 
 #include "base/arena.h"
 #include "base/capacity.h"
-#include "base/file.h"
+#include "base/system.h"
 #include "cli/perfmonctl/render/render.h"
 
 #include <iconv.h>

@@ -83,7 +83,7 @@ static void add_column(struct exposition *exposition, const struct perfmon_table
 		add_label(labels, "metric", key);
 		exposition_sample(exposition, FAMILY_METRIC, perfmon_buffer_text(labels), row[i]);
 	} else if (perfmon_row_kind(row) != PERFMON_ROW_OUTSIDE) {
-		/* The time outside nodes is what is left of an estimate, and may fall. */
+		/* The times outside nodes are what is left of estimates, and may fall. */
 		add_label(labels, "event", key);
 		for (enum family family = FAMILY_EVENTS; family <= FAMILY_EVENT_CALLS; family++)
 			exposition_sample(exposition, family, perfmon_buffer_text(labels),

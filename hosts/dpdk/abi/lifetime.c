@@ -2,9 +2,8 @@
  * EAL tells only buses about its start and its clean-up, so we register an empty one. Without it
  * our thread could be reading the list of memzones while rte_eal_cleanup() unmaps that.
  */
-#include "hosts/dpdk/abi/lifetime.h"
+#include "hosts/dpdk/abi/abi.h"
 
-#include <rte_version.h>
 #include <stddef.h>
 
 #if RTE_VERSION >= RTE_VERSION_NUM(26, 8, 0, 0) || RTE_VERSION < RTE_VERSION_NUM(22, 11, 0, 0)

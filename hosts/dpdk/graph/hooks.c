@@ -1,19 +1,21 @@
-#include "hosts/dpdk/graph/hooks.h"
-
-#include "datapath/borrow.h"
-#include "datapath/context_log.h"
+#include "hosts/dpdk/graph/graph.h"
 #include "hosts/dpdk/thunks.h"
-#include "topology/host.h"
 
-_Static_assert(sizeof(struct perfmon_hook) == PERFMON_HOOK_BYTES &&
-		       PERFMON_THUNKS == PERFMON_MAX_NODE_INSTANCES,
+#include <stdlib.h>
+
+enum {
+	DUMMY_GRAPH = 1,
+	HOOKS_TO_A_BLOCK = 64
+};
+
+_Static_assert(PERFMON_THUNKS == PERFMON_DUMMY_NODES + PERFMON_MAX_NODE_INSTANCES,
 	       "as in thunks.S");
 
 extern const char perfmon_dpdk_thunks[] __attribute__((visibility("hidden")));
-struct perfmon_hook perfmon_dpdk_hooks[PERFMON_THUNKS] __attribute__((visibility("hidden")));
+struct perfmon_hook *perfmon_dpdk_hooks[PERFMON_THUNKS] __attribute__((visibility("hidden")));
 
 static struct perfmon_hook *free_hooks;
-static size_t used_hooks;
+static uint32_t used_thunks = PERFMON_DUMMY_NODES;
 
 #define ENTRY(name)                                                                                \
 	static uint16_t name(struct rte_graph *graph, struct rte_node *node, void **objs,          \
@@ -26,122 +28,54 @@ ENTRY(pass_on)
 }
 
 /* A source says how many packets it made. Other nodes return all sorts of things. */
-PERFMON_INLINE uint16_t dispatch(struct rte_graph *graph, struct rte_node *node, void **objs,
-				 uint16_t count, struct perfmon_hook *hook, unsigned hook_mode)
+PERFMON_INLINE uint16_t around_node(struct rte_graph *graph, struct rte_node *node, void **objs,
+				    uint16_t count, struct perfmon_hook *hook, unsigned mode)
 {
-	struct perfmon_instance *site = &hook->site;
-	struct perfmon_rcu_read visit;
-	uint64_t began = 0;
+	struct perfmon_call call;
 
-	if (!perfmon_rcu_read_begin(&visit))
-		return CALL_NODE();
-	struct perfmon_probe *borrowing = hook_mode & PERFMON_WRAP_BORROW
-						  ? PERFMON_ACQUIRE(visit.thread->borrowing_probe)
-						  : NULL;
-	struct perfmon_probe *probe = hook_mode & PERFMON_WRAP_MEASURE && !borrowing
-					      ? PERFMON_ACQUIRE(visit.thread->probe)
-					      : NULL;
-	struct perfmon_context_log *context_log =
-		hook_mode & PERFMON_WRAP_PROFILE ? PERFMON_ACQUIRE(visit.thread->context_log)
-						 : NULL;
+	perfmon_call_begin(&call, &hook->instance, mode, PERFMON_LOAD(hook->starts_walk));
+	uint16_t result = CALL_NODE();
 
-	if (perfmon_borrow_ready(borrowing, site, node->total_cycles))
-		perfmon_borrow_settle(borrowing, site, node->total_cycles);
-	else if (borrowing)
-		began = perfmon_borrow_begin(borrowing, site, node->total_cycles);
-	else if (probe)
-		perfmon_before(probe, PERFMON_LOAD(hook->starts_walk));
-	if (context_log)
-		perfmon_context_log_enter_node(context_log, site->node);
-	uint16_t result = CALL_NODE(), packets = hook->source ? result : count;
-
-	if (context_log)
-		perfmon_context_log_leave_node(context_log);
-	if (PERFMON_UNLIKELY(began))
-		perfmon_borrow_end(borrowing, site, began, packets);
-	else if (borrowing)
-		perfmon_borrow_count(borrowing, site, packets);
-	else if (probe)
-		perfmon_after(probe, site->node, packets);
-	perfmon_rcu_read_end(&visit);
+	perfmon_call_end(&call, PERFMON_LOAD(hook->source) ? result : count);
 	return result;
 }
 
-__attribute__((noinline)) ENTRY(measure)
+__attribute__((noinline)) ENTRY(probe)
 {
-	return dispatch(graph, node, objs, count, hook, PERFMON_WRAP_MEASURE);
+	return around_node(graph, node, objs, count, hook, PERFMON_HOOK_PROBE);
 }
 
-__attribute__((noinline)) ENTRY(borrow)
+/* Most calls are of nodes inside a walk. There we can do our part first and jump to the node. */
+ENTRY(probe_inside_walk)
 {
-	return dispatch(graph, node, objs, count, hook, PERFMON_WRAP_BORROW);
+	if (perfmon_call_count(&hook->instance, count))
+		return CALL_NODE();
+	return probe(graph, node, objs, count, hook);
 }
 
 ENTRY(profile)
 {
-	/* This forces a frame pointer, without which call chains would end here. */
-	__asm__ volatile("" ::"r"(__builtin_frame_address(0)));
-	return dispatch(graph, node, objs, count, hook,
-			PERFMON_WRAP_MEASURE | PERFMON_WRAP_BORROW | PERFMON_WRAP_PROFILE);
+	PERFMON_KEEP_FRAME_POINTER();
+	return around_node(graph, node, objs, count, hook, PERFMON_HOOK_PROFILE);
 }
 
-/* Most calls are of nodes inside a walk. Where we can, we do our part first and jump to them. */
-
-ENTRY(borrow_inside_walk)
+ENTRY(probe_and_profile)
 {
-	if (perfmon_borrow_all(&hook->site, node->total_cycles, count))
-		return CALL_NODE();
-	return borrow(graph, node, objs, count, hook);
+	PERFMON_KEEP_FRAME_POINTER();
+	return around_node(graph, node, objs, count, hook,
+			   PERFMON_HOOK_PROBE | PERFMON_HOOK_PROFILE);
 }
 
-__attribute__((noinline)) static uint16_t
-measure_in_visit(struct rte_graph *graph, struct rte_node *node, void **objs, uint16_t count,
-		 struct perfmon_hook *hook, struct perfmon_probe *probe)
-{
-	uint16_t result = CALL_NODE();
-
-	probe->end_node(probe, perfmon_slot_of(probe, hook->site.node), count);
-	perfmon_rcu_read_end_own();
-	return result;
-}
-
-__attribute__((noinline)) static uint16_t
-measure_after_gap(struct rte_graph *graph, struct rte_node *node, void **objs, uint16_t count,
-		  struct perfmon_hook *hook, struct perfmon_probe *probe)
-{
-	perfmon_before(probe, false);
-	return measure_in_visit(graph, node, objs, count, hook, probe);
-}
-
-ENTRY(measure_inside_walk)
-{
-	struct perfmon_rcu_read visit;
-
-	if (!perfmon_rcu_try_read(&visit))
-		return measure(graph, node, objs, count, hook);
-	struct perfmon_probe *probe = PERFMON_ACQUIRE(visit.thread->probe);
-
-	if (probe && probe->end_node) {
-		if (PERFMON_UNLIKELY(probe->gap))
-			return measure_after_gap(graph, node, objs, count, hook, probe);
-		return measure_in_visit(graph, node, objs, count, hook, probe);
-	}
-	if (probe)
-		perfmon_slot_count(perfmon_slot_of(probe, hook->site.node), count);
-	perfmon_rcu_read_end(&visit);
-	return CALL_NODE();
-}
-
-void perfmon_hook_aim(struct perfmon_hook *hook, unsigned hook_mode, bool starts_walk)
+void perfmon_hook_set_mode(struct perfmon_hook *hook, unsigned mode, bool starts_walk)
 {
 	perfmon_entry_fn *entry = pass_on;
 
-	if (hook_mode & PERFMON_WRAP_PROFILE)
-		entry = profile;
-	else if (hook_mode & PERFMON_WRAP_BORROW)
-		entry = hook->source ? borrow : borrow_inside_walk;
-	else if (hook_mode)
-		entry = hook->source || starts_walk ? measure : measure_inside_walk;
+	if (mode & PERFMON_HOOK_PROFILE)
+		entry = mode & PERFMON_HOOK_PROBE ? probe_and_profile : profile;
+	else if (mode)
+		entry = hook->source || starts_walk || mode & PERFMON_HOOK_COUNTERS
+				? probe
+				: probe_inside_walk;
 	/* No store without a change: the line is hot in a worker's cache. */
 	if (hook->starts_walk != starts_walk)
 		PERFMON_STORE(hook->starts_walk, starts_walk);
@@ -149,29 +83,46 @@ void perfmon_hook_aim(struct perfmon_hook *hook, unsigned hook_mode, bool starts
 		PERFMON_RELEASE(hook->entry, entry);
 }
 
-struct perfmon_hook *perfmon_hook_take(uint32_t node, bool source)
+static int add_free_hooks(struct perfmon_error *err)
 {
+	if (used_thunks == PERFMON_THUNKS)
+		return perfmon_fail(err, -E2BIG,
+				    "the graphs have more than %d nodes together, the limit",
+				    PERFMON_MAX_NODE_INSTANCES);
+	struct perfmon_hook *block =
+		aligned_alloc(PERFMON_CACHE_LINE, HOOKS_TO_A_BLOCK * sizeof(*block));
+
+	if (!block)
+		return perfmon_fail_memory(err);
+	for (uint32_t i = HOOKS_TO_A_BLOCK; i--;) {
+		block[i] = (struct perfmon_hook){ .thunk = used_thunks + i };
+		perfmon_dpdk_hooks[used_thunks + i] = &block[i];
+		perfmon_hook_free(&block[i]);
+	}
+	used_thunks += HOOKS_TO_A_BLOCK;
+	return 0;
+}
+
+struct perfmon_hook *perfmon_hook_alloc(struct perfmon_instance instance, bool source,
+					struct perfmon_error *err)
+{
+	if (!free_hooks && add_free_hooks(err))
+		return NULL;
 	struct perfmon_hook *hook = free_hooks;
 
-	if (hook)
-		free_hooks = hook->next;
-	else if (used_hooks < PERFMON_THUNKS)
-		hook = &perfmon_dpdk_hooks[used_hooks++];
-	else
-		return NULL;
-	/* A probe may still look at the ticket of a hook that it last saw in another graph. */
-	PERFMON_STORE(hook->site.ticket, 0);
-	hook->site.node = node;
-	hook->source = source;
-	hook->next = NULL;
+	free_hooks = hook->next;
+	/* A probe may still point at a hook that it last saw in another graph. */
+	PERFMON_STORE(hook->source, source);
+	PERFMON_STORE(hook->instance.graph, instance.graph);
+	PERFMON_STORE(hook->instance.host_cycles, instance.host_cycles);
+	PERFMON_RELEASE(hook->instance.node, instance.node);
 	/* Take the thunk's page fault here, so that no worker does. */
 	(void)*(const volatile char *)perfmon_hook_function(hook);
 	return hook;
 }
 
-void perfmon_hook_give_back(struct perfmon_hook *hook)
+void perfmon_hook_free(struct perfmon_hook *hook)
 {
-	hook->site.owner = 0;
 	hook->next = free_hooks;
 	free_hooks = hook;
 }
@@ -179,7 +130,7 @@ void perfmon_hook_give_back(struct perfmon_hook *hook)
 rte_node_process_t perfmon_hook_function(const struct perfmon_hook *hook)
 {
 	return (rte_node_process_t)(perfmon_dpdk_thunks +
-				    (hook - perfmon_dpdk_hooks) * PERFMON_THUNK_BYTES);
+				    (size_t)hook->thunk * PERFMON_THUNK_BYTES);
 }
 
 static uint16_t do_nothing(struct rte_graph *graph, struct rte_node *node, void **objs,
@@ -189,34 +140,43 @@ static uint16_t do_nothing(struct rte_graph *graph, struct rte_node *node, void 
 	return count;
 }
 
-/* A graph of empty nodes that DPDK knows nothing of, so that its own loop is what gets timed. */
-void perfmon_dpdk_rehearse(unsigned hook_mode)
+/* A graph of empty nodes that DPDK knows nothing of, so that its own loop is what gets measured. */
+static struct {
+	struct rte_graph graph;
+	rte_graph_off_t order[PERFMON_DUMMY_NODES + 1];
+	char nodes[PERFMON_DUMMY_NODES][sizeof(struct rte_node)]
+		__attribute__((aligned(_Alignof(struct rte_node))));
+	struct perfmon_hook hooks[PERFMON_DUMMY_NODES];
+} dummy;
+
+static void prepare_dummy(unsigned mode)
 {
-	static struct {
-		struct rte_graph graph;
-		rte_graph_off_t reel[PERFMON_REHEARSED + 1];
-		char nodes[PERFMON_REHEARSED][sizeof(struct rte_node)]
-			__attribute__((aligned(_Alignof(struct rte_node))));
-		struct perfmon_hook *hooks[PERFMON_REHEARSED];
-	} stage;
+	for (uint32_t i = 0; i < PERFMON_DUMMY_NODES; i++) {
+		struct rte_node *node = (struct rte_node *)dummy.nodes[i];
+		struct perfmon_hook *hook = &dummy.hooks[i];
 
-	for (size_t i = 0; i < PERFMON_REHEARSED; i++) {
-		struct rte_node *node = (struct rte_node *)stage.nodes[i];
-
-		stage.hooks[i] =
-			stage.hooks[i]
-				?: perfmon_hook_take((uint32_t)(PERFMON_REHEARSAL_SOURCE + i), !i);
-		if (!stage.hooks[i])
-			return;
-		stage.hooks[i]->original = do_nothing;
-		perfmon_hook_aim(stage.hooks[i], hook_mode, !i);
-		stage.reel[i] = (rte_graph_off_t)((char *)node - (char *)&stage.graph);
-		node->process = perfmon_hook_function(stage.hooks[i]);
-		node->idx = 1;
+		*hook = (struct perfmon_hook){ .original = do_nothing,
+					       .instance = { PERFMON_DUMMY_SOURCE + i, DUMMY_GRAPH,
+							     &node->total_cycles },
+					       .source = !i,
+					       .thunk = i };
+		perfmon_dpdk_hooks[i] = hook;
+		perfmon_hook_set_mode(hook, mode, !i);
+		dummy.order[i] = (rte_graph_off_t)((char *)node - (char *)&dummy.graph);
+		node->process = perfmon_hook_function(hook);
 	}
-	stage.graph.cir_start = &stage.reel[1];
-	stage.graph.cir_mask = PERFMON_REHEARSED;
-	stage.graph.head = (uint32_t)-1;
-	stage.graph.tail = PERFMON_REHEARSED - 1;
-	rte_graph_walk(&stage.graph);
+	dummy.graph.cir_start = &dummy.order[1];
+	dummy.graph.cir_mask = PERFMON_DUMMY_NODES;
+	dummy.graph.head = (uint32_t)-1;
+}
+
+void perfmon_graph_calibrate(unsigned mode, unsigned walks)
+{
+	prepare_dummy(mode);
+	while (walks--) {
+		for (size_t i = 0; i < PERFMON_DUMMY_NODES; i++)
+			((struct rte_node *)dummy.nodes[i])->idx = 1;
+		dummy.graph.tail = PERFMON_DUMMY_NODES - 1;
+		rte_graph_walk(&dummy.graph);
+	}
 }

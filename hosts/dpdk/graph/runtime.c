@@ -1,56 +1,98 @@
-#include "hosts/dpdk/graph/runtime.h"
+#include "hosts/dpdk/graph/graph.h"
 
-#include "engine/engine.h"
-#include "hosts/dpdk/graph/graphs.h"
+#include <stdlib.h>
 
 /* rte_graph's own statistics of a node, added up over all graphs. */
 struct totals {
 	uint64_t calls, objects, cycles;
+	uint32_t name_hash; /* an index can pass to another name */
 	bool source;
 };
 
-static struct totals cleared_at[PERFMON_FIRST_NODE + PERFMON_MAX_NODES];
+struct gathering {
+	struct totals *totals;
+	struct rte_graph **copies;
+	size_t count;
+	bool failed;
+};
 
-static void add_graph(struct rte_graph *graph, void *context)
+static struct totals *cleared_at;
+
+static void copy_graph(const struct rte_memzone *zone, void *context)
+{
+	struct gathering *gathering = context;
+	struct rte_graph **copy = PERFMON_APPEND(gathering->copies, gathering->count);
+
+	gathering->failed |= !copy || !(*copy = perfmon_graph_copy(zone));
+}
+
+static void add_graph(const struct rte_graph *graph, struct totals *all)
 {
 	struct rte_node *node;
 	rte_graph_off_t at;
 	rte_node_t i;
 
 	rte_graph_foreach_node(i, at, graph, node) {
-		bool source = perfmon_dpdk_is_source(graph, node);
-		int index = perfmon_engine_add_node(node->name, source, NULL);
+		int index = perfmon_engine_add_node(node->name, false, NULL);
 
 		if (index < 0)
 			continue;
-		struct totals *totals = (struct totals *)context + index;
-
-		*totals = (struct totals){ totals->calls + PERFMON_LOAD(node->total_calls),
-					   totals->objects + PERFMON_LOAD(node->total_objs),
-					   totals->cycles + PERFMON_LOAD(node->total_cycles),
-					   source };
+		all[index].calls += node->total_calls;
+		all[index].objects += node->total_objs;
+		all[index].cycles += node->total_cycles;
+		all[index].name_hash = perfmon_hash(node->name, strlen(node->name));
+		all[index].source = perfmon_graph_is_source(graph, node);
+		perfmon_node_put((size_t)index);
 	}
 }
 
-static struct totals *gather(struct perfmon_table *table, struct perfmon_error *err)
+/* The totals by the index of each node's name, or NULL. Free them. */
+static struct totals *gather(struct perfmon_error *err)
 {
-	struct totals *totals = perfmon_arena_alloc(&table->arena, sizeof(cleared_at));
+	struct gathering gathering = { .totals = calloc(PERFMON_NODE_INDEXES,
+							sizeof(struct totals)) };
+	int rc = perfmon_engine_ready(err);
 
-	if (perfmon_engine_ready(err) || (!totals && perfmon_fail_memory(err)))
-		return NULL;
-	perfmon_dpdk_each_graph(add_graph, totals);
-	return totals;
+	if (!rc)
+		rc = perfmon_dpdk_each_zone(perfmon_zone_is_graph, copy_graph, &gathering, err);
+	if (!rc && (gathering.failed || !gathering.totals))
+		rc = perfmon_fail_memory(err);
+	for (size_t i = 0; i < gathering.count; i++) {
+		if (!rc)
+			add_graph(gathering.copies[i], gathering.totals);
+		free(gathering.copies[i]);
+	}
+	free(gathering.copies);
+	if (rc)
+		free(gathering.totals);
+	return rc ? NULL : gathering.totals;
 }
 
 static int clear_runtime(const struct perfmon_request *request, struct perfmon_table *table,
 			 struct perfmon_error *err)
 {
-	const struct totals *totals = gather(table, err);
+	struct totals *totals = gather(err);
 
-	(void)request;
-	if (totals)
-		memcpy(cleared_at, totals, perfmon_node_count() * sizeof(*totals));
-	return totals ? 0 : err->code;
+	(void)request, (void)table;
+	if (!totals)
+		return err->code;
+	free(cleared_at);
+	cleared_at = totals;
+	return 0;
+}
+
+/* A graph that was rebuilt starts again from nothing. */
+static struct totals since_cleared(struct totals now, size_t index)
+{
+	const struct totals *then = cleared_at ? &cleared_at[index] : NULL;
+
+	if (then && then->name_hash == now.name_hash && then->calls <= now.calls &&
+	    then->objects <= now.objects && then->cycles <= now.cycles) {
+		now.calls -= then->calls;
+		now.objects -= then->objects;
+		now.cycles -= then->cycles;
+	}
+	return now;
 }
 
 static int show_runtime(const struct perfmon_request *request, struct perfmon_table *table,
@@ -63,7 +105,7 @@ static int show_runtime(const struct perfmon_request *request, struct perfmon_ta
 						  { "suspends", "Suspends" },
 						  { "clocks", "Clocks" },
 						  { "vectors_per_call", "Vectors/Call" } };
-	const struct totals *totals = gather(table, err);
+	struct totals *totals = gather(err);
 
 	(void)request;
 	if (!totals)
@@ -71,24 +113,18 @@ static int show_runtime(const struct perfmon_request *request, struct perfmon_ta
 	for (size_t i = 0; i < PERFMON_COUNT_OF(columns); i++)
 		perfmon_table_add_field(table, columns[i][0], columns[i][1]);
 	for (size_t i = PERFMON_FIRST_NODE; i < perfmon_node_count(); i++) {
-		/* A graph that was rebuilt starts again from nothing. */
-		if (totals[i].calls < cleared_at[i].calls ||
-		    totals[i].objects < cleared_at[i].objects ||
-		    totals[i].cycles < cleared_at[i].cycles)
-			cleared_at[i] = (struct totals){ 0 };
-		uint64_t calls = totals[i].calls - cleared_at[i].calls,
-			 objects = totals[i].objects - cleared_at[i].objects;
+		struct totals node = since_cleared(totals[i], i);
 
-		if (calls)
-			PERFMON_ADD_ROW(
-				table, perfmon_text_cell(table, perfmon_node(i)->name),
-				perfmon_literal(totals[i].source ? "polling" : "active"),
-				perfmon_integer(calls), perfmon_integer(objects),
-				perfmon_integer(0),
-				perfmon_real((double)(totals[i].cycles - cleared_at[i].cycles) /
-					     (double)(objects ?: calls)),
-				perfmon_real((double)objects / (double)calls));
+		if (node.calls)
+			PERFMON_ADD_ROW(table, perfmon_text_cell(table, perfmon_node(i)->name),
+					perfmon_literal(node.source ? "polling" : "active"),
+					perfmon_integer(node.calls), perfmon_integer(node.objects),
+					perfmon_integer(0),
+					perfmon_real((double)node.cycles /
+						     (double)(node.objects ?: node.calls)),
+					perfmon_real((double)node.objects / (double)node.calls));
 	}
+	free(totals);
 	perfmon_table_note(table, "These are rte_graph's own statistics over all graphs, "
 				  "preemptions included; bundle `clocks` is more exact.");
 	return 0;

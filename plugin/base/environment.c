@@ -1,0 +1,35 @@
+#include "base/system.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static struct {
+	const char *name;
+	char *value;
+} variables[] = {
+	{ "PERFMON_RUN_DIR" },	       { "PERFMON_GROUP" },
+	{ "PERFMON_BUNDLE_DIR" },      { "PERFMON_CPU" },
+	{ "PERFMON_SYSFS" },	       { "PERFMON_SIMULATE_DIR" },
+	{ "PERFMON_SIMULATE_CACHES" },
+};
+static bool copied;
+
+void perfmon_environment_copy(void)
+{
+	for (size_t i = 0; i < PERFMON_COUNT_OF(variables) && !copied; i++) {
+		const char *value = perfmon_getenv(variables[i].name);
+
+		variables[i].value = value ? strdup(value) : NULL;
+	}
+	PERFMON_RELEASE(copied, true);
+}
+
+const char *perfmon_getenv(const char *name)
+{
+	for (size_t i = 0; PERFMON_ACQUIRE(copied) && i < PERFMON_COUNT_OF(variables); i++)
+		if (!strcmp(variables[i].name, name))
+			return variables[i].value;
+	const char *value = secure_getenv(name);
+
+	return value && *value ? value : NULL;
+}

@@ -1,0 +1,79 @@
+/* What we need from the operating system, in ways that are safe inside another program. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+#include <pthread.h>
+#include <sched.h>
+
+/* file.c */
+
+/* A file that the build put into the binary. */
+struct perfmon_embedded_file {
+	const char *name, *text;
+};
+
+/* Adds a file of at most `limit` bytes to `out`. */
+int perfmon_read_file(const char *path, size_t limit, struct perfmon_buffer *out,
+		      struct perfmon_error *err);
+
+/* The first line of a small kernel file, without its line end. False if it cannot be read. */
+PERFMON_PRINTF(3) bool perfmon_read_line(char *line, size_t size, const char *path_format, ...);
+
+/* The number in a small kernel file, or `otherwise`. */
+PERFMON_PRINTF(2) long perfmon_read_number(long otherwise, const char *path_format, ...);
+
+/* /proc/self/task/TID/status. It is empty if the thread has gone. */
+struct perfmon_thread_status {
+	char text[4096];
+};
+
+void perfmon_read_thread_status(struct perfmon_thread_status *status, pid_t tid);
+
+/* What follows "NAME:" and its spaces; "" if there is no such line. */
+const char *perfmon_status_text(const struct perfmon_thread_status *status, const char *name);
+long perfmon_status_number(const struct perfmon_thread_status *status, const char *name);
+
+/* environment.c */
+
+/* Copies the PERFMON_ variables, because getenv() races with a setenv() of the host. */
+void perfmon_environment_copy(void);
+
+/* A variable from the copy, if there is one. NULL if it is unset or empty. */
+const char *perfmon_getenv(const char *name);
+
+/* seccomp.c */
+
+/* How many seccomp filters a thread is under. */
+long perfmon_seccomp_filters(pid_t tid);
+
+/* Whether a seccomp filter would kill the process if the calling thread called perf_event_open. */
+bool perfmon_seccomp_kills_perf(void);
+
+/* service.c: our own threads. They take no signal, and keep off the workers' CPUs. */
+
+#define PERFMON_TIMER_THREAD "perfmon-tick"
+#define PERFMON_SERVER_THREAD "perfmon-serve"
+
+bool perfmon_is_service(pid_t tid);
+
+/* Starts a thread on the caller's CPUs. A `stack_bytes` of 0 gives the default stack. */
+int perfmon_spawn(pthread_t *thread, size_t stack_bytes, void *(*body)(void *), void *argument);
+
+/* Starts a thread that lives as long as the process and follows perfmon_service_move(). */
+int perfmon_service_start(const char *name, void *(*body)(void *), void *argument,
+			  struct perfmon_error *err);
+
+/* Moves all service threads, present and future, to `cpus`. */
+void perfmon_service_move(const cpu_set_t *cpus);
+
+/* In the child of a fork, which has none of them. */
+void perfmon_services_forget(void);
+
+/* Under mlockall(), unlocks the 64 MiB that glibc reserves for the calling service's allocations.
+ */
+void perfmon_service_unlock_reserve(void);
+
+/* A mutex with priority inheritance, for one that a real-time thread of the host may wait for. */
+void perfmon_mutex_init(pthread_mutex_t *mutex);

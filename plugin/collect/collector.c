@@ -1,0 +1,420 @@
+/* The subscriptions, and the targets that they need as threads come and go. */
+#include "collect/internal.h"
+
+#include "pmu/simulator.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum {
+	MOST_SPARES = 64,
+	/* While probes are small, this much is kept in spares for threads that come in bursts. */
+	SPARE_BYTES = 512 << 10,
+	MOST_ENDED_THREADS = 4 * PERFMON_MAX_THREADS
+};
+
+static const double PERIOD_SECONDS = 0.01;
+/* Slices vary around this, so that they do not keep step with a periodic load. */
+static const double SLICE_SECONDS = 0.005;
+/* Simulation is so slow that a short slice would end before the first walk did. */
+static const double SIMULATED_SLICE_SECONDS = 0.2;
+
+static struct {
+	struct perfmon_subscription *subscriptions;
+	bool ready, profiling;
+	union perfmon_rate clock_rate;
+	unsigned timing_calibrated_for; /* a hook mode */
+	struct perfmon_timing_overhead timing_overhead;
+	double next_period, next_slice;
+} collector;
+
+#define EACH_SUBSCRIPTION(each)                                                                    \
+	for (struct perfmon_subscription *each = collector.subscriptions; each; each = each->next)
+
+static bool needs_probes(const struct perfmon_subscription *subscription)
+{
+	return subscription->plan->type != PERFMON_TYPE_SYSTEM;
+}
+
+unsigned perfmon_collect_hook_mode(void)
+{
+	unsigned mode = collector.profiling ? PERFMON_HOOK_PROFILE : 0;
+
+	EACH_SUBSCRIPTION(each) {
+		mode |= needs_probes(each) ? PERFMON_HOOK_PROBE : 0;
+		mode |= each->plan->counter_rate.every == 1 ? PERFMON_HOOK_COUNTERS : 0;
+	}
+	return mode;
+}
+
+static void note_problem(struct perfmon_subscription *subscription,
+			 const struct perfmon_error *problem)
+{
+	for (size_t i = 0; i < subscription->problem_count; i++)
+		if (!strcmp(subscription->problems[i].text, problem->text))
+			return;
+	if (subscription->problem_count < PERFMON_MOST_PROBLEMS && problem->code != -ESRCH)
+		subscription->problems[subscription->problem_count++] = *problem;
+}
+
+static void apply_settings(struct perfmon_target *target)
+{
+	struct perfmon_timing_settings *settings = &target->probe.timing.settings;
+	const struct perfmon_timing_overhead *overhead = &collector.timing_overhead;
+
+	/* Of the dataplane's two clock reads around a node, about one lies between them. */
+	PERFMON_STORE(settings->host_overhead, (uint32_t)(overhead->dispatch / 2));
+	PERFMON_STORE(settings->region_overhead_x256, (uint32_t)(overhead->region * 256));
+	PERFMON_STORE(settings->region_cost_x256, (uint32_t)(overhead->region_cost * 256));
+	PERFMON_RELEASE(settings->rate.word, collector.clock_rate.word);
+	perfmon_groups_apply(collector.subscriptions, target);
+	perfmon_target_next_period(target, 2);
+}
+
+static int grow_targets(bool timing, struct perfmon_error *err)
+{
+	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++)
+		if (perfmon_targets[record] &&
+		    !perfmon_target_grow(perfmon_targets[record], perfmon_node_count(), timing))
+			return perfmon_fail_memory(err);
+	return 0;
+}
+
+/* Brings rates and calibrations in line with the subscriptions. Without `err`, it does its best. */
+static int configure(struct perfmon_error *err)
+{
+	struct perfmon_conditions conditions = { perfmon_collect_hook_mode() };
+	union perfmon_rate clock_rate = { 0 };
+	struct perfmon_error ignored;
+	bool by_node = false;
+
+	EACH_SUBSCRIPTION(each) {
+		clock_rate = perfmon_denser_rate(clock_rate, each->plan->clock_rate);
+		by_node |= each->plan->type == PERFMON_TYPE_NODE;
+	}
+	conditions.timing = clock_rate.word;
+	perfmon_simulator_switch(by_node);
+	int rc = perfmon_groups_configure(collector.subscriptions, conditions, err ?: &ignored);
+
+	if (!rc && conditions.timing && collector.timing_calibrated_for != conditions.hook_mode)
+		rc = perfmon_calibrate_timing(conditions.hook_mode, &collector.timing_overhead,
+					      err ?: &ignored);
+	if (rc && err)
+		return rc;
+	collector.timing_calibrated_for = conditions.timing && !rc ? conditions.hook_mode : 0;
+	collector.clock_rate = clock_rate;
+	EACH_SUBSCRIPTION(each)
+		each->plan->dispatch_ticks = collector.timing_overhead.dispatch;
+	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++)
+		if (perfmon_targets[record])
+			apply_settings(perfmon_targets[record]);
+	return 0;
+}
+
+/* The probe counts and times from the moment that it is published. */
+static int add_target(size_t record, bool timing, struct perfmon_error *err)
+{
+	struct perfmon_target *target = perfmon_target_create(&perfmon_threads[record]);
+
+	if (!target || !perfmon_target_grow(target, perfmon_node_count(), timing)) {
+		perfmon_target_destroy(target);
+		return perfmon_fail_memory(err);
+	}
+	target->is_spare = !perfmon_thread_name(record);
+	apply_settings(target);
+	perfmon_targets[record] = target;
+	PERFMON_RELEASE(target->thread->probe, &target->probe);
+	return 0;
+}
+
+/* Gives a known thread a target, unless it has one. */
+static int adopt_thread(size_t record, bool timing, struct perfmon_error *err)
+{
+	if (perfmon_targets[record] && !perfmon_targets[record]->is_spare)
+		return 0;
+	int rc = perfmon_targets[record] ? 0 : add_target(record, timing, err);
+
+	if (rc)
+		return rc;
+	struct perfmon_target *target = perfmon_targets[record];
+
+	target->core = perfmon_cpu_core_of(target->thread->tid, &target->core_problem);
+	perfmon_cpu_time_start(target);
+	target->is_spare = false;
+	return 0;
+}
+
+static int open_counters(struct perfmon_subscription *subscription, size_t record,
+			 struct perfmon_error *err)
+{
+	struct perfmon_target *target = perfmon_targets[record];
+	int rc;
+
+	if (subscription->plan->needs_pmu && target->core < 0)
+		rc = perfmon_fail(err, target->core, "%s", target->core_problem.text);
+	else if (subscription->plan->type == PERFMON_TYPE_NODE)
+		rc = perfmon_groups_open(subscription, target, err);
+	else
+		rc = perfmon_units_open_thread(subscription, record,
+					       perfmon_target_core(target, subscription), err);
+	if (rc) {
+		perfmon_error_prefix(err, "%s: ", perfmon_thread_name(record)->name);
+		note_problem(subscription, err);
+	}
+	return rc;
+}
+
+void perfmon_collect_thread_started(size_t record)
+{
+	struct perfmon_error problem;
+
+	EACH_SUBSCRIPTION(each) {
+		if (!needs_probes(each))
+			continue;
+		if (adopt_thread(record, collector.clock_rate.word, &problem))
+			note_problem(each, &problem);
+		else
+			open_counters(each, record, &problem);
+	}
+	if (perfmon_targets[record])
+		apply_settings(perfmon_targets[record]);
+}
+
+/* A thread that comes back under the same name continues its rows. */
+void perfmon_collect_thread_exited(size_t record)
+{
+	struct perfmon_error problem;
+
+	EACH_SUBSCRIPTION(each) {
+		struct perfmon_snapshot *ended = &each->ended;
+		size_t known_names = ended->view_count;
+
+		if (needs_probes(each) && !perfmon_copy_thread(each, record, true, ended)) {
+			perfmon_fail_memory(&problem);
+			note_problem(each, &problem);
+		}
+		/* Dropping a thread from before the run would leave it in the baseline alone. */
+		if (ended->view_count > PERFMON_MAX(known_names, (size_t)MOST_ENDED_THREADS) &&
+		    perfmon_threads[record].registered.ticks > each->started_ticks) {
+			perfmon_view_free(&ended->views[--ended->view_count]);
+			perfmon_fail(&problem, -E2BIG,
+				     "threads with more than %d different names have ended; start "
+				     "a new run",
+				     MOST_ENDED_THREADS);
+			note_problem(each, &problem);
+		}
+		perfmon_unit_free(each->threads[record]);
+		each->threads[record] = NULL;
+	}
+	PERFMON_STORE(perfmon_threads[record].probe, NULL);
+	perfmon_target_destroy(perfmon_targets[record]);
+	perfmon_targets[record] = NULL;
+}
+
+/* One for each graph that no known thread accounts for, so that new workers miss no batch. */
+static void add_spares(void)
+{
+	size_t probe_bytes =
+		sizeof(struct perfmon_target) +
+		(perfmon_node_count() + PERFMON_CHUNK_NODES) * sizeof(struct perfmon_time_row);
+	int spares = perfmon_graph_count() + 2, fewest = 1 + (int)(SPARE_BYTES / probe_bytes);
+
+	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++)
+		spares -= perfmon_thread_name(record) != NULL;
+	spares = PERFMON_MIN(PERFMON_MAX(spares, fewest), MOST_SPARES);
+	for (size_t record = 0; record < PERFMON_MAX_THREADS && spares; record++) {
+		if (PERFMON_ACQUIRE(perfmon_threads[record].state) != PERFMON_FREE)
+			continue;
+		if (!perfmon_targets[record] && add_target(record, collector.clock_rate.word, NULL))
+			return;
+		spares--;
+	}
+}
+
+/*
+ * A maximum cannot be subtracted, so each new run clears them all. The other runs first keep theirs
+ * among their ended threads: adding a snapshot and subtracting it again leaves only the maxima.
+ */
+static int restart_maxima(const struct perfmon_subscription *newcomer, struct perfmon_error *err)
+{
+	bool kept = true;
+
+	EACH_SUBSCRIPTION(each) {
+		struct perfmon_snapshot live = { 0 }, maxima = { 0 };
+
+		if (each == newcomer || !each->plan->clock_rate.word)
+			continue;
+		for (size_t record = 0; kept && record < PERFMON_MAX_THREADS; record++)
+			kept = perfmon_copy_thread(each, record, false, &live);
+		kept = kept && perfmon_snapshot_add(&maxima, &live, 1, false) &&
+		       perfmon_snapshot_add(&maxima, &live, -1, false) &&
+		       perfmon_snapshot_add(&each->ended, &maxima, 1, false);
+		perfmon_snapshot_free(&live);
+		perfmon_snapshot_free(&maxima);
+	}
+	for (size_t record = 0; kept && record < PERFMON_MAX_THREADS; record++) {
+		const struct perfmon_target *target = perfmon_targets[record];
+
+		for (size_t node = 0; target && node < target->node_count; node++)
+			PERFMON_STORE(perfmon_time_row(&target->probe.timing, node)->longest, 0);
+	}
+	return kept ? 0 : perfmon_fail_memory(err);
+}
+
+static int join_threads(struct perfmon_subscription *subscription, struct perfmon_error *err)
+{
+	bool timing = subscription->plan->clock_rate.word;
+	int rc = grow_targets(timing, err);
+
+	if (!rc && timing)
+		rc = restart_maxima(subscription, err);
+	if (!rc && subscription->plan->type == PERFMON_TYPE_NODE)
+		rc = perfmon_groups_get(subscription, err);
+	for (size_t record = 0; record < PERFMON_MAX_THREADS && !rc; record++) {
+		if (!perfmon_thread_name(record))
+			continue;
+		rc = adopt_thread(record, timing || collector.clock_rate.word, err);
+		if (!rc)
+			rc = open_counters(subscription, record, err);
+		/* A thread that is unpinned, or has just exited, is no reason to leave out the
+		 * others. */
+		if (rc == -EXDEV || rc == -ESRCH)
+			rc = 0;
+	}
+	return rc;
+}
+
+int perfmon_collect_subscribe(struct perfmon_subscription *subscription, struct perfmon_error *err)
+{
+	int rc;
+
+	if (!collector.ready)
+		perfmon_teams_init();
+	collector.ready = true;
+	subscription->started_ticks = perfmon_ticks();
+	subscription->next = collector.subscriptions;
+	collector.subscriptions = subscription;
+	if (needs_probes(subscription))
+		rc = join_threads(subscription, err);
+	else
+		rc = perfmon_units_open_system(subscription, err);
+	if (!rc && !needs_probes(subscription) && !perfmon_teams_add(subscription))
+		rc = perfmon_fail_memory(err);
+	if (!rc)
+		rc = configure(err);
+	if (rc)
+		perfmon_collect_unsubscribe(subscription);
+	return rc;
+}
+
+void perfmon_collect_unsubscribe(struct perfmon_subscription *subscription)
+{
+	struct perfmon_subscription **link = &collector.subscriptions;
+
+	while (*link != subscription)
+		link = &(*link)->next;
+	*link = subscription->next;
+	perfmon_teams_remove(subscription);
+	perfmon_groups_put(subscription);
+	while (subscription->unit_count)
+		perfmon_unit_free(subscription->units[--subscription->unit_count]);
+	free(subscription->units);
+	perfmon_snapshot_free(&subscription->ended);
+	bool keep_probes = perfmon_collect_hook_mode() & PERFMON_HOOK_PROBE;
+
+	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++) {
+		perfmon_unit_free(subscription->threads[record]);
+		if (perfmon_targets[record] && !keep_probes) {
+			perfmon_target_retire(perfmon_targets[record]);
+			perfmon_targets[record] = NULL;
+		}
+	}
+	configure(NULL);
+}
+
+int perfmon_collect_snapshot(struct perfmon_subscription *subscription, bool histograms,
+			     struct perfmon_snapshot *snapshot, struct perfmon_error *err)
+{
+	bool copied = true;
+
+	*snapshot = (struct perfmon_snapshot){ .seconds = perfmon_seconds(),
+					       .lent_slices = subscription->lent_slices };
+	for (size_t record = 0; needs_probes(subscription) && record <= PERFMON_MAX_THREADS;
+	     record++) {
+		snapshot->missed_batches += PERFMON_LOAD(perfmon_threads[record].missed_batches);
+		if (copied && record < PERFMON_MAX_THREADS)
+			copied = perfmon_copy_thread(subscription, record, histograms, snapshot);
+	}
+	for (size_t i = 0; copied && i < subscription->unit_count; i++) {
+		struct perfmon_view view;
+
+		copied = perfmon_unit_copy(subscription->units[i], &view) &&
+			 perfmon_snapshot_take_view(snapshot, &view);
+	}
+	if (copied)
+		copied = perfmon_teams_copy(subscription, snapshot);
+	if (copied)
+		copied = perfmon_snapshot_add(snapshot, &subscription->ended, 1, histograms);
+	return copied ? 0 : perfmon_fail_memory(err);
+}
+
+void perfmon_collect_set_profiling(bool on)
+{
+	collector.profiling = on;
+	configure(NULL);
+}
+
+int perfmon_collect_make_room(struct perfmon_error *err)
+{
+	return grow_targets(false, err);
+}
+
+int perfmon_collect_add_teams(struct perfmon_error *err)
+{
+	EACH_SUBSCRIPTION(each)
+		if (!needs_probes(each) && !perfmon_teams_add(each))
+			return perfmon_fail_memory(err);
+	return 0;
+}
+
+static void start_periods(void)
+{
+	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++) {
+		struct perfmon_target *target = perfmon_targets[record];
+
+		if (!target || target->is_spare)
+			continue;
+		if (collector.clock_rate.word)
+			perfmon_cpu_time_tick(target);
+		perfmon_target_next_period(target, 2);
+	}
+}
+
+double perfmon_collect_tick(double now)
+{
+	if (!(perfmon_collect_hook_mode() & PERFMON_HOOK_PROBE))
+		return INFINITY;
+	add_spares();
+	if (now >= collector.next_period) {
+		start_periods();
+		collector.next_period = now + PERIOD_SECONDS;
+	}
+	if (!perfmon_groups_compete(collector.subscriptions))
+		return collector.next_period;
+	if (now >= collector.next_slice) {
+		perfmon_groups_next_slice(collector.subscriptions);
+		collector.next_slice = now + (0.5 + perfmon_scatter(now)) *
+						     (perfmon_simulating() ? SIMULATED_SLICE_SECONDS
+									   : SLICE_SECONDS);
+	}
+	return fmin(collector.next_period, collector.next_slice);
+}
+
+/* The parent's counters have no pages here, so nothing is closed. */
+void perfmon_collect_forget(void)
+{
+	memset(&collector, 0, sizeof(collector));
+	memset(perfmon_targets, 0, sizeof(perfmon_targets));
+	perfmon_groups_forget();
+	perfmon_teams_init();
+}

@@ -1,0 +1,263 @@
+/*
+ * Runs that count the same events share one group. Different groups take turns on the PMU in
+ * slices, and each run gets an equal share of those, however many groups it has.
+ */
+#include "collect/internal.h"
+
+#include <stdlib.h>
+
+static struct perfmon_shared_group *slots[PERFMON_MAX_GROUPS];
+static size_t slice;
+
+static bool counts_the_same(const struct perfmon_shared_group *shared,
+			    const struct perfmon_core *core, const struct perfmon_group_spec *spec)
+{
+	bool same = shared->core == core && shared->spec.method == spec->method &&
+		    shared->spec.count == spec->count;
+
+	for (size_t i = 0; same && i < spec->count; i++) {
+		const struct perfmon_event *a = &shared->events[i], *b = spec->events[i];
+
+		same = a->class == b->class && a->type == b->type && a->config == b->config &&
+		       a->config1 == b->config1 && a->user == b->user && a->kernel == b->kernel;
+	}
+	return same;
+}
+
+static bool has_group(struct perfmon_shared_group *const *groups,
+		      const struct perfmon_shared_group *shared)
+{
+	for (size_t i = 0; i < PERFMON_MAX_RUN_GROUPS; i++)
+		if (groups[i] == shared)
+			return true;
+	return false;
+}
+
+/* The groups of one run stay apart, so that each batch is in at most one of them. */
+static int get_group(const struct perfmon_plan *plan, size_t index,
+		     struct perfmon_shared_group **groups, struct perfmon_error *err)
+{
+	const struct perfmon_group_spec *spec = &plan->groups[index].spec;
+	size_t free_slot = PERFMON_MAX_GROUPS;
+
+	for (size_t slot = PERFMON_MAX_GROUPS; slot--;) {
+		if (!slots[slot]) {
+			free_slot = slot;
+		} else if (counts_the_same(slots[slot], plan->core, spec) &&
+			   !has_group(groups, slots[slot])) {
+			groups[index] = slots[slot];
+			slots[slot]->users++;
+			return 0;
+		}
+	}
+	if (free_slot == PERFMON_MAX_GROUPS)
+		return perfmon_fail(err, -E2BIG,
+				    "the runs in progress need more than %d groups of events, the "
+				    "limit; let one end",
+				    PERFMON_MAX_GROUPS);
+	struct perfmon_shared_group *shared = calloc(1, sizeof(*shared));
+
+	if (!shared)
+		return perfmon_fail_memory(err);
+	*shared = (struct perfmon_shared_group){ free_slot, 1, plan->core, *spec };
+	for (size_t i = 0; i < spec->count; i++) {
+		shared->events[i] = *spec->events[i];
+		shared->spec.events[i] = &shared->events[i];
+	}
+	groups[index] = slots[free_slot] = shared;
+	return 0;
+}
+
+int perfmon_groups_get(struct perfmon_subscription *subscription, struct perfmon_error *err)
+{
+	const struct perfmon_run_plan *run = subscription->plan;
+	int rc = 0;
+
+	for (size_t core = 0; core < run->core_count; core++) {
+		const struct perfmon_plan *plan = &run->cores[core];
+
+		for (size_t i = 0; i < plan->group_count && !rc; i++)
+			if (!perfmon_times_nodes(plan, &plan->groups[i]))
+				rc = get_group(plan, i, subscription->groups[core], err);
+	}
+	return rc;
+}
+
+static void put_group(struct perfmon_shared_group *shared)
+{
+	if (!shared || --shared->users)
+		return;
+	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++)
+		if (perfmon_targets[record])
+			perfmon_target_close_group(perfmon_targets[record], shared->slot);
+	slots[shared->slot] = NULL;
+	free(shared);
+}
+
+void perfmon_groups_put(struct perfmon_subscription *subscription)
+{
+	for (size_t core = 0; core < PERFMON_MAX_CORE_TYPES; core++)
+		for (size_t i = 0; i < PERFMON_MAX_RUN_GROUPS; i++)
+			put_group(subscription->groups[core][i]);
+	memset(subscription->groups, 0, sizeof(subscription->groups));
+}
+
+int perfmon_groups_open(const struct perfmon_subscription *subscription,
+			struct perfmon_target *target, struct perfmon_error *err)
+{
+	struct perfmon_shared_group *const *groups =
+		subscription->groups[perfmon_target_core(target, subscription)];
+	int rc = 0;
+
+	for (size_t i = 0; i < PERFMON_MAX_RUN_GROUPS && !rc; i++)
+		if (groups[i] && !target->groups[groups[i]->slot])
+			rc = perfmon_target_open_group(target, groups[i]->slot, &groups[i]->spec,
+						       target->thread->tid, err);
+	return rc;
+}
+
+union perfmon_rate perfmon_denser_rate(union perfmon_rate one, union perfmon_rate other)
+{
+	if (!one.every || (other.every && other.every < one.every))
+		one.every = other.every;
+	one.share_x65536 = one.every == 1 ? 0 : PERFMON_MAX(one.share_x65536, other.share_x65536);
+	return one;
+}
+
+static union perfmon_rate rate_for(const struct perfmon_subscription *all,
+				   const struct perfmon_shared_group *shared)
+{
+	union perfmon_rate rate = { 0 };
+
+	for (; all; all = all->next)
+		for (size_t core = 0; core < all->plan->core_count; core++)
+			if (has_group(all->groups[core], shared))
+				rate = perfmon_denser_rate(rate, all->plan->counter_rate);
+	return rate;
+}
+
+static int calibrate_if_due(struct perfmon_shared_group *shared,
+			    struct perfmon_conditions conditions, struct perfmon_error *err)
+{
+	const struct perfmon_conditions *old = &shared->calibrated_for;
+
+	conditions.on_budget = shared->rate.share_x65536;
+	if (old->hook_mode == conditions.hook_mode && old->timing == conditions.timing &&
+	    old->on_budget == conditions.on_budget)
+		return 0;
+	int rc = perfmon_calibrate_group(&shared->spec, shared->core, conditions, &shared->overhead,
+					 err);
+
+	if (!rc)
+		shared->calibrated_for = conditions;
+	return rc;
+}
+
+int perfmon_groups_configure(struct perfmon_subscription *all, struct perfmon_conditions conditions,
+			     struct perfmon_error *err)
+{
+	int rc = 0;
+
+	for (size_t slot = 0; slot < PERFMON_MAX_GROUPS; slot++) {
+		if (slots[slot])
+			slots[slot]->rate = rate_for(all, slots[slot]);
+		if (slots[slot] && !rc)
+			rc = calibrate_if_due(slots[slot], conditions, err);
+	}
+	for (; all; all = all->next)
+		for (size_t core = 0; core < all->plan->core_count; core++)
+			for (size_t i = 0; i < PERFMON_MAX_RUN_GROUPS; i++)
+				if (all->groups[core][i])
+					memcpy(all->plan->cores[core].groups[i].overhead,
+					       all->groups[core][i]->overhead.batch,
+					       sizeof(all->groups[core][i]->overhead.batch));
+	return rc;
+}
+
+static bool has_counters(const struct perfmon_subscription *subscription)
+{
+	return subscription->plan->counter_rate.word;
+}
+
+/* The run whose slice it is, or NULL; and how many slices that run has had. */
+static const struct perfmon_subscription *owner_of_slice(const struct perfmon_subscription *all,
+							 size_t *turn)
+{
+	size_t count = 0;
+
+	for (const struct perfmon_subscription *each = all; each; each = each->next)
+		count += has_counters(each);
+	*turn = count ? slice / count : 0;
+	for (size_t skip = count ? slice % count : 0; all; all = all->next)
+		if (has_counters(all) && !skip--)
+			return all;
+	return NULL;
+}
+
+static struct perfmon_shared_group *group_of_turn(const struct perfmon_subscription *owner,
+						  size_t core, size_t turn)
+{
+	struct perfmon_shared_group *own[PERFMON_MAX_RUN_GROUPS];
+	size_t count = 0;
+
+	for (size_t i = 0; i < PERFMON_MAX_RUN_GROUPS; i++)
+		if (owner->groups[core][i])
+			own[count++] = owner->groups[core][i];
+	return count ? own[turn % count] : NULL;
+}
+
+static void switch_to_slice(const struct perfmon_subscription *all, struct perfmon_target *target)
+{
+	size_t turn;
+	const struct perfmon_subscription *owner = owner_of_slice(all, &turn);
+	const struct perfmon_shared_group *shared =
+		owner ? group_of_turn(owner, perfmon_target_core(target, owner), turn) : NULL;
+	struct perfmon_target_group *open = shared ? target->groups[shared->slot] : NULL;
+
+	perfmon_target_switch(target, open ? &open->group : NULL);
+}
+
+void perfmon_groups_apply(const struct perfmon_subscription *all, struct perfmon_target *target)
+{
+	for (size_t slot = 0; slot < PERFMON_MAX_GROUPS; slot++) {
+		if (!target->groups[slot])
+			continue;
+		struct perfmon_probe_group *group = &target->groups[slot]->group;
+		const int64_t *from = (const int64_t *)&slots[slot]->overhead;
+
+		PERFMON_STORE(group->rate.word, slots[slot]->rate.word);
+		for (size_t i = 0; i < sizeof(group->overhead) / sizeof(*from); i++)
+			PERFMON_STORE(((int64_t *)&group->overhead)[i], from[i]);
+	}
+	switch_to_slice(all, target);
+}
+
+bool perfmon_groups_compete(const struct perfmon_subscription *all)
+{
+	size_t count = 0;
+
+	for (; all; all = all->next)
+		count += has_counters(all) + all->plan->takes_slices;
+	return count > 1;
+}
+
+void perfmon_groups_next_slice(struct perfmon_subscription *all)
+{
+	size_t turn;
+
+	slice++;
+	const struct perfmon_subscription *owner = owner_of_slice(all, &turn);
+	const struct perfmon_shared_group *shared = owner ? group_of_turn(owner, 0, turn) : NULL;
+
+	for (struct perfmon_subscription *each = all; each; each = each->next)
+		each->lent_slices +=
+			each != owner && has_counters(each) && !has_group(each->groups[0], shared);
+	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++)
+		if (perfmon_targets[record])
+			switch_to_slice(all, perfmon_targets[record]);
+}
+
+void perfmon_groups_forget(void)
+{
+	memset(slots, 0, sizeof(slots));
+}

@@ -1,0 +1,144 @@
+#include "collect/internal.h"
+
+#include <stdlib.h>
+
+struct perfmon_target *perfmon_targets[PERFMON_MAX_THREADS];
+
+/* The memory is written here, or a worker would take the page faults and `noise` blame its nodes.
+ */
+static void *alloc_zeroed(size_t bytes)
+{
+	bytes = (bytes + PERFMON_CACHE_LINE - 1) / PERFMON_CACHE_LINE * PERFMON_CACHE_LINE;
+	void *memory = aligned_alloc(PERFMON_CACHE_LINE, bytes);
+
+	return memory ? memset(memory, 0, bytes) : NULL;
+}
+
+static bool grow_array(struct perfmon_node_array *array, size_t nodes)
+{
+	for (size_t i = 0; i * PERFMON_CHUNK_NODES < nodes; i++)
+		if (!array->chunks[i] &&
+		    !(array->chunks[i] = alloc_zeroed(PERFMON_CHUNK_NODES * array->element_bytes)))
+			return false;
+	return true;
+}
+
+static void free_array(struct perfmon_node_array *array)
+{
+	for (size_t i = 0; i < PERFMON_COUNT_OF(array->chunks); i++)
+		free(array->chunks[i]);
+}
+
+struct perfmon_target *perfmon_target_create(struct perfmon_thread *thread)
+{
+	struct perfmon_target *target = alloc_zeroed(sizeof(*target));
+
+	if (!target)
+		return NULL;
+	target->thread = thread;
+	target->probe.period = 2;
+	target->probe.random = perfmon_ticks();
+	target->probe.ticks_per_second = perfmon_ticks_in(1);
+	target->probe.stats.element_bytes = sizeof(struct perfmon_node_stats);
+	perfmon_timing_init(&target->probe.timing, &target->probe.stats);
+	return target;
+}
+
+bool perfmon_target_grow(struct perfmon_target *target, size_t nodes, bool timing)
+{
+	struct perfmon_node_array *times = &target->probe.timing.rows;
+	bool grown = grow_array(&target->probe.stats, nodes);
+
+	if (grown && (timing || times->chunks[0]))
+		grown = grow_array(times, nodes);
+	for (size_t slot = 0; grown && slot < PERFMON_MAX_GROUPS; slot++)
+		if (target->groups[slot])
+			grown = grow_array(&target->groups[slot]->group.rows, nodes);
+	if (grown)
+		target->node_count = nodes;
+	return grown;
+}
+
+void perfmon_target_next_period(struct perfmon_target *target, uint32_t step)
+{
+	__atomic_store_n(&target->probe.period, target->probe.period + step, __ATOMIC_SEQ_CST);
+}
+
+static void destroy_group(struct perfmon_rcu_head *head)
+{
+	struct perfmon_target_group *group = (struct perfmon_target_group *)head;
+
+	perfmon_group_close(&group->group.group);
+	free_array(&group->group.rows);
+	free(group);
+}
+
+void perfmon_target_destroy(struct perfmon_target *target)
+{
+	if (!target)
+		return;
+	for (size_t slot = 0; slot < PERFMON_MAX_GROUPS; slot++)
+		if (target->groups[slot])
+			destroy_group(&target->groups[slot]->rcu);
+	free_array(&target->probe.timing.rows);
+	free_array(&target->probe.stats);
+	free(target);
+}
+
+static void destroy_retired(struct perfmon_rcu_head *head)
+{
+	perfmon_target_destroy((struct perfmon_target *)head);
+}
+
+void perfmon_target_retire(struct perfmon_target *target)
+{
+	PERFMON_STORE(target->thread->probe, NULL);
+	perfmon_rcu_defer(&target->rcu, target->thread, destroy_retired);
+}
+
+int perfmon_target_open_group(struct perfmon_target *target, size_t slot,
+			      const struct perfmon_group_spec *spec, pid_t tid,
+			      struct perfmon_error *err)
+{
+	struct perfmon_target_group *added = alloc_zeroed(sizeof(*added));
+
+	if (!added)
+		return perfmon_fail_memory(err);
+	int rc = perfmon_group_open(&added->group.group, spec,
+				    (struct perfmon_event_target){ tid, -1 }, err);
+
+	added->group.rows.element_bytes =
+		(1 + perfmon_group_sums_words(spec->count)) * sizeof(uint64_t);
+	if (!rc && !grow_array(&added->group.rows, target->node_count))
+		rc = perfmon_fail_memory(err);
+	if (rc)
+		destroy_group(&added->rcu);
+	else
+		target->groups[slot] = added;
+	return rc;
+}
+
+void perfmon_target_switch(struct perfmon_target *target, struct perfmon_probe_group *group)
+{
+	if (group == target->group_on_pmu)
+		return;
+	if (target->group_on_pmu)
+		perfmon_group_switch(&target->group_on_pmu->group, false);
+	if (group)
+		perfmon_group_switch(&group->group, true);
+	target->group_on_pmu = group;
+	PERFMON_RELEASE(target->probe.wanted_group, group);
+	perfmon_target_next_period(target, 2);
+}
+
+void perfmon_target_close_group(struct perfmon_target *target, size_t slot)
+{
+	struct perfmon_target_group *closed = target->groups[slot];
+
+	if (!closed)
+		return;
+	if (target->group_on_pmu == &closed->group)
+		perfmon_target_switch(target, NULL);
+	target->groups[slot] = NULL;
+	perfmon_rcu_defer(&closed->rcu, target->thread, destroy_group);
+}

@@ -1,0 +1,214 @@
+#include "datapath/counters.h"
+
+#include "pmu/reader.h"
+
+/* Stands for "whatever the group has" where the templates below take a method or a count. */
+enum {
+	ANY_METHOD = PERFMON_READ_NOTHING,
+	ANY_COUNT = 0
+};
+
+PERFMON_INLINE uint32_t take_reading(struct perfmon_group *group, int method, size_t count,
+				     uint64_t *values)
+{
+	if (method == PERFMON_READ_WORDS) {
+		for (size_t i = 0; i < count; i++)
+			values[i] = *group->counters[i].word;
+		return group->epoch;
+	}
+	if (method == PERFMON_READ_COUNTERS && perfmon_group_read_counters(group, count, values))
+		return group->epoch;
+	/* A copy, so that the usual case keeps its values in registers. */
+	uint64_t slow_values[PERFMON_MAX_GROUP_EVENTS];
+	uint32_t epoch = perfmon_group_read(group, slow_values);
+
+	for (size_t i = 0; i < count; i++)
+		values[i] = epoch == PERFMON_NO_EPOCH ? 0 : slow_values[i];
+	return epoch;
+}
+
+PERFMON_INLINE void add_difference(const struct perfmon_probe_group *group, int method,
+				   size_t count, size_t node, uint64_t packets,
+				   const uint64_t *from, const uint64_t *to)
+{
+	struct perfmon_counter_row *row = perfmon_counter_row(group, node);
+	struct perfmon_sums *sums = perfmon_replicate(&row->sums, count, group->replicate);
+
+	perfmon_seqlock_write_begin(&row->version);
+	PERFMON_ADD(sums->calls, 1);
+	PERFMON_ADD(sums->packets, packets);
+	for (size_t i = 0; i < count; i++) {
+		if (method != PERFMON_READ_WORDS)
+			PERFMON_ADD(
+				sums->values[i],
+				perfmon_counter_delta(&group->group.counters[i], from[i], to[i]) -
+					(uint64_t)PERFMON_LOAD(group->overhead.batch[i]));
+		else if (PERFMON_UNLIKELY(to[i] != from[i]))
+			PERFMON_ADD(sums->values[i], to[i] - from[i]);
+	}
+	perfmon_seqlock_write_end(&row->version);
+}
+
+PERFMON_INLINE bool comparable(uint32_t from_epoch, uint32_t to_epoch)
+{
+	return from_epoch == to_epoch && to_epoch != PERFMON_NO_EPOCH;
+}
+
+void perfmon_counters_add(const struct perfmon_probe_group *group, size_t node, uint64_t packets,
+			  const struct perfmon_reading *from, const struct perfmon_reading *to)
+{
+	if (comparable(from->epoch, to->epoch))
+		add_difference(group, ANY_METHOD, group->group.count, node, packets, from->values,
+			       to->values);
+	else
+		PERFMON_ADD(perfmon_counter_row(group, node)->sums.dropped[group->group.last_break],
+			    1);
+}
+
+PERFMON_INLINE void begin_node(struct perfmon_counters *counters, int method, size_t count)
+{
+	struct perfmon_probe_group *group = counters->group;
+	uint64_t values[PERFMON_MAX_GROUP_EVENTS];
+
+	count = count ?: group->group.count;
+	uint32_t epoch = take_reading(&group->group, method, count, values);
+	/* An unknown gap goes to a row that nobody reads, so that the same code always runs. */
+	size_t payer = counters->reading.epoch == epoch ? counters->gap : PERFMON_TIMING;
+
+	add_difference(group, method, count, epoch == PERFMON_NO_EPOCH ? PERFMON_TIMING : payer, 0,
+		       counters->reading.values, values);
+	for (size_t i = 0; i < count; i++)
+		counters->reading.values[i] =
+			values[i] + (method == PERFMON_READ_WORDS
+					     ? 0
+					     : (uint64_t)PERFMON_LOAD(group->overhead.first[i]));
+	counters->reading.epoch = epoch;
+	counters->gap = PERFMON_NO_GAP;
+}
+
+__attribute__((noinline)) static void end_any(struct perfmon_counters *counters, size_t node,
+					      uint64_t packets)
+{
+	struct perfmon_probe_group *group = counters->group;
+	struct perfmon_reading now;
+
+	/* An empty poll is not worth a second reading of the PMU: the next one will end it. */
+	if (!packets && counters->chains && group->group.method != PERFMON_READ_WORDS) {
+		counters->gap = PERFMON_EMPTY_POLLS;
+		return;
+	}
+	now.epoch = take_reading(&group->group, ANY_METHOD, group->group.count, now.values);
+	perfmon_counters_add(group, node, packets, &counters->reading, &now);
+	for (size_t i = 0; i < group->group.count; i++)
+		counters->reading.values[i] = now.values[i];
+	counters->reading.epoch = now.epoch;
+}
+
+/* The usual end of a node: the kernel has not touched the counters. False if nothing was added. */
+PERFMON_INLINE bool end_undisturbed(struct perfmon_counters *counters, size_t node,
+				    uint64_t packets, int method, size_t count)
+{
+	const struct perfmon_probe_group *group = counters->group;
+	uint64_t values[PERFMON_MAX_GROUP_EVENTS],
+		moved = group->group.epoch ^ counters->reading.epoch;
+
+	count = count ?: group->group.count;
+	for (size_t i = 0; method == PERFMON_READ_WORDS && i < count; i++) {
+		values[i] = counters->reading.values[i];
+		moved |= *group->group.counters[i].word ^ values[i];
+	}
+	if (PERFMON_UNLIKELY(moved))
+		return false;
+	if (method != PERFMON_READ_WORDS &&
+	    PERFMON_UNLIKELY(!packets ||
+			     !perfmon_group_read_counters(&group->group, count, values)))
+		return false;
+	add_difference(group, method, count, node, packets,
+		       method == PERFMON_READ_WORDS ? values : counters->reading.values, values);
+	for (size_t i = 0; method != PERFMON_READ_WORDS && i < count; i++)
+		counters->reading.values[i] = values[i];
+	return true;
+}
+
+#define VARIANT(name, method, count)                                                               \
+	static void begin_##name(struct perfmon_counters *counters)                                \
+	{                                                                                          \
+		begin_node(counters, method, count);                                               \
+	}                                                                                          \
+	static void end_##name(struct perfmon_counters *counters, size_t node, uint64_t packets)   \
+	{                                                                                          \
+		if (!end_undisturbed(counters, node, packets, method, count))                      \
+			end_any(counters, node, packets);                                          \
+	}
+
+VARIANT(two_words, PERFMON_READ_WORDS, 2)
+VARIANT(three_words, PERFMON_READ_WORDS, 3)
+VARIANT(two_counters, PERFMON_READ_COUNTERS, 2)
+VARIANT(counters, PERFMON_READ_COUNTERS, ANY_COUNT)
+
+static void begin_any(struct perfmon_counters *counters)
+{
+	begin_node(counters, ANY_METHOD, ANY_COUNT);
+}
+
+/* Under a budget, what measuring costs is itself measured. */
+static void begin_on_budget(struct perfmon_counters *counters)
+{
+	uint64_t start = perfmon_ticks();
+
+	begin_any(counters);
+	counters->group->sampler.spent += perfmon_ticks() - start;
+}
+
+static void end_on_budget(struct perfmon_counters *counters, size_t node, uint64_t packets)
+{
+	uint64_t start = perfmon_ticks();
+
+	end_any(counters, node, packets);
+	counters->group->sampler.spent += perfmon_ticks() - start;
+}
+
+#define USE_VARIANT(counters, name)                                                                \
+	((counters)->begin_node = begin_##name, (counters)->end_node = end_##name)
+
+static void choose_variant(struct perfmon_counters *counters)
+{
+	const struct perfmon_group *group = &counters->group->group;
+
+	if (counters->group->sampler.rate.share_x65536)
+		USE_VARIANT(counters, on_budget);
+	else if (group->method == PERFMON_READ_WORDS && group->count == 2)
+		USE_VARIANT(counters, two_words);
+	else if (group->method == PERFMON_READ_WORDS && group->count == 3)
+		USE_VARIANT(counters, three_words);
+	else if (group->method == PERFMON_READ_COUNTERS && group->count == 2)
+		USE_VARIANT(counters, two_counters);
+	else if (group->method == PERFMON_READ_COUNTERS)
+		USE_VARIANT(counters, counters);
+	else
+		USE_VARIANT(counters, any);
+}
+
+void perfmon_counters_start_walk(struct perfmon_counters *counters,
+				 struct perfmon_probe_group *group, bool chains)
+{
+	if (group != counters->group)
+		counters->reading.epoch = PERFMON_NO_EPOCH;
+	counters->group = group;
+	if (!group)
+		return;
+	counters->chains = chains;
+	if (counters->gap != PERFMON_EMPTY_POLLS)
+		counters->gap = PERFMON_OUTSIDE;
+	choose_variant(counters);
+	/*
+	 * PERF_METRICS holds 8-bit fractions of all slots since its last reset. Reset it before
+	 * each walk, or rounding swamps a node's share.
+	 */
+	if (group->group.method == PERFMON_READ_METRICS) {
+		uint64_t start = perfmon_ticks();
+
+		perfmon_group_zero_metrics(&group->group);
+		group->sampler.spent += perfmon_ticks() - start;
+	}
+}

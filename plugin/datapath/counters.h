@@ -1,0 +1,61 @@
+/* Reading a group's counters at node boundaries. One reading ends a node and starts the next. */
+#pragma once
+
+#include "datapath/node_stats.h"
+#include "datapath/sampler.h"
+
+/* What the probe itself adds to each event, from collect/calibrate.c. */
+struct perfmon_overhead {
+	int64_t batch[PERFMON_MAX_GROUP_EVENTS]; /* from the end of one node to the end of the next
+						  */
+	/* How much more there is after a reading that only starts a node, and in a region. */
+	int64_t first[PERFMON_MAX_GROUP_EVENTS], region[PERFMON_MAX_GROUP_EVENTS];
+	int64_t region_cost[PERFMON_MAX_GROUP_EVENTS]; /* what a region adds to whatever encloses it
+							*/
+};
+
+struct perfmon_counter_row {
+	uint64_t version; /* a seqlock */
+	struct perfmon_group_sums sums;
+};
+
+/* One group on one thread. The control side sets `rate` and `overhead`. */
+struct perfmon_probe_group {
+	struct perfmon_group group;
+	uint32_t replicate;
+	union perfmon_rate rate;
+	struct perfmon_overhead overhead;
+	struct perfmon_sampler sampler;
+	struct perfmon_node_array rows;
+};
+
+struct perfmon_reading {
+	uint32_t epoch;
+	uint64_t values[PERFMON_MAX_GROUP_EVENTS];
+};
+
+/* No gap: the next node starts from the reading that ended the last. */
+#define PERFMON_NO_GAP UINT32_MAX
+
+struct perfmon_counters {
+	struct perfmon_probe_group *group; /* the one that measures this walk, or NULL */
+	void (*begin_node)(struct perfmon_counters *counters);
+	void (*end_node)(struct perfmon_counters *counters, size_t node, uint64_t packets);
+	uint32_t gap; /* the row that pays for what is counted until the next node begins */
+	bool chains;  /* false while other work of ours lies between nodes */
+	struct perfmon_reading reading;
+};
+
+PERFMON_INLINE struct perfmon_counter_row *
+perfmon_counter_row(const struct perfmon_probe_group *group, size_t node)
+{
+	return perfmon_node_element(&group->rows, node, group->rows.element_bytes);
+}
+
+/* Before the first node of a walk. With a NULL group, the walk is not measured. */
+void perfmon_counters_start_walk(struct perfmon_counters *counters,
+				 struct perfmon_probe_group *group, bool chains);
+
+/* Adds the difference of two readings to a row, as one call. */
+void perfmon_counters_add(const struct perfmon_probe_group *group, size_t node, uint64_t packets,
+			  const struct perfmon_reading *from, const struct perfmon_reading *to);

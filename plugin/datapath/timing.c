@@ -1,0 +1,368 @@
+#include "datapath/timing.h"
+
+#include "base/clock.h"
+
+#include <sys/rseq.h>
+
+/* From here on, an unfenced read is wrong by a percent at most. */
+static const double SHORTEST_LONG_CALL = 2e-6;
+/* A call or gap that is this much longer than usual may have lost the CPU. */
+static const double SUSPECT_ABOVE = 40e-6;
+/* A longer call is never usual: asking the kernel then costs under a thousandth of it. */
+static const double MOST_USUAL = 500e-6;
+/* The clock is read after about this much work. */
+static const double CLOCK_INTERVAL = 20e-6;
+
+enum {
+	LONG_CALL_FACTOR = 4
+};
+
+/*
+ * The kernel clears a thread's rseq_cs when it preempts user code, which shows even the shortest
+ * preemptions for free. The field is pointed at an empty critical section, whose abort address
+ * needs the signature before it although the kernel never jumps there.
+ */
+static const uint32_t signed_address[2] = { RSEQ_SIG, 0 };
+static const struct rseq_cs empty_section = {
+	.start_ip = (uintptr_t)&signed_address[1],
+	.abort_ip = (uintptr_t)&signed_address[1],
+};
+
+static volatile uint64_t *own_preemption_flag(void)
+{
+	static uint64_t never_cleared = 1;
+	struct rseq *area = (struct rseq *)((char *)__builtin_thread_pointer() + __rseq_offset);
+
+	return __rseq_size ? (volatile uint64_t *)&area->rseq_cs : &never_cleared;
+}
+
+static bool take_preemption_flag(const struct perfmon_timing *timing)
+{
+	if (*timing->preemption_flag)
+		return false;
+	*timing->preemption_flag = (uintptr_t)&empty_section;
+	return true;
+}
+
+void perfmon_timing_init(struct perfmon_timing *timing, const struct perfmon_node_array *stats)
+{
+	timing->allowance = UINT64_MAX;
+	timing->shortest_long_call = (uint32_t)perfmon_ticks_in(SHORTEST_LONG_CALL);
+	timing->suspect_above = (uint32_t)perfmon_ticks_in(SUSPECT_ABOVE);
+	timing->most_usual = (uint32_t)perfmon_ticks_in(MOST_USUAL);
+	timing->clock_interval = (uint32_t)perfmon_ticks_in(CLOCK_INTERVAL);
+	timing->ticks_per_ns = perfmon_ticks_per_second() / 1e9;
+	timing->stats = stats;
+	timing->rows.element_bytes = sizeof(struct perfmon_time_row);
+}
+
+void perfmon_timing_switch(struct perfmon_timing *timing, bool on)
+{
+	timing->usual_gap -= timing->usual_gap >> 3;
+	if (on == timing->on)
+		return;
+	timing->on = on;
+	timing->pending_graph = 0;
+	timing->explained = 0;
+	timing->allowance = on ? 0 : UINT64_MAX;
+	timing->preemption_flag = own_preemption_flag();
+	PERFMON_STORE(timing->read_at, perfmon_ticks());
+	perfmon_timing_set_long_above(timing,
+				      perfmon_node_stats(timing->stats, PERFMON_EMPTY_POLLS));
+}
+
+void perfmon_timing_set_long_above(const struct perfmon_timing *timing,
+				   struct perfmon_node_stats *stats)
+{
+	uint32_t limit = PERFMON_MIN(LONG_CALL_FACTOR * stats->usual_ticks,
+				     stats->usual_ticks + timing->suspect_above);
+
+	stats->long_above =
+		timing->on ? PERFMON_MAX(limit, timing->shortest_long_call) : UINT32_MAX;
+}
+
+/*
+ * The time off the CPU since this was last asked, by one system call. The control side keeps a
+ * recent baseline for us, so that clock drift and tiny switches do not pile up in between.
+ */
+static uint64_t ask_time_off_cpu(struct perfmon_timing *timing, uint64_t now)
+{
+	const struct perfmon_timing_settings *settings = &timing->settings;
+
+	if (!PERFMON_ACQUIRE(settings->may_read_cpu_clock))
+		return 0;
+	uint64_t before = PERFMON_ACQUIRE(settings->off_cpu_at) > timing->off_cpu_at
+				  ? PERFMON_LOAD(settings->off_cpu)
+				  : timing->off_cpu;
+	uint64_t cpu_ns = perfmon_nanoseconds(CLOCK_THREAD_CPUTIME_ID);
+
+	if (!cpu_ns)
+		return 0;
+	timing->off_cpu = now - (uint64_t)((double)cpu_ns * timing->ticks_per_ns);
+	timing->off_cpu_at = now;
+	int64_t added = (int64_t)(timing->off_cpu - before);
+
+	/* The two clocks are not read at quite the same moment. */
+	return added > (int64_t)timing->shortest_long_call ? (uint64_t)added : 0;
+}
+
+struct interval {
+	uint64_t call_off_cpu, gap_on_cpu;
+};
+
+/*
+ * Accounts for the time since the clock was last read: short host-timed calls, one call of
+ * `call_ticks`, and the gaps between them. Loops sleep between walks, so a long gap is the first
+ * to be given the time off the CPU.
+ */
+static struct interval end_interval(struct perfmon_timing *timing, uint64_t now,
+				    uint64_t call_ticks, uint64_t usual_ticks)
+{
+	int64_t unexplained = (int64_t)(now - timing->read_at - timing->explained - call_ticks);
+	uint64_t gap = (uint64_t)PERFMON_MAX(unexplained, 0), off_cpu = 0, gap_off_cpu = 0;
+	bool long_gap = gap > timing->usual_gap + timing->suspect_above;
+
+	if (take_preemption_flag(timing) || long_gap ||
+	    call_ticks > usual_ticks + timing->suspect_above)
+		off_cpu = ask_time_off_cpu(timing, now);
+	if (gap > timing->suspect_above || gap > call_ticks)
+		gap_off_cpu = PERFMON_MIN(off_cpu, gap);
+	if (long_gap)
+		timing->usual_gap = PERFMON_MIN(gap - gap_off_cpu, timing->most_usual);
+	timing->explained = 0;
+	PERFMON_RELEASE(timing->read_at, now);
+	return (struct interval){ PERFMON_MIN(off_cpu - gap_off_cpu, call_ticks),
+				  gap - gap_off_cpu };
+}
+
+void perfmon_timing_check_gap(struct perfmon_timing *timing)
+{
+	uint64_t now = perfmon_ticks();
+
+	/* The more of its time a loop spends outside nodes, the sooner the clock must be read. */
+	if (now - timing->read_at > 2 * (uint64_t)timing->clock_interval)
+		timing->allowance -= (timing->allowance + 3) >> 2;
+	else
+		timing->allowance = PERFMON_MIN(timing->allowance + (timing->allowance >> 3) + 1,
+						timing->clock_interval);
+	end_interval(timing, now, 0, 0);
+}
+
+/* A float's exponent and first three bits of mantissa are a log-linear bucket for free. */
+static void add_to_histogram(struct perfmon_time_row *row, int64_t ticks, uint32_t weight)
+{
+	float biased = (float)(PERFMON_MAX(ticks, 0) + PERFMON_BUCKET_BIAS);
+	uint32_t bucket;
+
+	memcpy(&bucket, &biased, sizeof(bucket));
+	bucket = PERFMON_MIN((bucket >> 20) - PERFMON_FIRST_BUCKET_BITS, PERFMON_BUCKETS - 1U);
+	row->carry += weight;
+	PERFMON_ADD(row->histogram[bucket], row->carry >> row->scale);
+	row->carry &= (1U << row->scale) - 1;
+	if (PERFMON_UNLIKELY(row->histogram[bucket] > INT32_MAX)) {
+		for (size_t i = 0; i < PERFMON_BUCKETS; i++)
+			PERFMON_STORE(row->histogram[i], row->histogram[i] >> 1);
+		PERFMON_ADD(row->scale, 1);
+	}
+	if (ticks > (int64_t)PERFMON_LOAD(row->longest))
+		PERFMON_STORE(row->longest, (uint64_t)ticks);
+}
+
+/* With a weight of 0 the call is added in full. `ticks` may be negative, so that noise cancels. */
+static void add_call(struct perfmon_timing *timing, size_t node, uint64_t packets, int64_t ticks,
+		     uint32_t weight, bool preempted)
+{
+	struct perfmon_time_row *row = perfmon_time_row(timing, node);
+	struct perfmon_time_sums *sums = &row->sums;
+
+	perfmon_seqlock_write_begin(&row->version);
+	if (weight) {
+		struct perfmon_weighted_sums *part =
+			&sums->sampled[(row->version >> 1) % PERFMON_REPLICATES];
+
+		PERFMON_ADD(part->samples, 1);
+		PERFMON_ADD(part->calls, weight);
+		PERFMON_ADD(part->packets, weight * packets);
+		PERFMON_ADD(part->ticks, weight * (uint64_t)ticks);
+	} else {
+		PERFMON_ADD(sums->full.calls, 1);
+		PERFMON_ADD(sums->full.packets, packets);
+		PERFMON_ADD(sums->full.ticks, (uint64_t)ticks);
+	}
+	PERFMON_ADD(sums->preempted, preempted);
+	add_to_histogram(row, ticks, weight ?: 1);
+	perfmon_seqlock_write_end(&row->version);
+}
+
+static void learn_usual(const struct perfmon_timing *timing, struct perfmon_node_stats *stats,
+			int64_t ticks)
+{
+	int64_t limit = PERFMON_MIN(stats->long_above, timing->most_usual);
+
+	stats->usual_ticks = (uint32_t)(3 * (int64_t)stats->usual_ticks +
+					PERFMON_MAX(0, PERFMON_MIN(ticks, limit))) >>
+			     2;
+	perfmon_timing_set_long_above(timing, stats);
+}
+
+static void add_host_timed(struct perfmon_timing *timing, uint64_t ticks)
+{
+	size_t node =
+		timing->pending_packets ? PERFMON_LOAD(timing->pending->node) : PERFMON_EMPTY_POLLS;
+	const struct perfmon_node_stats *stats = perfmon_node_stats(timing->stats, node);
+	uint64_t now = perfmon_ticks();
+
+	/* The dataplane has cleared its totals. */
+	if (ticks > now - timing->read_at)
+		return;
+	uint64_t off_cpu = end_interval(timing, now, ticks, stats->usual_ticks).call_off_cpu;
+	bool is_long = ticks > stats->long_above;
+	int64_t net = (int64_t)(ticks - off_cpu - PERFMON_LOAD(timing->settings.host_overhead));
+
+	add_call(timing, node, timing->pending_packets, PERFMON_MAX(net, 0), !is_long, off_cpu);
+}
+
+void perfmon_timing_settle_pending(struct perfmon_timing *timing, uint32_t graph)
+{
+	uint32_t pending_graph = timing->pending_graph;
+
+	timing->pending_graph = 0;
+	if (!pending_graph)
+		return;
+	if (pending_graph != (graph & ~PERFMON_SELF_TIMED)) {
+		/* That graph may be freed by now, so its host cycles are out of reach, now and
+		 * later. */
+		__atomic_compare_exchange_n(&timing->pending->graph, &pending_graph,
+					    pending_graph | PERFMON_SELF_TIMED, false,
+					    __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+		return;
+	}
+	uint64_t ticks = perfmon_pending_ticks(timing);
+
+	if (ticks <= timing->pending_long_above)
+		timing->explained += ticks;
+	else if (timing->on)
+		add_host_timed(timing, ticks);
+}
+
+/* Whole ticks, with the fractions carried over, because arm64's ticks are coarse. */
+static uint32_t round_x256(struct perfmon_timing *timing, uint32_t x256)
+{
+	uint32_t sum = timing->rounding + x256;
+
+	timing->rounding = sum & 255;
+	return sum >> 8;
+}
+
+/* Two fenced reads are timed beside each sample, so this holds for any core, load and hook mode. */
+static void calibrate(struct perfmon_timing *timing)
+{
+	uint64_t start = perfmon_fenced_ticks(), ticks = perfmon_fenced_ticks() - start;
+	uint64_t mean = timing->overhead_x256;
+
+	/* An interrupt may have come in between. */
+	if (!mean && ticks < timing->shortest_long_call)
+		mean = ticks << 8;
+	else
+		mean = (15 * mean + PERFMON_MIN(ticks << 8, 2 * mean + 512)) >> 4;
+	PERFMON_STORE(timing->overhead_x256, (uint32_t)mean);
+}
+
+static void open_span(const struct perfmon_timing *timing, struct perfmon_span *span,
+		      uint64_t start)
+{
+	*span = (struct perfmon_span){ start, timing->excluded, timing->preemptions };
+}
+
+/* Ends an interval that lies inside all open spans. */
+static struct interval end_inner_interval(struct perfmon_timing *timing, uint64_t now,
+					  uint64_t ticks, uint64_t usual_ticks)
+{
+	struct interval interval = end_interval(timing, now, ticks, usual_ticks);
+
+	timing->excluded += interval.call_off_cpu;
+	timing->preemptions += interval.call_off_cpu > 0;
+	return interval;
+}
+
+static int64_t span_ticks(const struct perfmon_timing *timing, const struct perfmon_span *span,
+			  uint64_t end)
+{
+	return (int64_t)(end - span->start - (timing->excluded - span->excluded));
+}
+
+void perfmon_timing_begin(struct perfmon_timing *timing, uint32_t weight, bool fenced)
+{
+	uint64_t now = perfmon_ticks();
+
+	end_interval(timing, now, 0, 0);
+	timing->weight = weight;
+	open_span(timing, &timing->call, now);
+	if (fenced)
+		calibrate(timing);
+}
+
+void perfmon_timing_end(struct perfmon_timing *timing, size_t node, uint64_t packets, uint64_t end,
+			bool fenced)
+{
+	struct perfmon_node_stats *stats = perfmon_node_stats(timing->stats, node);
+	const struct perfmon_span *call = &timing->call;
+	/* A region inside the call has already accounted for the time before it. */
+	uint64_t rest = end - PERFMON_MAX(call->start, timing->read_at);
+	struct interval interval = end_inner_interval(timing, fenced ? perfmon_ticks() : end, rest,
+						      stats->usual_ticks);
+	uint32_t overhead = fenced ? round_x256(timing, timing->overhead_x256) : 0;
+	int64_t ticks = span_ticks(timing, call, end) - overhead;
+	bool preempted = timing->preemptions != call->preemptions;
+
+	if (end - call->start > stats->long_above)
+		add_call(timing, node, packets, PERFMON_MAX(ticks, 0), 0, preempted);
+	else if (timing->weight)
+		add_call(timing, node, packets, ticks, timing->weight, preempted);
+	if (timing->weight)
+		learn_usual(timing, stats, ticks);
+	if (!fenced)
+		return;
+	uint64_t own = interval.gap_on_cpu + 2 * (uint64_t)overhead;
+
+	PERFMON_ADD(timing->own_ticks, own);
+	/* Counters that are read around the same call have a budget of their own. */
+	if (timing->weight)
+		timing->sampler.spent += PERFMON_MIN(own, timing->shortest_long_call >> 2);
+}
+
+void perfmon_timing_enter(struct perfmon_timing *timing, struct perfmon_span *span)
+{
+	uint64_t now = perfmon_fenced_ticks(), since = now - timing->read_at - timing->explained;
+	uint64_t off_cpu = end_inner_interval(timing, now, since, timing->usual_gap).call_off_cpu;
+
+	if (since > timing->usual_gap + timing->suspect_above)
+		timing->usual_gap = PERFMON_MIN(since - off_cpu, timing->most_usual);
+	/* The system call of a check is not the region's work. */
+	open_span(timing, span, timing->off_cpu_at == now ? perfmon_fenced_ticks() : now);
+}
+
+void perfmon_timing_leave(struct perfmon_timing *timing, const struct perfmon_span *span,
+			  size_t node, uint64_t packets, uint64_t end)
+{
+	struct perfmon_node_stats *stats = perfmon_node_stats(timing->stats, node);
+
+	end_inner_interval(timing, end, end - timing->read_at - timing->explained,
+			   stats->usual_ticks);
+	int64_t ticks = span_ticks(timing, span, end) -
+			round_x256(timing, PERFMON_LOAD(timing->settings.region_overhead_x256));
+	uint32_t cost = round_x256(timing, PERFMON_LOAD(timing->settings.region_cost_x256));
+
+	add_call(timing, node, packets, ticks, 0, timing->preemptions != span->preemptions);
+	learn_usual(timing, stats, ticks);
+	timing->excluded += cost;
+	PERFMON_ADD(timing->own_ticks, cost);
+}
+
+void perfmon_timing_exclude(struct perfmon_timing *timing)
+{
+	uint64_t now = perfmon_ticks();
+
+	timing->excluded += now - timing->read_at;
+	PERFMON_ADD(timing->own_ticks, end_interval(timing, now, 0, 0).gap_on_cpu);
+}

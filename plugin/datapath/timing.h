@@ -1,0 +1,166 @@
+/*
+ * Timing nodes. A call is timed in one of two ways.
+ *
+ * Host-timed: rte_graph adds each call's ticks to a total in the node, and the next hook on the
+ * thread finds them there. That is free but unfenced, so it only serves to catch long calls, which
+ * are all added in full.
+ *
+ * Self-timed: the probe reads the clock around the call. With fences, that is a sample of the usual
+ * cost. Without, it catches long calls where the host's ticks cannot be had.
+ */
+#pragma once
+
+#include "datapath/node_stats.h"
+#include "datapath/sampler.h"
+
+#include <string.h>
+
+#define PERFMON_SELF_TIMED (1U << 31)
+
+/* One node in one graph. */
+struct perfmon_instance {
+	uint32_t node;
+	/*
+	 * A number for the graph, never 0. While a graph is being walked, the host cycles of all
+	 * its nodes can be read. It includes PERFMON_SELF_TIMED if this node's cannot be relied on.
+	 */
+	uint32_t graph;
+	const uint64_t *host_cycles;
+	uint64_t cycles_before; /* at the start of the latest call */
+};
+
+/* The time of one node on one thread. */
+struct perfmon_time_sums {
+	uint64_t estimate;  /* of all calls' ticks; only a finished snapshot has it */
+	uint64_t preempted; /* calls that had time off the CPU subtracted */
+	struct {
+		uint64_t calls, packets, ticks;
+	} full; /* long calls, and all calls of a region */
+	/* In all but `samples`, a sample counts as often as the walks that it stands for. */
+	struct perfmon_weighted_sums {
+		uint64_t samples, calls, packets, ticks;
+	} sampled[PERFMON_REPLICATES];
+};
+
+enum {
+	/* Eight to an octave, from PERFMON_BUCKET_BIAS ticks up. */
+	PERFMON_BUCKETS = 160,
+	PERFMON_BUCKET_BIAS = 8,
+	PERFMON_FIRST_BUCKET_BITS = (127 + 3) << 3,
+};
+
+struct perfmon_time_row {
+	uint64_t version; /* a seqlock */
+	struct perfmon_time_sums sums;
+	uint64_t longest; /* since the control side last cleared it */
+	/* A bucket stands for its value times 2^scale calls; `carry` is what that rounds away. */
+	uint32_t scale, carry;
+	uint32_t histogram[PERFMON_BUCKETS];
+};
+
+/* What the control side tells the worker. All times are in ticks. */
+struct perfmon_timing_settings {
+	union perfmon_rate rate;
+	uint32_t host_overhead;	       /* in the host cycles of an empty node */
+	uint32_t region_overhead_x256; /* in the time of an empty region */
+	uint32_t region_cost_x256;     /* what a region adds to whatever encloses it */
+	bool may_read_cpu_clock;
+	uint64_t off_cpu, off_cpu_at; /* the thread's time off the CPU up to a recent moment */
+};
+
+/* The start of a self-timed call or of a region. */
+struct perfmon_span {
+	uint64_t start, excluded;
+	uint32_t preemptions;
+};
+
+struct perfmon_timing {
+	/* The latest host-timed call, whose ticks are not known yet. */
+	struct perfmon_instance *pending;
+	uint32_t pending_packets;
+	uint32_t pending_long_above; /* 0 to take it as a sample, whatever its length */
+	uint32_t pending_graph;	     /* 0 if there is no such call */
+
+	/* Host cycles since the clock was read. It is read again when they pass the allowance. */
+	uint64_t explained, allowance;
+	uint64_t read_at;
+
+	bool on;
+	uint32_t weight; /* of the self-timed call; 0 if it is no sample */
+	struct perfmon_span call;
+	uint64_t excluded; /* so far, from open spans: time off the CPU, and the cost of regions */
+	uint32_t preemptions; /* so far, that were excluded */
+	uint64_t own_ticks;   /* so far, spent on fenced calls and on reading counters */
+	uint64_t usual_gap;   /* between calls, in a loop that has long ones */
+	uint64_t off_cpu, off_cpu_at;
+	uint32_t overhead_x256, rounding; /* of two fenced reads; what was rounded off so far */
+	volatile uint64_t *preemption_flag;
+	struct perfmon_sampler sampler;
+
+	/* Constants, in ticks; timing.c explains them. */
+	uint32_t shortest_long_call, suspect_above, most_usual, clock_interval;
+	double ticks_per_ns;
+
+	struct perfmon_timing_settings settings;
+	const struct perfmon_node_array *stats;
+	struct perfmon_node_array rows;
+};
+
+PERFMON_INLINE struct perfmon_time_row *perfmon_time_row(const struct perfmon_timing *timing,
+							 size_t node)
+{
+	return perfmon_node_element(&timing->rows, node, sizeof(struct perfmon_time_row));
+}
+
+PERFMON_INLINE uint64_t perfmon_pending_ticks(const struct perfmon_timing *timing)
+{
+	return PERFMON_LOAD(*PERFMON_LOAD(timing->pending->host_cycles)) -
+	       PERFMON_LOAD(timing->pending->cycles_before);
+}
+
+PERFMON_INLINE void perfmon_timing_set_pending(struct perfmon_timing *timing,
+					       struct perfmon_instance *instance)
+{
+	PERFMON_STORE(instance->cycles_before, PERFMON_LOAD(*PERFMON_LOAD(instance->host_cycles)));
+	timing->pending = instance;
+}
+
+/* The usual start of a call, after one of the same graph. False if that one was long. */
+PERFMON_INLINE bool perfmon_timing_try_begin(struct perfmon_timing *timing,
+					     struct perfmon_instance *instance)
+{
+	uint64_t ticks = perfmon_pending_ticks(timing);
+
+	if (PERFMON_UNLIKELY(ticks > timing->pending_long_above))
+		return false;
+	timing->explained += ticks;
+	perfmon_timing_set_pending(timing, instance);
+	return true;
+}
+
+/* The control side, before the probe is published. */
+void perfmon_timing_init(struct perfmon_timing *timing, const struct perfmon_node_array *stats);
+
+/* At the start of a period. With timing off, host-timed calls go on, but none is long. */
+void perfmon_timing_switch(struct perfmon_timing *timing, bool on);
+void perfmon_timing_set_long_above(const struct perfmon_timing *timing,
+				   struct perfmon_node_stats *stats);
+
+/* Adds the pending call if it was long. `graph` is the one being walked now, or 0 for none. */
+void perfmon_timing_settle_pending(struct perfmon_timing *timing, uint32_t graph);
+
+/* Reads the clock between walks, to notice a sleep before it is mistaken for part of a call. */
+void perfmon_timing_check_gap(struct perfmon_timing *timing);
+
+/* Around a self-timed call. The caller sets `call.start` and reads `end`, next to the node. */
+void perfmon_timing_begin(struct perfmon_timing *timing, uint32_t weight, bool fenced);
+void perfmon_timing_end(struct perfmon_timing *timing, size_t node, uint64_t packets, uint64_t end,
+			bool fenced);
+
+/* Around a region. */
+void perfmon_timing_enter(struct perfmon_timing *timing, struct perfmon_span *span);
+void perfmon_timing_leave(struct perfmon_timing *timing, const struct perfmon_span *span,
+			  size_t node, uint64_t packets, uint64_t end);
+
+/* Takes the time since the last of these calls out of all open spans, as our own. */
+void perfmon_timing_exclude(struct perfmon_timing *timing);

@@ -1,0 +1,218 @@
+/* From the difference of two raw snapshots to figures that can be shown. */
+#include "stats/snapshot.h"
+
+#include "base/clock.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+uint64_t perfmon_timed_calls(const struct perfmon_time_sums *time)
+{
+	uint64_t calls = time->full.calls;
+
+	for (size_t i = 0; i < PERFMON_REPLICATES; i++)
+		calls += time->sampled[i].samples;
+	return calls;
+}
+
+double perfmon_estimate_ticks(const struct perfmon_totals *totals,
+			      const struct perfmon_time_sums *time, int replicate)
+{
+	double full = (double)(int64_t)time->full.ticks, calls = 0, packets = 0, ticks = 0;
+	double usual_calls = fmax(0, (double)(int64_t)(totals->calls - time->full.calls));
+	double usual_packets = fmax(0, (double)(int64_t)(totals->packets - time->full.packets));
+
+	for (int i = 0; i < PERFMON_REPLICATES; i++) {
+		if (replicate != PERFMON_ALL_REPLICATES && replicate != i)
+			continue;
+		calls += (double)time->sampled[i].calls;
+		packets += (double)time->sampled[i].packets;
+		ticks += (double)(int64_t)time->sampled[i].ticks;
+	}
+	if (calls > 0)
+		return fmax(0, full + ticks * (packets > 0 ? usual_packets / packets
+							   : usual_calls / calls));
+	if (replicate != PERFMON_ALL_REPLICATES || !time->full.calls)
+		return NAN;
+	/* Nearly all calls were long. The others were still pending, or were copied a moment apart.
+	 */
+	if (usual_calls <= (double)time->full.calls)
+		return fmax(0, full * (double)totals->calls / (double)time->full.calls);
+	return fmax(0, full);
+}
+
+/* Counters that open but do not count are common in VMs. Their zeros are not data. */
+static bool stands_still(const struct perfmon_planned_group *group, const uint64_t *totals,
+			 uint64_t batches)
+{
+	bool any_moved = false, any_usual = false;
+
+	for (size_t i = 0; i < group->spec.count; i++) {
+		const struct perfmon_event *event = group->spec.events[i];
+		bool moved = (int64_t)totals[i] >= (int64_t)batches;
+
+		if (event->user && event->activity == PERFMON_CONSTANT && !moved)
+			return true;
+		any_moved |= moved;
+		any_usual |= event->user && event->activity == PERFMON_USUAL;
+	}
+	return any_usual && !any_moved;
+}
+
+static bool is_dead(const struct perfmon_view *view, const struct perfmon_planned_group *group)
+{
+	uint64_t batches = 0, totals[PERFMON_MAX_GROUP_EVENTS] = { 0 };
+
+	if (view->kind != PERFMON_ROW_NODE) {
+		const struct perfmon_totals *row = perfmon_view_row(view, 0);
+		const struct perfmon_sums *sums = perfmon_sums(row, group, 0);
+
+		return view->kind == PERFMON_ROW_THREAD && row->calls && sums->running &&
+		       stands_still(group, sums->values, row->calls);
+	}
+	for (size_t node = 0; node < view->row_count; node++) {
+		for (size_t i = 0; i < PERFMON_REPLICATES; i++) {
+			const struct perfmon_sums *sums =
+				perfmon_sums(perfmon_view_row(view, node), group, i);
+
+			batches += node >= PERFMON_FIRST_NODE ? sums->calls : 0;
+			for (size_t event = 0; event < group->spec.count; event++)
+				totals[event] += sums->values[event] +
+						 (uint64_t)group->overhead[event] * sums->calls;
+		}
+	}
+	return batches && stands_still(group, totals, batches);
+}
+
+/*
+ * The probe's share is only an average, so the sums of a node that does almost nothing can fall.
+ * What is shown must not, or Prometheus would take it for a restart.
+ */
+static void finish_row(const struct perfmon_plan *plan, struct perfmon_totals *row,
+		       const struct perfmon_totals *before)
+{
+	for (const struct perfmon_planned_group *group = plan->groups;
+	     group < plan->groups + plan->group_count; group++) {
+		for (size_t i = 0; !perfmon_times_nodes(plan, group) && i < PERFMON_REPLICATES;
+		     i++) {
+			uint64_t *values = perfmon_sums(row, group, i)->values;
+
+			for (size_t event = 0; event < group->spec.count; event++) {
+				uint64_t least =
+					before ? perfmon_sums(before, group, i)->values[event] : 0;
+				uint64_t count =
+					(int64_t)values[event] > 0
+						? values[event] / perfmon_group_units(
+									  group->spec.method,
+									  group->spec.events[event])
+						: 0;
+
+				values[event] = PERFMON_MAX(count, least);
+			}
+		}
+	}
+	if (!plan->clock)
+		return;
+	struct perfmon_time_sums *time = perfmon_time_sums(row, plan);
+	uint64_t least = before ? perfmon_time_sums(before, plan)->estimate : 0;
+	uint64_t estimate =
+		(uint64_t)fmax(0, perfmon_estimate_ticks(row, time, PERFMON_ALL_REPLICATES));
+
+	time->estimate = PERFMON_MAX(estimate, least);
+}
+
+static double clamp(double value, double most)
+{
+	return fmax(0, fmin(value, most));
+}
+
+/* The parts of a worker's time that are no node's. The program's loop gets what is left. */
+static void split_time(struct perfmon_view *view, double dispatch_ticks)
+{
+	double elapsed = (double)view->counts[PERFMON_ELAPSED], in_nodes = 0;
+	double off_cpu = clamp((double)(int64_t)view->counts[PERFMON_OFF_CPU], elapsed);
+	double timing = (double)view->counts[PERFMON_OWN_TICKS], parts[PERFMON_FIRST_NODE];
+
+	for (size_t node = 0; node < view->row_count; node++) {
+		const struct perfmon_totals *row = perfmon_view_row(view, node);
+
+		if (!row->calls || perfmon_node(node)->kind == PERFMON_ROW_REGION)
+			continue;
+		in_nodes += (double)perfmon_time_sums(row, view->plan)->estimate;
+		timing += (double)row->calls * dispatch_ticks;
+	}
+	/* A CPU overlaps the clock reads with the nodes' work, so they may take less than alone. */
+	parts[PERFMON_TIMING] = clamp(timing, elapsed - off_cpu - in_nodes);
+	parts[PERFMON_OUTSIDE] = fmax(0, elapsed - off_cpu - in_nodes - parts[PERFMON_TIMING]);
+	parts[PERFMON_WAITING_FOR_CPU] =
+		clamp((double)(int64_t)view->counts[PERFMON_WAITING_TICKS], off_cpu);
+	parts[PERFMON_ASLEEP] = off_cpu - parts[PERFMON_WAITING_FOR_CPU];
+	for (size_t node = PERFMON_OUTSIDE; node < PERFMON_FIRST_NODE; node++)
+		perfmon_time_sums(perfmon_view_row(view, node), view->plan)->estimate =
+			(uint64_t)parts[node];
+	/* Estimates can exceed the time, as can a long call that began before it. */
+	view->worker_seconds = fmax(elapsed, off_cpu + in_nodes) / perfmon_ticks_per_second();
+}
+
+static void finish_view(struct perfmon_view *view, const struct perfmon_run_plan *run,
+			const struct perfmon_view *before)
+{
+	const struct perfmon_plan *plan = view->plan;
+
+	for (size_t i = 0; view->row_count && i < plan->group_count; i++)
+		if (!perfmon_times_nodes(plan, &plan->groups[i]) && is_dead(view, &plan->groups[i]))
+			view->dead_groups |= 1ULL << i;
+	if (view->kind != PERFMON_ROW_NODE || !view->row_count)
+		return;
+	for (size_t node = 0; node < view->row_count; node++)
+		finish_row(plan, perfmon_view_row(view, node),
+			   before && node < before->row_count ? perfmon_view_row(before, node)
+							      : NULL);
+	if (plan->clock)
+		split_time(view, run->dispatch_ticks);
+}
+
+/* The main thread often polls a control queue. It is a worker only if it takes a worker's load. */
+static void count_workers(struct perfmon_snapshot *snapshot)
+{
+	const struct perfmon_view *main_thread = NULL;
+
+	for (size_t i = 0; i < snapshot->view_count; i++) {
+		const struct perfmon_view *view = &snapshot->views[i];
+
+		if (!perfmon_view_has_calls(view))
+			continue;
+		snapshot->workers++;
+		snapshot->packets += view->brought_in.packets;
+		main_thread = view->id.is_main ? view : main_thread;
+	}
+	if (main_thread && snapshot->workers > 1 &&
+	    2 * main_thread->brought_in.packets * snapshot->workers <= snapshot->packets)
+		snapshot->workers--;
+}
+
+static int compare_views(const void *left, const void *right)
+{
+	const struct perfmon_view *a = left, *b = right;
+
+	if (a->kind != b->kind)
+		return a->kind < b->kind ? 1 : -1;
+	if (a->id.index != b->id.index)
+		return a->id.index > b->id.index ? 1 : -1;
+	return strverscmp(a->id.name, b->id.name);
+}
+
+void perfmon_snapshot_finish(struct perfmon_snapshot *snapshot, const struct perfmon_run_plan *run,
+			     const struct perfmon_snapshot *shown_before)
+{
+	for (size_t i = 0; i < snapshot->view_count; i++) {
+		struct perfmon_view *view = &snapshot->views[i];
+
+		finish_view(view, run,
+			    shown_before ? perfmon_snapshot_find(shown_before, view) : NULL);
+	}
+	count_workers(snapshot);
+	if (snapshot->view_count)
+		qsort(snapshot->views, snapshot->view_count, sizeof(*snapshot->views),
+		      compare_views);
+}

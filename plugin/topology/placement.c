@@ -1,0 +1,106 @@
+/*
+ * Where our own threads run. Every pinned thread of the process is looked at, because workers need
+ * not be known to us: they may be plain pthreads or service cores that have run no hook.
+ */
+#include "topology/topology.h"
+
+#include "base/system.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* How much it would disturb a thread to share its CPU. */
+enum harm {
+	NO_THREAD,
+	SLEEPING_MAIN, /* also the control threads that share its CPUs */
+	SLEEPING_THREAD,
+	RUNNING_MAIN,
+	WORKER
+};
+
+static cpu_set_t process_cpus;
+
+void perfmon_placement_add_own_cpus(void)
+{
+	cpu_set_t own;
+
+	if (!sched_getaffinity(0, sizeof(own), &own))
+		CPU_OR(&process_cpus, &process_cpus, &own);
+}
+
+static bool is_known_worker(pid_t tid)
+{
+	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++)
+		if (perfmon_thread_name(record) && perfmon_threads[record].tid == tid)
+			return !perfmon_thread_name(record)->is_main;
+	return false;
+}
+
+static enum harm harm_to(pid_t tid, const cpu_set_t *cpus, const cpu_set_t *main_cpus)
+{
+	struct perfmon_thread_status status;
+	cpu_set_t common;
+
+	CPU_AND(&common, cpus, &process_cpus);
+	if (CPU_EQUAL(&common, &process_cpus) || perfmon_is_service(tid))
+		return NO_THREAD;
+	if (is_known_worker(tid))
+		return WORKER;
+	perfmon_read_thread_status(&status, tid);
+	if (*perfmon_status_text(&status, "State") == 'R' && tid != gettid())
+		return tid == getpid() ? RUNNING_MAIN : WORKER;
+	return CPU_EQUAL(cpus, main_cpus) ? SLEEPING_MAIN : SLEEPING_THREAD;
+}
+
+static void add_thread(pid_t tid, const cpu_set_t *main_cpus, uint8_t *harms)
+{
+	cpu_set_t cpus;
+
+	if (!tid || sched_getaffinity(tid, sizeof(cpus), &cpus))
+		return;
+	enum harm harm = harm_to(tid, &cpus, main_cpus);
+
+	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+		if (CPU_ISSET(cpu, &cpus))
+			harms[cpu] = PERFMON_MAX(harms[cpu], harm);
+}
+
+/* Not opendir(), whose allocation would give an idle thread of ours a malloc arena. */
+static void add_all_threads(uint8_t *harms)
+{
+	int folder = open("/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	char entries[4096] __attribute__((aligned(__alignof__(struct dirent64))));
+	cpu_set_t main_cpus = process_cpus;
+
+	sched_getaffinity(getpid(), sizeof(main_cpus), &main_cpus);
+	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++)
+		if (folder < 0 && perfmon_thread_name(record))
+			add_thread(perfmon_threads[record].tid, &main_cpus, harms);
+	if (folder < 0)
+		return;
+	for (ssize_t got; (got = getdents64(folder, entries, sizeof(entries))) > 0;) {
+		for (const char *at = entries; at < entries + got;) {
+			const struct dirent64 *entry = (const struct dirent64 *)at;
+
+			add_thread((pid_t)strtol(entry->d_name, NULL, 10), &main_cpus, harms);
+			at += entry->d_reclen;
+		}
+	}
+	close(folder);
+}
+
+void perfmon_keep_off_workers(void)
+{
+	uint8_t harms[CPU_SETSIZE] = { 0 };
+	cpu_set_t chosen;
+
+	add_all_threads(harms);
+	CPU_ZERO(&chosen);
+	for (enum harm harm = NO_THREAD; harm <= WORKER && !CPU_COUNT(&chosen); harm++)
+		for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+			if (CPU_ISSET(cpu, &process_cpus) && harms[cpu] == harm)
+				CPU_SET(cpu, &chosen);
+	perfmon_service_move(&chosen);
+}

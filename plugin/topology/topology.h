@@ -1,0 +1,93 @@
+/* The dataplane as we know it: its nodes, its threads and our hooks. Under the engine's lock. */
+#pragma once
+
+#include "table/table.h"
+#include "topology/host.h"
+
+/* nodes.c: the names of nodes and regions. */
+
+struct perfmon_node {
+	char name[PERFMON_NAME_SIZE];
+	enum perfmon_row_kind kind;
+	uint32_t index;
+	bool exists;
+	bool source;	/* it brings packets in */
+	unsigned users; /* hooks and regions */
+	double first_used, last_used;
+	struct perfmon_region region;
+	uint32_t *edges;
+	size_t edge_count;
+};
+
+/* One more than the highest index so far. */
+size_t perfmon_node_count(void);
+struct perfmon_node *perfmon_node(size_t index);
+
+/* The index of a name, which is added if it is new. It holds until perfmon_node_put(). */
+int perfmon_node_get(const char *name, enum perfmon_row_kind kind, struct perfmon_error *err);
+void perfmon_node_put(size_t index);
+void perfmon_node_link(size_t from, size_t to);
+
+/* Frees the names that have no user, unless a run or profile of their time may still show them. */
+void perfmon_nodes_reclaim(bool (*may_be_shown)(double first_used, double last_used));
+
+bool perfmon_regions_exist(void);
+
+/* hooks.c */
+
+/* NULL before the start and after the shut-down. */
+const struct perfmon_host *perfmon_host(void);
+void perfmon_host_set(const struct perfmon_host *host);
+
+/* Asks the host for this mode of hooks. */
+int perfmon_hooks_sync(unsigned mode, struct perfmon_error *err);
+
+/* Whether any hook may be in place, and how many graphs the host last found. */
+bool perfmon_hooks_are_in(void);
+int perfmon_graph_count(void);
+
+/* threads.c. A thread is known by the index of its record. */
+
+struct perfmon_thread_name {
+	char name[PERFMON_NAME_SIZE];
+	unsigned index; /* shown beside the name */
+	bool is_main;
+};
+
+/* NULL unless the thread is known: perfmon_threads_follow() has seen it start, but not exit. */
+const struct perfmon_thread_name *perfmon_thread_name(size_t record);
+
+/* Reports the threads that have started or exited since the last call. */
+void perfmon_threads_follow(void (*started)(size_t record), void (*exited)(size_t record));
+
+/* In the child of a fork. */
+void perfmon_threads_forget(void);
+
+/* placement.c */
+
+/* Notes the calling thread's CPUs as ones that the process may use. */
+void perfmon_placement_add_own_cpus(void);
+
+/* Moves our threads to the CPUs where they disturb the host least. */
+void perfmon_keep_off_workers(void);
+
+/* rcu.c: freeing what a worker may still be using. */
+
+struct perfmon_rcu_head {
+	struct perfmon_rcu_head *next;
+	void (*destroy)(struct perfmon_rcu_head *head);
+	const struct perfmon_thread *thread;
+	uint32_t sequence;
+	bool fenced;
+	double deferred_at;
+};
+
+/* Once for each process, and again in the child of a fork. */
+void perfmon_rcu_init(void);
+
+/* Call after unpublishing. `destroy` runs once the thread has left its present read section. */
+void perfmon_rcu_defer(struct perfmon_rcu_head *head, const struct perfmon_thread *thread,
+		       void (*destroy)(struct perfmon_rcu_head *));
+
+/* Destroys what is safe to. True if more is waiting. */
+bool perfmon_rcu_reclaim(void);
