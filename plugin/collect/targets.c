@@ -128,6 +128,7 @@ void perfmon_target_switch(struct perfmon_target *target, struct perfmon_probe_g
 		perfmon_group_switch(&group->group, true);
 	target->group_on_pmu = group;
 	PERFMON_RELEASE(target->probe.wanted_group, group);
+	PERFMON_RELEASE(target->probe.wanted_generation, target->probe.wanted_generation + 1);
 	perfmon_target_next_period(target, 2);
 }
 

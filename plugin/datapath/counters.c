@@ -11,11 +11,6 @@ enum {
 PERFMON_INLINE uint32_t take_reading(struct perfmon_group *group, int method, size_t count,
 				     uint64_t *values)
 {
-	if (method == PERFMON_READ_WORDS) {
-		for (size_t i = 0; i < count; i++)
-			values[i] = *group->counters[i].word;
-		return group->epoch;
-	}
 	if (method == PERFMON_READ_COUNTERS && perfmon_group_read_counters(group, count, values))
 		return group->epoch;
 	/* A copy, so that the usual case keeps its values in registers. */
@@ -27,9 +22,9 @@ PERFMON_INLINE uint32_t take_reading(struct perfmon_group *group, int method, si
 	return epoch;
 }
 
-PERFMON_INLINE void add_difference(const struct perfmon_probe_group *group, int method,
-				   size_t count, size_t node, uint64_t packets,
-				   const uint64_t *from, const uint64_t *to)
+PERFMON_INLINE void add_difference(const struct perfmon_probe_group *group, size_t count,
+				   size_t node, uint64_t packets, const uint64_t *from,
+				   const uint64_t *to)
 {
 	struct perfmon_counter_row *row = perfmon_counter_row(group, node);
 	struct perfmon_sums *sums = perfmon_replicate(&row->sums, count, group->replicate);
@@ -37,15 +32,10 @@ PERFMON_INLINE void add_difference(const struct perfmon_probe_group *group, int 
 	perfmon_seqlock_write_begin(&row->version);
 	PERFMON_ADD(sums->calls, 1);
 	PERFMON_ADD(sums->packets, packets);
-	for (size_t i = 0; i < count; i++) {
-		if (method != PERFMON_READ_WORDS)
-			PERFMON_ADD(
-				sums->values[i],
-				perfmon_counter_delta(&group->group.counters[i], from[i], to[i]) -
-					(uint64_t)PERFMON_LOAD(group->overhead.batch[i]));
-		else if (PERFMON_UNLIKELY(to[i] != from[i]))
-			PERFMON_ADD(sums->values[i], to[i] - from[i]);
-	}
+	for (size_t i = 0; i < count; i++)
+		PERFMON_ADD(sums->values[i],
+			    perfmon_counter_delta(&group->group.counters[i], from[i], to[i]) -
+				    (uint64_t)PERFMON_LOAD(group->overhead.batch[i]));
 	perfmon_seqlock_write_end(&row->version);
 }
 
@@ -58,8 +48,7 @@ void perfmon_counters_add(const struct perfmon_probe_group *group, size_t node, 
 			  const struct perfmon_reading *from, const struct perfmon_reading *to)
 {
 	if (comparable(from->epoch, to->epoch))
-		add_difference(group, ANY_METHOD, group->group.count, node, packets, from->values,
-			       to->values);
+		add_difference(group, group->group.count, node, packets, from->values, to->values);
 	else
 		PERFMON_ADD(perfmon_counter_row(group, node)->sums.dropped[group->group.last_break],
 			    1);
@@ -75,15 +64,18 @@ PERFMON_INLINE void begin_node(struct perfmon_counters *counters, int method, si
 	/* An unknown gap goes to a row that nobody reads, so that the same code always runs. */
 	size_t payer = counters->reading.epoch == epoch ? counters->gap : PERFMON_TIMING;
 
-	add_difference(group, method, count, epoch == PERFMON_NO_EPOCH ? PERFMON_TIMING : payer, 0,
+	add_difference(group, count, epoch == PERFMON_NO_EPOCH ? PERFMON_TIMING : payer, 0,
 		       counters->reading.values, values);
 	for (size_t i = 0; i < count; i++)
 		counters->reading.values[i] =
-			values[i] + (method == PERFMON_READ_WORDS
-					     ? 0
-					     : (uint64_t)PERFMON_LOAD(group->overhead.first[i]));
+			values[i] + (uint64_t)PERFMON_LOAD(group->overhead.first[i]);
 	counters->reading.epoch = epoch;
 	counters->gap = PERFMON_NO_GAP;
+}
+
+__attribute__((noinline)) static void begin_any(struct perfmon_counters *counters)
+{
+	begin_node(counters, ANY_METHOD, ANY_COUNT);
 }
 
 __attribute__((noinline)) static void end_any(struct perfmon_counters *counters, size_t node,
@@ -106,50 +98,74 @@ __attribute__((noinline)) static void end_any(struct perfmon_counters *counters,
 
 /* The usual end of a node: the kernel has not touched the counters. False if nothing was added. */
 PERFMON_INLINE bool end_undisturbed(struct perfmon_counters *counters, size_t node,
-				    uint64_t packets, int method, size_t count)
+				    uint64_t packets, size_t count)
 {
 	const struct perfmon_probe_group *group = counters->group;
-	uint64_t values[PERFMON_MAX_GROUP_EVENTS],
-		moved = group->group.epoch ^ counters->reading.epoch;
+	uint64_t values[PERFMON_MAX_GROUP_EVENTS];
 
 	count = count ?: group->group.count;
-	for (size_t i = 0; method == PERFMON_READ_WORDS && i < count; i++) {
-		values[i] = counters->reading.values[i];
-		moved |= *group->group.counters[i].word ^ values[i];
-	}
-	if (PERFMON_UNLIKELY(moved))
-		return false;
-	if (method != PERFMON_READ_WORDS &&
-	    PERFMON_UNLIKELY(!packets ||
+	if (PERFMON_UNLIKELY(group->group.epoch != counters->reading.epoch || !packets ||
 			     !perfmon_group_read_counters(&group->group, count, values)))
 		return false;
-	add_difference(group, method, count, node, packets,
-		       method == PERFMON_READ_WORDS ? values : counters->reading.values, values);
-	for (size_t i = 0; method != PERFMON_READ_WORDS && i < count; i++)
+	add_difference(group, count, node, packets, counters->reading.values, values);
+	for (size_t i = 0; i < count; i++)
 		counters->reading.values[i] = values[i];
 	return true;
 }
 
-#define VARIANT(name, method, count)                                                               \
+/* Words are events such as page faults, so nearly always none has moved since the last reading. */
+PERFMON_INLINE bool words_moved(const struct perfmon_counters *counters, size_t count)
+{
+	const struct perfmon_group *group = &counters->group->group;
+	uint64_t moved = group->epoch ^ counters->reading.epoch;
+
+	for (size_t i = 0; i < count; i++)
+		moved |= *group->counters[i].word ^ counters->reading.values[i];
+	return PERFMON_UNLIKELY(moved);
+}
+
+/* No value changes, so the seqlock is not needed. */
+PERFMON_INLINE void add_quiet_call(const struct perfmon_probe_group *group, size_t count,
+				   size_t node, uint64_t packets)
+{
+	struct perfmon_sums *sums =
+		perfmon_replicate(&perfmon_counter_row(group, node)->sums, count, group->replicate);
+
+	PERFMON_ADD(sums->calls, 1);
+	PERFMON_ADD(sums->packets, packets);
+}
+
+#define WORDS_VARIANT(name, count)                                                                 \
 	static void begin_##name(struct perfmon_counters *counters)                                \
 	{                                                                                          \
-		begin_node(counters, method, count);                                               \
+		if (words_moved(counters, count))                                                  \
+			return begin_any(counters);                                                \
+		add_quiet_call(counters->group, count, counters->gap, 0);                          \
+		counters->gap = PERFMON_NO_GAP;                                                    \
 	}                                                                                          \
 	static void end_##name(struct perfmon_counters *counters, size_t node, uint64_t packets)   \
 	{                                                                                          \
-		if (!end_undisturbed(counters, node, packets, method, count))                      \
+		if (words_moved(counters, count))                                                  \
+			return end_any(counters, node, packets);                                   \
+		add_quiet_call(counters->group, count, node, packets);                             \
+	}
+
+#define COUNTERS_VARIANT(name, count)                                                              \
+	static void begin_##name(struct perfmon_counters *counters)                                \
+	{                                                                                          \
+		begin_node(counters, PERFMON_READ_COUNTERS, count);                                \
+	}                                                                                          \
+	static void end_##name(struct perfmon_counters *counters, size_t node, uint64_t packets)   \
+	{                                                                                          \
+		if (!end_undisturbed(counters, node, packets, count))                              \
 			end_any(counters, node, packets);                                          \
 	}
 
-VARIANT(two_words, PERFMON_READ_WORDS, 2)
-VARIANT(three_words, PERFMON_READ_WORDS, 3)
-VARIANT(two_counters, PERFMON_READ_COUNTERS, 2)
-VARIANT(counters, PERFMON_READ_COUNTERS, ANY_COUNT)
-
-static void begin_any(struct perfmon_counters *counters)
-{
-	begin_node(counters, ANY_METHOD, ANY_COUNT);
-}
+/* Unrolled for the usual sizes of group. */
+WORDS_VARIANT(two_words, 2)
+WORDS_VARIANT(three_words, 3)
+COUNTERS_VARIANT(two_counters, 2)
+COUNTERS_VARIANT(counters, ANY_COUNT)
 
 /* Under a budget, what measuring costs is itself measured. */
 static void begin_on_budget(struct perfmon_counters *counters)
@@ -198,8 +214,7 @@ void perfmon_counters_start_walk(struct perfmon_counters *counters,
 	if (!group)
 		return;
 	counters->chains = chains;
-	if (counters->gap != PERFMON_EMPTY_POLLS)
-		counters->gap = PERFMON_OUTSIDE;
+
 	choose_variant(counters);
 	/*
 	 * PERF_METRICS holds 8-bit fractions of all slots since its last reset. Reset it before

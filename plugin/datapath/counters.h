@@ -56,6 +56,15 @@ perfmon_counter_row(const struct perfmon_probe_group *group, size_t node)
 void perfmon_counters_start_walk(struct perfmon_counters *counters,
 				 struct perfmon_probe_group *group, bool chains);
 
+/* Before each node of a walk that is measured. Only a gap needs a reading. */
+PERFMON_INLINE void perfmon_counters_begin(struct perfmon_counters *counters, bool starts_walk)
+{
+	if (starts_walk && counters->gap != PERFMON_EMPTY_POLLS)
+		counters->gap = PERFMON_OUTSIDE;
+	if (counters->gap != PERFMON_NO_GAP)
+		counters->begin_node(counters);
+}
+
 /* Adds the difference of two readings to a row, as one call. */
 void perfmon_counters_add(const struct perfmon_probe_group *group, size_t node, uint64_t packets,
 			  const struct perfmon_reading *from, const struct perfmon_reading *to);

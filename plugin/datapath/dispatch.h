@@ -17,7 +17,7 @@
 /* What hooks must do. Pass it as a constant, so that the rest is compiled away. */
 enum perfmon_hook_mode {
 	PERFMON_HOOK_PROBE = 1 << 0,	/* count and measure */
-	PERFMON_HOOK_COUNTERS = 1 << 1, /* a hint: every walk reads counters, so none is fast */
+	PERFMON_HOOK_COUNTERS = 1 << 1, /* a hint: every walk reads counters */
 	PERFMON_HOOK_PROFILE = 1 << 2,	/* tell the profile which node is running */
 };
 
@@ -64,7 +64,7 @@ PERFMON_INLINE bool perfmon_call_count(struct perfmon_instance *instance, uint64
 		return false;
 	struct perfmon_probe *probe = PERFMON_ACQUIRE(section.thread->probe);
 
-	if (PERFMON_LIKELY(probe && packets)) {
+	if (PERFMON_LIKELY(probe && packets && !probe->counters.group)) {
 		struct perfmon_node_stats *stats =
 			perfmon_node_stats(&probe->stats, PERFMON_ACQUIRE(instance->node));
 		uint32_t period = PERFMON_LOAD(probe->period);
@@ -79,7 +79,7 @@ PERFMON_INLINE bool perfmon_call_count(struct perfmon_instance *instance, uint64
 	return counted;
 }
 
-/* Draws for a new walk. True if it is not to be measured, and the clock need not be read. */
+/* Draws for a new walk. True if it is no sample, and the clock need not be read. */
 PERFMON_INLINE bool perfmon_call_skips_walk(struct perfmon_probe *probe)
 {
 	PERFMON_ADD(probe->walks, 1);
@@ -87,20 +87,32 @@ PERFMON_INLINE bool perfmon_call_skips_walk(struct perfmon_probe *probe)
 	       PERFMON_LIKELY(probe->timing.explained <= probe->timing.allowance);
 }
 
+/* Whether the call needs counters and nothing else. A new walk must also look at the settings. */
+PERFMON_INLINE bool perfmon_call_only_reads(const struct perfmon_probe *probe, bool starts_walk)
+{
+	if (starts_walk)
+		return probe->counters_only && probe->group_reads_all &&
+		       probe->seen_period == PERFMON_LOAD(probe->period);
+	return probe->counters_only &&
+	       probe->group_generation == PERFMON_LOAD(probe->wanted_generation);
+}
+
 PERFMON_INLINE enum perfmon_call_kind perfmon_call_choose(struct perfmon_probe *probe,
 							  struct perfmon_instance *instance,
 							  uint32_t node, bool starts_walk)
 {
-	const struct perfmon_node_stats *stats = perfmon_node_stats(&probe->stats, node);
-	uint32_t period = PERFMON_LOAD(probe->period);
+	enum perfmon_call_kind kind = PERFMON_CALL_HOST_TIMED;
 
-	if (!starts_walk && probe->chained && probe->counters.gap == PERFMON_NO_GAP &&
-	    stats->period == period)
-		return PERFMON_CALL_CHAINED;
-	if ((!starts_walk || perfmon_call_skips_walk(probe)) &&
-	    perfmon_call_try_fast(probe, instance, stats, period))
-		return PERFMON_CALL_COUNTED;
-	return perfmon_probe_begin(probe, instance, starts_walk);
+	if (starts_walk && !perfmon_call_skips_walk(probe))
+		return perfmon_probe_begin(probe, instance, starts_walk);
+	if (perfmon_call_only_reads(probe, starts_walk))
+		kind = PERFMON_CALL_UNTIMED;
+	else if (!perfmon_call_try_fast(probe, instance, perfmon_node_stats(&probe->stats, node),
+					PERFMON_LOAD(probe->period)))
+		return perfmon_probe_begin(probe, instance, starts_walk);
+	if (probe->counters.group)
+		perfmon_counters_begin(&probe->counters, starts_walk);
+	return kind;
 }
 
 /* `starts_walk` marks the first node of each turn of the dataplane's loop. */
@@ -116,7 +128,7 @@ PERFMON_INLINE void perfmon_call_begin(struct perfmon_call *call, struct perfmon
 	call->context_log = mode & PERFMON_HOOK_PROFILE && outermost
 				    ? PERFMON_ACQUIRE(thread->context_log)
 				    : NULL;
-	call->kind = outermost ? PERFMON_CALL_COUNTED : PERFMON_CALL_NESTED;
+	call->kind = outermost ? PERFMON_CALL_UNTIMED : PERFMON_CALL_NESTED;
 	if (call->context_log)
 		perfmon_context_log_enter_node(call->context_log, call->node);
 	if (call->probe && outermost)
@@ -125,25 +137,43 @@ PERFMON_INLINE void perfmon_call_begin(struct perfmon_call *call, struct perfmon
 		call->probe->timing.call.start = perfmon_fenced_ticks();
 }
 
+/*
+ * A cheaper perfmon_call_begin() for a node inside a walk, whose counters start from the reading
+ * that ended the last node. If this returns false, nothing has been done.
+ */
+PERFMON_INLINE bool perfmon_call_try_chain(struct perfmon_call *call,
+					   const struct perfmon_instance *instance)
+{
+	*call = (struct perfmon_call){ .kind = PERFMON_CALL_UNTIMED, .mode = PERFMON_HOOK_PROBE };
+	if (!perfmon_rcu_try_read(&call->section))
+		return false;
+	call->node = PERFMON_ACQUIRE(instance->node);
+	call->probe = PERFMON_ACQUIRE(call->section.thread->probe);
+	if (PERFMON_LIKELY(call->probe && perfmon_call_only_reads(call->probe, false) &&
+			   call->probe->counters.gap == PERFMON_NO_GAP))
+		return true;
+	perfmon_rcu_read_end(&call->section);
+	return false;
+}
+
 PERFMON_INLINE void perfmon_call_finish(const struct perfmon_call *call, uint64_t packets,
 					uint64_t end)
 {
 	struct perfmon_probe *probe = call->probe;
 	size_t node = packets ? call->node : PERFMON_EMPTY_POLLS;
 
-	if (call->kind == PERFMON_CALL_CHAINED && probe->counters.group)
-		probe->counters.end_node(&probe->counters, node, packets);
-	else if (PERFMON_UNLIKELY(call->kind > PERFMON_CALL_CHAINED))
+	if (PERFMON_UNLIKELY(call->kind > PERFMON_CALL_HOST_TIMED))
 		perfmon_probe_end(probe, call->kind, node, packets, end);
+	else if (probe->counters.group)
+		probe->counters.end_node(&probe->counters, node, packets);
 	struct perfmon_node_stats *stats = perfmon_node_stats(&probe->stats, node);
 	uint32_t period = PERFMON_LOAD(probe->period);
 
 	perfmon_count_batch(stats, period, packets);
-	if (call->kind != PERFMON_CALL_COUNTED && call->kind != PERFMON_CALL_HOST_TIMED)
+	if (call->kind != PERFMON_CALL_HOST_TIMED)
 		return;
 	perfmon_call_set_packets(probe, stats, packets);
-	/* Samples of a source that is mostly idle are all empty polls, so one batch a period is
-	 * added. */
+	/* An idle source's samples are all empty polls, so one batch in each period is added. */
 	if (PERFMON_UNLIKELY(stats->batch_period != period) && packets) {
 		stats->batch_period = period;
 		probe->timing.pending_long_above = 0;

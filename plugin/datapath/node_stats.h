@@ -36,8 +36,10 @@ PERFMON_INLINE void *perfmon_node_element(const struct perfmon_node_array *array
 /* Calls and packets change in one store, so a reader never sees one without the other. */
 #ifdef __SANITIZE_THREAD__
 typedef unsigned __int128 perfmon_word_pair;
+#define PERFMON_WORD_PAIR(first, second) ((perfmon_word_pair)(second) << 64 | (first))
 #else
 typedef uint64_t perfmon_word_pair __attribute__((vector_size(16)));
+#define PERFMON_WORD_PAIR(first, second) ((perfmon_word_pair){ first, second })
 #endif
 
 union perfmon_batches {
@@ -68,8 +70,7 @@ PERFMON_INLINE struct perfmon_node_stats *perfmon_node_stats(const struct perfmo
 PERFMON_INLINE void perfmon_count_batch(struct perfmon_node_stats *stats, uint32_t period,
 					uint64_t packets)
 {
-	PERFMON_ADD(stats->banks[period & 1].pair,
-		    ((union perfmon_batches){ { 1, packets } }).pair);
+	PERFMON_ADD(stats->banks[period & 1].pair, PERFMON_WORD_PAIR(1, packets));
 }
 
 /* One group's sums over the batches that it measured, less the probe's own share. */

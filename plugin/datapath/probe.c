@@ -11,8 +11,14 @@ static uint64_t draws(const struct perfmon_probe *probe)
 /* The clock takes the lowest draws and the group the next ones, so they seldom meet in a walk. */
 static void set_threshold(struct perfmon_probe *probe)
 {
-	probe->threshold = probe->timing.sampler.threshold +
-			   (probe->group ? probe->group->sampler.threshold : 0);
+	const struct perfmon_probe_group *group = probe->group;
+
+	probe->group_reads_all = group && group->sampler.rate.every == 1 &&
+				 !group->sampler.rate.share_x65536 &&
+				 group->group.method != PERFMON_READ_METRICS;
+	probe->threshold = probe->timing.sampler.threshold;
+	if (group && !probe->group_reads_all)
+		probe->threshold += group->sampler.threshold;
 }
 
 static void follow_rate(struct perfmon_probe *probe, struct perfmon_sampler *sampler,
@@ -27,7 +33,7 @@ static void follow_rate(struct perfmon_probe *probe, struct perfmon_sampler *sam
 void perfmon_probe_forget_counters(struct perfmon_probe *probe)
 {
 	probe->group = probe->counters.group = NULL;
-	probe->chained = false;
+	probe->counters_only = false;
 	for (size_t i = 0; i < probe->regions.depth; i++)
 		probe->regions.frames[i].group = NULL;
 }
@@ -38,13 +44,14 @@ void perfmon_probe_refresh(struct perfmon_probe *probe)
 
 	if (PERFMON_LIKELY(period == probe->seen_period))
 		return;
+	uint32_t generation = PERFMON_ACQUIRE(probe->wanted_generation);
 	struct perfmon_probe_group *group = PERFMON_ACQUIRE(probe->wanted_group);
-	union perfmon_rate clock_rate = { .word = PERFMON_ACQUIRE(
-						  probe->timing.settings.rate.word) };
-	/* The old group may be freed, and a new one may have its address. */
-	bool switches = group != probe->group || (group && !group->sampler.rate.word);
+	union perfmon_rate clock_rate;
+	bool switches = generation != probe->group_generation || group != probe->group;
 
+	clock_rate.word = PERFMON_ACQUIRE(probe->timing.settings.rate.word);
 	probe->seen_period = period;
+	probe->group_generation = generation;
 	if (switches || probe->timing.on != (clock_rate.word != 0)) {
 		perfmon_probe_forget_counters(probe);
 		probe->group = group;
@@ -117,7 +124,7 @@ static enum perfmon_call_kind choose_kind(const struct perfmon_probe *probe,
 
 	if (!probe->timing.on)
 		return has_host_cycles && !probe->counters.group ? PERFMON_CALL_HOST_TIMED
-								 : PERFMON_CALL_CHAINED;
+								 : PERFMON_CALL_UNTIMED;
 	if (weight || disturbs_timing(probe, probe->counters.group))
 		return PERFMON_CALL_FENCED;
 	/* A total of 0 means that the dataplane keeps none. */
@@ -151,16 +158,19 @@ enum perfmon_call_kind perfmon_probe_begin(struct perfmon_probe *probe,
 	enum perfmon_call_kind kind = choose_kind(probe, instance, weight);
 
 	probe->running = instance;
-	probe->fast_graph = kind == PERFMON_CALL_HOST_TIMED && !counters->group ? graph : 0;
+	probe->fast_graph =
+		kind == PERFMON_CALL_HOST_TIMED && (!counters->group || probe->group_reads_all)
+			? graph
+			: 0;
 	if (kind == PERFMON_CALL_HOST_TIMED) {
 		timing->pending_graph = graph;
 		perfmon_timing_set_pending(timing, instance);
-	} else if (kind != PERFMON_CALL_CHAINED) {
+	} else if (kind != PERFMON_CALL_UNTIMED) {
 		perfmon_timing_begin(timing, weight, kind == PERFMON_CALL_FENCED);
 	}
-	probe->chained = counters->group && !timing->on;
-	if (counters->group && counters->gap != PERFMON_NO_GAP)
-		counters->begin_node(counters);
+	probe->counters_only = counters->group && !timing->on;
+	if (counters->group)
+		perfmon_counters_begin(counters, starts_walk);
 	return kind;
 }
 
@@ -169,8 +179,7 @@ void perfmon_probe_end(struct perfmon_probe *probe, enum perfmon_call_kind kind,
 {
 	struct perfmon_counters *counters = &probe->counters;
 
-	/* The node around it must keep its read section open, or the inner ones would look like its
-	 * peers. */
+	/* A host-timed call holds no read section, so its inner calls would look like its peers. */
 	if (kind == PERFMON_CALL_NESTED) {
 		if (probe->running && !(PERFMON_LOAD(probe->running->graph) & PERFMON_SELF_TIMED))
 			__atomic_or_fetch(&probe->running->graph, PERFMON_SELF_TIMED,
@@ -182,8 +191,7 @@ void perfmon_probe_end(struct perfmon_probe *probe, enum perfmon_call_kind kind,
 		if (!counters->chains)
 			counters->gap = PERFMON_TIMING;
 	}
-	if (kind != PERFMON_CALL_HOST_TIMED)
-		perfmon_timing_end(&probe->timing, node, packets,
-				   kind == PERFMON_CALL_FENCED ? end : perfmon_ticks(),
-				   kind == PERFMON_CALL_FENCED);
+	perfmon_timing_end(&probe->timing, node, packets,
+			   kind == PERFMON_CALL_FENCED ? end : perfmon_ticks(),
+			   kind == PERFMON_CALL_FENCED);
 }

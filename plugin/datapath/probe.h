@@ -32,11 +32,10 @@ struct perfmon_region_stack {
 	} frames[PERFMON_MAX_REGION_DEPTH];
 };
 
-/* What must be done when a node returns. */
+/* How a call is timed. Besides, every call is counted, and ends with a reading if a group is on. */
 enum perfmon_call_kind {
-	PERFMON_CALL_COUNTED,	 /* only count it */
-	PERFMON_CALL_CHAINED,	 /* also read the counters */
-	PERFMON_CALL_HOST_TIMED, /* the same, and it is pending */
+	PERFMON_CALL_UNTIMED,
+	PERFMON_CALL_HOST_TIMED,
 	PERFMON_CALL_SELF_TIMED,
 	PERFMON_CALL_FENCED, /* self-timed with fences */
 	PERFMON_CALL_NESTED, /* inside another node, which has its cost */
@@ -48,20 +47,24 @@ struct perfmon_probe {
 	 * node's next call then takes the slow path, which reads the settings and times that call.
 	 */
 	uint32_t period;
-	/* Calls in this graph need only be counted, for the rest of the walk. 0 for none. */
+	/* Calls in this graph can be host-timed without the slow path. 0 for none. */
 	uint32_t fast_graph;
 	uint64_t random, threshold; /* a walk whose draw is below the threshold is measured */
 	uint64_t walks;
+	bool counters_only;   /* the clock is off, and a group measures this walk */
+	bool group_reads_all; /* it measures every walk, with nothing to prepare */
+	uint32_t seen_period;
+	/* Set by the control side. A new group can have a freed one's address, but not its
+	 * generation. */
+	struct perfmon_probe_group *wanted_group;
+	uint32_t wanted_generation, group_generation;
+	struct perfmon_counters counters;
 	struct perfmon_timing timing;
 
-	uint32_t seen_period;
 	uint32_t walk_weight; /* the walks that this one stands for, if it is timed; else 0 */
-	bool chained;	      /* the next node needs nothing but a reading at its end */
 	struct perfmon_instance *running;  /* the node of the call in progress on the slow path */
 	struct perfmon_probe_group *group; /* the one that has the PMU */
-	struct perfmon_probe_group *wanted_group; /* set by the control side */
 	uint64_t ticks_per_second;
-	struct perfmon_counters counters;
 	struct perfmon_region_stack regions;
 	struct perfmon_node_array stats;
 };

@@ -59,14 +59,14 @@ void perfmon_timing_init(struct perfmon_timing *timing, const struct perfmon_nod
 void perfmon_timing_switch(struct perfmon_timing *timing, bool on)
 {
 	timing->usual_gap -= timing->usual_gap >> 3;
-	if (on == timing->on)
-		return;
+	if (on != timing->on) {
+		timing->pending_graph = 0;
+		timing->explained = 0;
+		timing->allowance = on ? 0 : UINT64_MAX;
+		timing->preemption_flag = own_preemption_flag();
+		PERFMON_STORE(timing->read_at, perfmon_ticks());
+	}
 	timing->on = on;
-	timing->pending_graph = 0;
-	timing->explained = 0;
-	timing->allowance = on ? 0 : UINT64_MAX;
-	timing->preemption_flag = own_preemption_flag();
-	PERFMON_STORE(timing->read_at, perfmon_ticks());
 	perfmon_timing_set_long_above(timing,
 				      perfmon_node_stats(timing->stats, PERFMON_EMPTY_POLLS));
 }

@@ -12,6 +12,7 @@
 #include "pmu/reader.h"
 
 #include <papi.h>
+#include <perfmon/dpdk.h>
 #include <perfmon/eventset.h>
 #include <perfmon/region.h>
 #include <rte_eal.h>
@@ -256,6 +257,7 @@ int main(int argc, char **argv)
 			"-m64",	 "--log-level=*:error", lcores };
 
 	snprintf(lcores, sizeof(lcores), "--lcores=0@%d", sched_getcpu());
+	perfmon_dpdk_init();
 	if (rte_eal_init(RTE_DIM(eal), eal) < 0)
 		return EXIT_FAILURE;
 	batch = (uint16_t)strtol(argv[2], NULL, 10);

@@ -8,7 +8,7 @@ from statistics import median
 
 import arm
 from rig import BUILD, MODEL, X86
-from verdicts import at_most, spread
+from verdicts import at_most, median_with_error
 
 CLOCKS, NOISE = "perfmon start bundle clocks", "perfmon start bundle noise"
 WAYS = {
@@ -16,12 +16,12 @@ WAYS = {
     "off after a run": "perfmon reset",
     "clocks": CLOCKS,
     "noise": NOISE,
-    "thinned out": f"{CLOCKS} every 100000",
+    "clocks every 1": f"{CLOCKS} every 1",
+    "thinned out": f"{NOISE} every 100000",
     "profile": "perfmon profile start",
     "TSC pair": "tsc-pair",
     "PAPI_read pair": "papi:perf::PAGE-FAULTS,perf::CONTEXT-SWITCHES",
 }
-# In a process of their own: once there is a region, `clocks` reads the TSC itself.
 REGION_WAYS = {
     "no hook": "none",
     "region, off": "none+region",
@@ -40,17 +40,20 @@ def bench(nodes, batch, rounds, walks, ways, **env):
 
 
 def added(results, dispatches):
-    """For each way, the cost of each round above the fastest round of the first way."""
-    floor = min(results[0]["walks"])
-    return [[(cost - floor) / dispatches for cost in way["walks"]] for way in results]
+    """For each way, the cost of each round above the same round of the first way."""
+    floors = results[0]["walks"]
+    return [
+        [(cost - floor) / dispatches for cost, floor in zip(way["walks"], floors, strict=False)]
+        for way in results
+    ]
 
 
 def print_table(columns):
-    print(f"  {'fastest (median)':18}" + "".join(f"{name:>23}" for name in columns))
+    print(f"  {'median':18}" + "".join(f"{name:>16}" for name in columns))
     for way in next(iter(columns.values())):
         costs = (column[way] for column in columns.values())
-        cells = (f"{min(each):.1f} ({spread(each)})" if each else "-" for each in costs)
-        print(f"  {way:18}" + "".join(f"{cell:>23}" for cell in cells))
+        cells = (median_with_error(each) if each else "-" for each in costs)
+        print(f"  {way:18}" + "".join(f"{cell:>16}" for cell in cells))
 
 
 def costs_of(nodes, batch, ways, rounds=50):
@@ -68,7 +71,7 @@ def cycles():
         f"batch {n}" if n else "empty poll": costs_of(8, n, WAYS) for n in (1, 8, 32, 256, 0)
     }
     print_table(columns)
-    cost = {way: min(costs) for way, costs in columns["batch 32"].items() if costs}
+    cost = {way: median(costs) for way, costs in columns["batch 32"].items() if costs}
     at_most("clocks against a tenth of a TSC pair", cost["clocks"], cost["TSC pair"] / 10)
     at_most("a thinned dispatch", cost["thinned out"], 3)
     if "PAPI_read pair" in cost:
@@ -81,8 +84,8 @@ def regions():
     costs = costs_of(8, 32, REGION_WAYS)
     print_table({"batch 32": costs})
     if costs["PAPI_read pair"]:
-        pair = min(costs["PAPI_read pair"])
-        at_most("a region against half of PAPI", min(costs["region in clocks"]), pair / 2)
+        pair = median(costs["PAPI_read pair"])
+        at_most("a region against half of PAPI", median(costs["region in clocks"]), pair / 2)
 
 
 def sizes():

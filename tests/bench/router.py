@@ -1,23 +1,26 @@
 """What measuring takes from a worker that has real work."""
 
+import os
+import re
 import shutil
 import subprocess
 import time
 from statistics import median
 
-from rig import CYCLES, DEMO, INSTRUCTIONS, X86, Dataplane, Lab, wait_for
-from verdicts import at_most, spread
+import stock
+from rig import CPUS, CYCLES, DEMO, INSTRUCTIONS, X86, Dataplane, Lab, wait_for
+from verdicts import at_most, median_with_error
+from wire import Raw
 
 
-def rate(dataplane, node, seconds):
+def rate(client, node, seconds):
     """Packets a second by rte_graph's own counts."""
 
     def look():
         before = time.monotonic()
-        rows = dataplane.json("show runtime")["rows"]
-        return next(r["vectors"] for r in rows if r["node"] == node), (
-            before + time.monotonic()
-        ) / 2
+        table = client.cli("show runtime")
+        now = (before + time.monotonic()) / 2
+        return int(re.search(rf"^ *{node} +\w+ +\d+ +(\d+)", table, re.M)[1]), now
 
     packets, start = look()
     time.sleep(seconds)
@@ -26,21 +29,30 @@ def rate(dataplane, node, seconds):
 
 
 def slowdowns(dataplane, node, ways, rounds, seconds):
-    """Percent lost in each round, against the mean of the rates just before and after."""
-    losses, off = {name: [] for name in ways}, rate(dataplane, node, seconds)
+    """Percent lost in each round, against the mean of the rates just before and after.
+
+    A way is a command of the plugin, or the command line of another tool.
+    """
+    client = Raw(dataplane)
+    own_cpus = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {CPUS[0]})
+    losses, off = {name: [] for name in ways}, rate(client, node, seconds)
+    print(f"  off: {off / 1e6:.2f} million packets a second")
     for _ in range(rounds):
-        for name, begin in ways.items():
-            tool = begin()
-            time.sleep(0.4 if tool else 0.02)
-            on = rate(dataplane, node, seconds)
+        for name, way in ways.items():
+            tool = subprocess.Popen(way) if isinstance(way, list) else None
+            assert tool or not client.cli(way)
+            time.sleep(0.4 if tool else 0.03)
+            on = rate(client, node, seconds)
             if tool:
                 tool.terminate()
                 tool.wait()
-            dataplane.ctl("perfmon reset")
-            before, off = off, rate(dataplane, node, seconds)
+            client.cli("perfmon reset")
+            before, off = off, rate(client, node, seconds)
             losses[name].append(100 - 200 * on / (before + off))
+    os.sched_setaffinity(0, own_cpus)
     for name, samples in losses.items():
-        print(f"  {name:18} {spread(samples)}%")
+        print(f"  {name:18} {median_with_error(samples)}%")
     return {name: median(samples) for name, samples in losses.items()}
 
 
@@ -55,26 +67,47 @@ def budget():
     lab.timed("inst-and-clock budget 1", 2)
     print(*(line for line in lab.ctl("show perfmon health").splitlines() if "reading" in line))
     error = abs(lab.metric("instructions_per_packet")["a"] / 150 - 1)
-    ways = {"budget 1": lambda: lab.start("inst-and-clock budget 1")}
+    ways = {"budget 1": "perfmon start bundle inst-and-clock budget 1"}
     at_most("percent of the worker", slowdowns(lab, "rx", ways, 15, 0.4)["budget 1"], 1)
     at_most("percent of error", 100 * error, 2)
     lab.close()
 
 
-def packet_rate():
-    """the demo router's packet rate, percent lost"""
-    router = Dataplane([DEMO, "--flows", 1000])
-    wait_for(lambda: "forwarding" in router.log())
-    print(f"  off: {rate(router, 'ip4_lookup', 1) / 1e6:.2f} million packets a second")
-    perf = ["perf", "record", "-qg", "-F1000", "-ecpu-clock", f"-o{router.folder}/perf.data"]
+def start_router(command):
+    router = Dataplane(command)
+    wait_for(lambda: "ip4_lookup" in router.ctl("show runtime"), what="packets")
+    return router
+
+
+def left_on(command):
+    router = start_router(command)
     ways = {
-        "clocks": lambda: router.start("clocks"),
-        "noise": lambda: router.start("noise"),
-        "profile, 1 kHz": lambda: router.ctl("perfmon profile start frequency 1000") or None,
+        "nothing": "perfmon reset",
+        "clocks": "perfmon start bundle clocks",
+        "noise": "perfmon start bundle noise",
     }
+    at_most("clocks", slowdowns(router, "ip4_lookup", ways, 100, 0.05)["clocks"], 0.5)
+    router.close()
+
+
+def demo():
+    """the demo router's packet rate, percent lost"""
+    left_on([DEMO, "--flows", 1000])
+
+
+def l3fwd():
+    """the same for DPDK's l3fwd-graph"""
+    left_on(stock.l3fwd())
+
+
+def profile():
+    """the demo router's packet rate under a 1 kHz profile, percent lost"""
+    router = start_router([DEMO, "--flows", 1000])
+    perf = ["perf", "record", "-qg", "-F1000", "-ecpu-clock", f"-o{router.folder}/perf.data"]
+    ways = {"profile": "perfmon profile start frequency 1000"}
     if shutil.which("perf"):
-        ways["perf record -g"] = lambda: subprocess.Popen([*perf, f"-t{router.worker_tid(1)}"])
-    loss = slowdowns(router, "ip4_lookup", ways, 15, 0.25)
+        ways["perf record -g"] = [*perf, f"-t{router.worker_tid(1)}"]
+    loss = slowdowns(router, "ip4_lookup", ways, 30, 0.1)
     if "perf record -g" in loss:
-        at_most("the profile against perf", loss["profile, 1 kHz"], loss["perf record -g"])
+        at_most("the profile against perf", loss["profile"], loss["perf record -g"])
     router.close()

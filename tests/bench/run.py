@@ -17,7 +17,9 @@ SECTIONS = {
     "reads": dispatch.reads_on_the_model,
     "arm": dispatch.instructions_on_arm,
     "budget": router.budget,
-    "demo": router.packet_rate,
+    "demo": router.demo,
+    "l3fwd": router.l3fwd,
+    "profile": router.profile,
     "pauses": control.pauses,
     "queries": control.queries,
 }

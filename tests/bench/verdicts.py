@@ -9,7 +9,7 @@ def at_most(what, figure, limit):
         missed.append(what)
 
 
-def spread(samples):
-    """The median and half the distance between the quartiles."""
+def median_with_error(samples):
+    """With half the width of its 95% confidence interval, from the distance between quartiles."""
     low, middle, high = statistics.quantiles(samples, n=4)
-    return f"{middle:.1f}±{(high - low) / 2:.1f}"
+    return f"{middle:.2f}±{1.57 * (high - low) / len(samples) ** 0.5:.2f}"

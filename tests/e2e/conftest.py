@@ -1,10 +1,10 @@
 import os
 import shutil
-import struct
 import subprocess
 from pathlib import Path
 
 import pytest
+import stock
 from rig import (
     BUILD,
     DEMO,
@@ -15,7 +15,6 @@ from rig import (
     Dataplane,
     Lab,
     Terminal,
-    eal_options,
     wait_for,
 )
 
@@ -97,38 +96,10 @@ def demo(started):
     return start
 
 
-@pytest.fixture(scope="session")
-def capture(tmp_path_factory):
-    """256 UDP packets to 198.18.0.0/24, which l3fwd-graph routes to port 0."""
-    path = tmp_path_factory.mktemp("capture") / "udp.pcap"
-    data = struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1)
-    for n in range(256):
-        ip = struct.pack(">BBHHHBBH8B", 0x45, 0, 46, n, 0, 64, 17, 0, 10, 0, 0, n, 198, 18, 0, n)
-        frame = bytes(12) + b"\x08\x00" + ip + struct.pack(">4H", 1000 + n, 53, 26, 0) + bytes(18)
-        data += struct.pack("<4I", 0, n, len(frame), len(frame)) + frame
-    path.write_bytes(data)
-    return path
-
-
 @pytest.fixture
-def l3fwd(need, capture):
-    """The command line of DPDK's own example, built from Debian's source as it is."""
-    source = Path(
-        os.environ.get("L3FWD_GRAPH_SOURCE", "/usr/share/dpdk/examples/l3fwd-graph/main.c")
-    )
-    program = BUILD / "tests/l3fwd-graph"
-    need(source.exists() and shutil.which("cc"), "the package dpdk-doc")
-    if not program.exists():
-        flags = subprocess.check_output(["pkg-config", "--cflags", "--libs", "libdpdk"], text=True)
-        build = ["cc", "-O3", "-DALLOW_EXPERIMENTAL_API", source, "-o", program, *flags.split()]
-        subprocess.run(build, check=True)
-
-    def command(*eal, lcores=1, options=()):
-        port = "--vdev=net_pcap0,infinite_rx=1" + f",rx_pcap={capture}" * (lcores + 1)
-        common = [*eal_options(lcores, 512), "--no-shconf", port, *eal]
-        return [program, *common, "--", "-p1", "--config=(0,0,1)", *options]
-
-    return command
+def l3fwd(need):
+    need(stock.L3FWD_SOURCE.exists() and shutil.which("cc"), "the package dpdk-doc")
+    return stock.l3fwd
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
+import stock
 from rig import BUILD, CTL, DEMO, LIBDIR, PLUGIN, ROOT, Client, Dataplane, preload, wait_for
 
 STOCK_NODES = {"ethdev_rx-0-0", "pkt_cls", "ip4_lookup", "ip4_rewrite", "ethdev_tx-0"}
@@ -116,8 +117,8 @@ def test_function_pointers_are_back_after_stop(lab):
     assert dataplane.do("hooked") == 0
 
 
-def test_demo_replays_a_capture(demo, capture):
-    router = demo("--pcap", capture, "--workers", 2)
+def test_demo_replays_a_capture(demo):
+    router = demo("--pcap", stock.capture(), "--workers", 2)
     router.timed("clocks", 0.3)
     rows = router.stats()["rows"]
     assert {row["thread"] for row in rows} == {"worker-1", "worker-2"}

@@ -42,6 +42,10 @@ class Raw:
         self.send("control_ping")
         return self.name_of(self.receive())
 
+    def cli(self, line):
+        self.send("cli_inband", text(line.encode()))
+        return self.receive()[14:].decode()
+
     def close(self):
         self.file.close()
         self.socket.close()

@@ -174,6 +174,10 @@ int ioctl(int fd, unsigned long request, ...)
 	va_end(list);
 	if (!event)
 		return REAL(ioctl)(fd, request, argument);
+	if (request == PERF_EVENT_IOC_ID) {
+		*(uint64_t *)argument = (uintptr_t)event;
+		return 0;
+	}
 	lock();
 	if (request == PERF_EVENT_IOC_ENABLE || request == PERF_EVENT_IOC_DISABLE)
 		event->enabled = request == PERF_EVENT_IOC_ENABLE;

@@ -46,11 +46,23 @@ __attribute__((noinline)) ENTRY(probe)
 }
 
 /* Most calls are of nodes inside a walk. There we can do our part first and jump to the node. */
-ENTRY(probe_inside_walk)
+ENTRY(count_inside_walk)
 {
 	if (perfmon_call_count(&hook->instance, count))
 		return CALL_NODE();
 	return probe(graph, node, objs, count, hook);
+}
+
+ENTRY(read_inside_walk)
+{
+	struct perfmon_call call;
+
+	if (!perfmon_call_try_chain(&call, &hook->instance))
+		return probe(graph, node, objs, count, hook);
+	uint16_t result = CALL_NODE();
+
+	perfmon_call_end(&call, count);
+	return result;
 }
 
 ENTRY(profile)
@@ -72,10 +84,10 @@ void perfmon_hook_set_mode(struct perfmon_hook *hook, unsigned mode, bool starts
 
 	if (mode & PERFMON_HOOK_PROFILE)
 		entry = mode & PERFMON_HOOK_PROBE ? probe_and_profile : profile;
+	else if (mode && (hook->source || starts_walk))
+		entry = probe;
 	else if (mode)
-		entry = hook->source || starts_walk || mode & PERFMON_HOOK_COUNTERS
-				? probe
-				: probe_inside_walk;
+		entry = mode & PERFMON_HOOK_COUNTERS ? read_inside_walk : count_inside_walk;
 	/* No store without a change: the line is hot in a worker's cache. */
 	if (hook->starts_walk != starts_walk)
 		PERFMON_STORE(hook->starts_walk, starts_walk);
