@@ -42,6 +42,7 @@ static uword dispatch(vlib_main_t *vm, vlib_node_runtime_t *node, vlib_frame_t *
 /* VPP's own clocks include its work between nodes, so every node is self-timed. */
 static void set_instance(size_t vpp_index, uint32_t node)
 {
+	PERFMON_STORE(instances[vpp_index].key, PERFMON_STALE_KEY);
 	PERFMON_STORE(instances[vpp_index].graph, PERFMON_SELF_TIMED);
 	PERFMON_RELEASE(instances[vpp_index].node, node);
 }

@@ -68,7 +68,7 @@ static void apply_settings(struct perfmon_target *target)
 	PERFMON_STORE(settings->region_cost_x256, (uint32_t)(overhead->region_cost * 256));
 	PERFMON_RELEASE(settings->rate.word, collector.clock_rate.word);
 	perfmon_groups_apply(collector.subscriptions, target);
-	perfmon_target_next_period(target, 2);
+	perfmon_target_next_period(target, false);
 }
 
 static int grow_targets(bool timing, struct perfmon_error *err)
@@ -386,7 +386,7 @@ static void start_periods(void)
 			continue;
 		if (collector.clock_rate.word)
 			perfmon_cpu_time_tick(target);
-		perfmon_target_next_period(target, 2);
+		perfmon_target_next_period(target, false);
 	}
 }
 

@@ -54,7 +54,7 @@ static union perfmon_batches *copy_counts(struct perfmon_target *target)
 	union perfmon_batches *latest = counts + target->node_count;
 
 	copy_bank(target, !in_use, counts);
-	perfmon_target_next_period(target, 1);
+	perfmon_target_next_period(target, true);
 	/* The worker's last stores to the old bank may still be on their way. */
 	copy_bank(target, in_use, latest);
 	for (int attempt = 0; attempt < BANK_ATTEMPTS && copy_bank(target, in_use, latest);)

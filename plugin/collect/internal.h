@@ -39,8 +39,8 @@ struct perfmon_target *perfmon_target_create(struct perfmon_thread *thread);
 /* Makes room for `nodes` nodes; with `timing`, also for their times, from now on. */
 bool perfmon_target_grow(struct perfmon_target *target, size_t nodes, bool timing);
 
-/* Makes the worker read its settings again. An odd step also swaps the banks of its counts. */
-void perfmon_target_next_period(struct perfmon_target *target, uint32_t step);
+/* Makes the worker read its settings again. */
+void perfmon_target_next_period(struct perfmon_target *target, bool swap_banks);
 
 /* For one that no thread can be using. */
 void perfmon_target_destroy(struct perfmon_target *target);

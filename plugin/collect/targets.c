@@ -36,11 +36,11 @@ struct perfmon_target *perfmon_target_create(struct perfmon_thread *thread)
 	if (!target)
 		return NULL;
 	target->thread = thread;
-	target->probe.period = 2;
+	perfmon_target_next_period(target, false);
 	target->probe.random = perfmon_ticks();
 	target->probe.ticks_per_second = perfmon_ticks_in(1);
 	target->probe.stats.element_bytes = sizeof(struct perfmon_node_stats);
-	perfmon_timing_init(&target->probe.timing, &target->probe.stats);
+	perfmon_timing_init(&target->probe.timing, &thread->fast, &target->probe.stats);
 	return target;
 }
 
@@ -59,9 +59,13 @@ bool perfmon_target_grow(struct perfmon_target *target, size_t nodes, bool timin
 	return grown;
 }
 
-void perfmon_target_next_period(struct perfmon_target *target, uint32_t step)
+void perfmon_target_next_period(struct perfmon_target *target, bool swap_banks)
 {
-	__atomic_store_n(&target->probe.period, target->probe.period + step, __ATOMIC_SEQ_CST);
+	static uint64_t periods;
+	uint64_t bank = (target->probe.period & 1) ^ swap_banks;
+
+	__atomic_store_n(&target->probe.period, ++periods << 1 | bank, __ATOMIC_SEQ_CST);
+	__atomic_store_n(&target->thread->fast.key, 0, __ATOMIC_SEQ_CST);
 }
 
 static void destroy_group(struct perfmon_rcu_head *head)
@@ -93,6 +97,7 @@ static void destroy_retired(struct perfmon_rcu_head *head)
 void perfmon_target_retire(struct perfmon_target *target)
 {
 	PERFMON_STORE(target->thread->probe, NULL);
+	perfmon_target_next_period(target, false);
 	perfmon_rcu_defer(&target->rcu, target->thread, destroy_retired);
 }
 
@@ -129,7 +134,7 @@ void perfmon_target_switch(struct perfmon_target *target, struct perfmon_probe_g
 	target->group_on_pmu = group;
 	PERFMON_RELEASE(target->probe.wanted_group, group);
 	PERFMON_RELEASE(target->probe.wanted_generation, target->probe.wanted_generation + 1);
-	perfmon_target_next_period(target, 2);
+	perfmon_target_next_period(target, false);
 }
 
 void perfmon_target_close_group(struct perfmon_target *target, size_t slot)

@@ -26,6 +26,7 @@ enum perfmon_hook_mode {
 
 struct perfmon_call {
 	struct perfmon_rcu_read section;
+	struct perfmon_instance *instance;
 	struct perfmon_probe *probe;
 	struct perfmon_context_log *context_log;
 	enum perfmon_call_kind kind;
@@ -33,58 +34,19 @@ struct perfmon_call {
 	unsigned mode;
 };
 
-/* Whether a call can take the fast path. If so, it has become the pending call. */
-PERFMON_INLINE bool perfmon_call_try_fast(struct perfmon_probe *probe,
-					  struct perfmon_instance *instance,
-					  const struct perfmon_node_stats *stats, uint32_t period)
+/* Whether the next walk is no sample, and the clock need not be read before it. */
+PERFMON_INLINE bool perfmon_next_walk_is_plain(const struct perfmon_probe *probe)
 {
-	return PERFMON_LIKELY(probe->fast_graph == PERFMON_LOAD(instance->graph)) &&
-	       PERFMON_LIKELY(stats->period == period) &&
-	       perfmon_timing_try_begin(&probe->timing, instance);
+	uint64_t random = probe->random;
+
+	return PERFMON_LIKELY(perfmon_draw(&random) >= probe->threshold) &&
+	       PERFMON_LIKELY(probe->timing.fast->explained <= probe->timing.allowance);
 }
 
-PERFMON_INLINE void perfmon_call_set_packets(struct perfmon_probe *probe,
-					     const struct perfmon_node_stats *stats,
-					     uint64_t packets)
+PERFMON_INLINE void perfmon_count_walk(struct perfmon_probe *probe)
 {
-	probe->timing.pending_packets = (uint32_t)packets;
-	probe->timing.pending_long_above = stats->long_above;
-}
-
-/*
- * All that a node inside a walk needs, if its packets are known beforehand. If this returns true,
- * the hook can jump to the node. If not, nothing has been done.
- */
-PERFMON_INLINE bool perfmon_call_count(struct perfmon_instance *instance, uint64_t packets)
-{
-	struct perfmon_rcu_read section;
-	bool counted = false;
-
-	if (!perfmon_rcu_try_read(&section))
-		return false;
-	struct perfmon_probe *probe = PERFMON_ACQUIRE(section.thread->probe);
-
-	if (PERFMON_LIKELY(probe && packets && !probe->counters.group)) {
-		struct perfmon_node_stats *stats =
-			perfmon_node_stats(&probe->stats, PERFMON_ACQUIRE(instance->node));
-		uint32_t period = PERFMON_LOAD(probe->period);
-
-		counted = perfmon_call_try_fast(probe, instance, stats, period);
-		if (PERFMON_LIKELY(counted)) {
-			perfmon_call_set_packets(probe, stats, packets);
-			perfmon_count_batch(stats, period, packets);
-		}
-	}
-	perfmon_rcu_read_end(&section);
-	return counted;
-}
-
-/* Draws for a new walk. True if it is no sample, and the clock need not be read. */
-PERFMON_INLINE bool perfmon_call_skips_walk(struct perfmon_probe *probe)
-{
+	perfmon_draw(&probe->random);
 	PERFMON_ADD(probe->walks, 1);
-	return PERFMON_LIKELY(perfmon_draw(&probe->random) >= probe->threshold) &&
-	       PERFMON_LIKELY(probe->timing.explained <= probe->timing.allowance);
 }
 
 /* Whether the call needs counters and nothing else. A new walk must also look at the settings. */
@@ -99,16 +61,19 @@ PERFMON_INLINE bool perfmon_call_only_reads(const struct perfmon_probe *probe, b
 
 PERFMON_INLINE enum perfmon_call_kind perfmon_call_choose(struct perfmon_probe *probe,
 							  struct perfmon_instance *instance,
-							  uint32_t node, bool starts_walk)
+							  bool starts_walk)
 {
 	enum perfmon_call_kind kind = PERFMON_CALL_HOST_TIMED;
+	bool plain = !starts_walk || perfmon_next_walk_is_plain(probe);
 
-	if (starts_walk && !perfmon_call_skips_walk(probe))
+	if (starts_walk)
+		perfmon_count_walk(probe);
+	if (!plain)
 		return perfmon_probe_begin(probe, instance, starts_walk);
 	if (perfmon_call_only_reads(probe, starts_walk))
 		kind = PERFMON_CALL_UNTIMED;
-	else if (!perfmon_call_try_fast(probe, instance, perfmon_node_stats(&probe->stats, node),
-					PERFMON_LOAD(probe->period)))
+	else if (probe->seen_period != PERFMON_LOAD(probe->period) ||
+		 !perfmon_fast_path_try(probe->timing.fast, probe->key, instance))
 		return perfmon_probe_begin(probe, instance, starts_walk);
 	if (probe->counters.group)
 		perfmon_counters_begin(&probe->counters, starts_walk);
@@ -123,6 +88,7 @@ PERFMON_INLINE void perfmon_call_begin(struct perfmon_call *call, struct perfmon
 	struct perfmon_thread *thread = call->section.thread;
 
 	call->mode = mode;
+	call->instance = instance;
 	call->node = PERFMON_ACQUIRE(instance->node);
 	call->probe = mode & PERFMON_HOOK_PROBE ? PERFMON_ACQUIRE(thread->probe) : NULL;
 	call->context_log = mode & PERFMON_HOOK_PROFILE && outermost
@@ -132,28 +98,9 @@ PERFMON_INLINE void perfmon_call_begin(struct perfmon_call *call, struct perfmon
 	if (call->context_log)
 		perfmon_context_log_enter_node(call->context_log, call->node);
 	if (call->probe && outermost)
-		call->kind = perfmon_call_choose(call->probe, instance, call->node, starts_walk);
+		call->kind = perfmon_call_choose(call->probe, instance, starts_walk);
 	if (PERFMON_UNLIKELY(call->kind == PERFMON_CALL_FENCED))
 		call->probe->timing.call.start = perfmon_fenced_ticks();
-}
-
-/*
- * A cheaper perfmon_call_begin() for a node inside a walk, whose counters start from the reading
- * that ended the last node. If this returns false, nothing has been done.
- */
-PERFMON_INLINE bool perfmon_call_try_chain(struct perfmon_call *call,
-					   const struct perfmon_instance *instance)
-{
-	*call = (struct perfmon_call){ .kind = PERFMON_CALL_UNTIMED, .mode = PERFMON_HOOK_PROBE };
-	if (!perfmon_rcu_try_read(&call->section))
-		return false;
-	call->node = PERFMON_ACQUIRE(instance->node);
-	call->probe = PERFMON_ACQUIRE(call->section.thread->probe);
-	if (PERFMON_LIKELY(call->probe && perfmon_call_only_reads(call->probe, false) &&
-			   call->probe->counters.gap == PERFMON_NO_GAP))
-		return true;
-	perfmon_rcu_read_end(&call->section);
-	return false;
 }
 
 PERFMON_INLINE void perfmon_call_finish(const struct perfmon_call *call, uint64_t packets,
@@ -167,16 +114,17 @@ PERFMON_INLINE void perfmon_call_finish(const struct perfmon_call *call, uint64_
 	else if (probe->counters.group)
 		probe->counters.end_node(&probe->counters, node, packets);
 	struct perfmon_node_stats *stats = perfmon_node_stats(&probe->stats, node);
-	uint32_t period = PERFMON_LOAD(probe->period);
+	uint64_t period = PERFMON_LOAD(probe->period);
 
-	perfmon_count_batch(stats, period, packets);
+	perfmon_count_batch(perfmon_bank(stats, period), packets);
 	if (call->kind != PERFMON_CALL_HOST_TIMED)
 		return;
-	perfmon_call_set_packets(probe, stats, packets);
+	call->instance->packets = (uint32_t)packets;
+	call->instance->long_above = stats->long_above;
 	/* An idle source's samples are all empty polls, so one batch in each period is added. */
 	if (PERFMON_UNLIKELY(stats->batch_period != period) && packets) {
 		stats->batch_period = period;
-		probe->timing.pending_long_above = 0;
+		call->instance->long_above = 0;
 	}
 }
 
@@ -194,4 +142,71 @@ PERFMON_INLINE void perfmon_call_end(const struct perfmon_call *call, uint64_t p
 		perfmon_context_log_leave_node(call->context_log);
 	if (PERFMON_LIKELY(call->kind != PERFMON_CALL_NESTED))
 		perfmon_rcu_read_end(&call->section);
+}
+
+/*
+ * Shortcuts for the three usual calls, in mode PERFMON_HOOK_PROBE. Each does what the pair above
+ * would, in fewer instructions. If one returns false, it has done nothing: use the pair.
+ */
+
+/* A node inside a walk, whose packets are known beforehand. The hook can then jump to the node. */
+PERFMON_INLINE bool perfmon_call_try_count(struct perfmon_instance *instance, uint64_t packets)
+{
+	struct perfmon_thread *thread = perfmon_rcu_leaf_begin();
+	bool counts =
+		PERFMON_LIKELY(packets) &&
+		perfmon_fast_path_try(&thread->fast, PERFMON_LOAD(thread->fast.key), instance);
+
+	if (counts) {
+		instance->packets = (uint32_t)packets;
+		perfmon_count_batch(instance->bank, packets);
+	}
+	perfmon_rcu_leaf_end(thread);
+	return counts;
+}
+
+PERFMON_INLINE bool perfmon_call_try_open(struct perfmon_call *call,
+					  struct perfmon_instance *instance,
+					  enum perfmon_call_kind kind)
+{
+	*call = (struct perfmon_call){ .instance = instance,
+				       .kind = kind,
+				       .mode = PERFMON_HOOK_PROBE };
+	if (!perfmon_rcu_try_read(&call->section))
+		return false;
+	call->node = PERFMON_ACQUIRE(instance->node);
+	call->probe = PERFMON_ACQUIRE(call->section.thread->probe);
+	return true;
+}
+
+/* In place of perfmon_call_begin(), for a source in a walk that is not measured. */
+PERFMON_INLINE bool perfmon_call_try_source(struct perfmon_call *call,
+					    struct perfmon_instance *instance, bool starts_walk)
+{
+	if (!perfmon_call_try_open(call, instance, PERFMON_CALL_HOST_TIMED))
+		return false;
+	struct perfmon_fast_path *fast = &call->section.thread->fast;
+	struct perfmon_probe *probe = call->probe;
+
+	if (PERFMON_UNLIKELY(!probe || (starts_walk && !perfmon_next_walk_is_plain(probe)) ||
+			     !perfmon_fast_path_try(fast, PERFMON_LOAD(fast->key), instance))) {
+		perfmon_rcu_read_end(&call->section);
+		return false;
+	}
+	if (starts_walk)
+		perfmon_count_walk(probe);
+	return true;
+}
+
+/* The same, for a node whose counters start from the reading that ended the last one. */
+PERFMON_INLINE bool perfmon_call_try_chain(struct perfmon_call *call,
+					   struct perfmon_instance *instance)
+{
+	if (!perfmon_call_try_open(call, instance, PERFMON_CALL_UNTIMED))
+		return false;
+	if (PERFMON_LIKELY(call->probe && perfmon_call_only_reads(call->probe, false) &&
+			   call->probe->counters.gap == PERFMON_NO_GAP))
+		return true;
+	perfmon_rcu_read_end(&call->section);
+	return false;
 }

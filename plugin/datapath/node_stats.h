@@ -53,8 +53,8 @@ union perfmon_batches {
 struct perfmon_node_stats {
 	/* The worker adds to one bank while the control side copies the other. */
 	union perfmon_batches banks[2];
-	uint32_t period;       /* the probe's, at the node's latest call */
-	uint32_t batch_period; /* the same, for a source's latest batch that was timed */
+	uint64_t period;       /* the probe's, at the node's latest call */
+	uint64_t batch_period; /* the same, for a source's latest batch that was timed */
 	uint32_t usual_ticks;  /* a running mean of the sampled calls */
 	uint32_t long_above;   /* a call of more ticks is a long call */
 	uint64_t region_ticks;
@@ -67,10 +67,15 @@ PERFMON_INLINE struct perfmon_node_stats *perfmon_node_stats(const struct perfmo
 }
 
 /* The lowest bit of the period chooses the bank. */
-PERFMON_INLINE void perfmon_count_batch(struct perfmon_node_stats *stats, uint32_t period,
-					uint64_t packets)
+PERFMON_INLINE union perfmon_batches *perfmon_bank(struct perfmon_node_stats *stats,
+						   uint64_t period)
 {
-	PERFMON_ADD(stats->banks[period & 1].pair, PERFMON_WORD_PAIR(1, packets));
+	return &stats->banks[period & 1];
+}
+
+PERFMON_INLINE void perfmon_count_batch(union perfmon_batches *bank, uint64_t packets)
+{
+	PERFMON_ADD(bank->pair, PERFMON_WORD_PAIR(1, packets));
 }
 
 /* One group's sums over the batches that it measured, less the probe's own share. */

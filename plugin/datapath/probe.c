@@ -30,6 +30,28 @@ static void follow_rate(struct perfmon_probe *probe, struct perfmon_sampler *sam
 		perfmon_sampler_adapt(sampler, draws(probe));
 }
 
+void perfmon_probe_close_fast_path(struct perfmon_probe *probe)
+{
+	probe->key = 0;
+	PERFMON_STORE(probe->timing.fast->key, 0);
+}
+
+static void open_fast_path(struct perfmon_probe *probe, uint64_t key)
+{
+	uint64_t *published = &probe->timing.fast->key;
+
+	probe->key = key;
+	if (probe->counters.group) {
+		PERFMON_STORE(*published, 0);
+	} else if (PERFMON_LOAD(*published) != key) {
+		/* The control side changes the period and then clears the key, so one of us sees
+		 * the other. */
+		__atomic_store_n(published, key, __ATOMIC_SEQ_CST);
+		if (__atomic_load_n(&probe->period, __ATOMIC_SEQ_CST) != probe->seen_period)
+			PERFMON_STORE(*published, 0);
+	}
+}
+
 void perfmon_probe_forget_counters(struct perfmon_probe *probe)
 {
 	probe->group = probe->counters.group = NULL;
@@ -40,7 +62,7 @@ void perfmon_probe_forget_counters(struct perfmon_probe *probe)
 
 void perfmon_probe_refresh(struct perfmon_probe *probe)
 {
-	uint32_t period = PERFMON_ACQUIRE(probe->period);
+	uint64_t period = PERFMON_ACQUIRE(probe->period);
 
 	if (PERFMON_LIKELY(period == probe->seen_period))
 		return;
@@ -51,11 +73,12 @@ void perfmon_probe_refresh(struct perfmon_probe *probe)
 
 	clock_rate.word = PERFMON_ACQUIRE(probe->timing.settings.rate.word);
 	probe->seen_period = period;
+	perfmon_probe_close_fast_path(probe);
 	probe->group_generation = generation;
 	if (switches || probe->timing.on != (clock_rate.word != 0)) {
 		perfmon_probe_forget_counters(probe);
 		probe->group = group;
-		probe->walk_weight = probe->fast_graph = 0;
+		probe->walk_weight = 0;
 	}
 	if (group) {
 		follow_rate(probe, &group->sampler,
@@ -112,7 +135,7 @@ static void start_walk(struct perfmon_probe *probe)
 
 	probe->walk_weight =
 		draw < timing->sampler.threshold ? take_sample(probe, &timing->sampler) : 0;
-	if (timing->explained > timing->allowance)
+	if (timing->fast->explained > timing->allowance)
 		perfmon_timing_check_gap(timing);
 	perfmon_counters_start_walk(&probe->counters, group, !disturbs_timing(probe, group));
 }
@@ -128,9 +151,8 @@ static enum perfmon_call_kind choose_kind(const struct perfmon_probe *probe,
 	if (weight || disturbs_timing(probe, probe->counters.group))
 		return PERFMON_CALL_FENCED;
 	/* A total of 0 means that the dataplane keeps none. */
-	return has_host_cycles && PERFMON_LOAD(*PERFMON_LOAD(instance->host_cycles))
-		       ? PERFMON_CALL_HOST_TIMED
-		       : PERFMON_CALL_SELF_TIMED;
+	return has_host_cycles && *instance->host_cycles ? PERFMON_CALL_HOST_TIMED
+							 : PERFMON_CALL_SELF_TIMED;
 }
 
 enum perfmon_call_kind perfmon_probe_begin(struct perfmon_probe *probe,
@@ -158,13 +180,15 @@ enum perfmon_call_kind perfmon_probe_begin(struct perfmon_probe *probe,
 	enum perfmon_call_kind kind = choose_kind(probe, instance, weight);
 
 	probe->running = instance;
-	probe->fast_graph =
-		kind == PERFMON_CALL_HOST_TIMED && (!counters->group || probe->group_reads_all)
-			? graph
-			: 0;
+	if (kind == PERFMON_CALL_HOST_TIMED && (!counters->group || probe->group_reads_all))
+		open_fast_path(probe, perfmon_key(probe->seen_period, graph));
+	else
+		perfmon_probe_close_fast_path(probe);
 	if (kind == PERFMON_CALL_HOST_TIMED) {
 		timing->pending_graph = graph;
-		perfmon_timing_set_pending(timing, instance);
+		perfmon_set_pending(timing->fast, instance);
+		instance->bank = perfmon_bank(stats, probe->seen_period);
+		PERFMON_STORE(instance->key, perfmon_key(probe->seen_period, graph));
 	} else if (kind != PERFMON_CALL_UNTIMED) {
 		perfmon_timing_begin(timing, weight, kind == PERFMON_CALL_FENCED);
 	}
@@ -182,8 +206,8 @@ void perfmon_probe_end(struct perfmon_probe *probe, enum perfmon_call_kind kind,
 	/* A host-timed call holds no read section, so its inner calls would look like its peers. */
 	if (kind == PERFMON_CALL_NESTED) {
 		if (probe->running && !(PERFMON_LOAD(probe->running->graph) & PERFMON_SELF_TIMED))
-			__atomic_or_fetch(&probe->running->graph, PERFMON_SELF_TIMED,
-					  __ATOMIC_RELAXED);
+			perfmon_instance_self_time(probe->running,
+						   PERFMON_LOAD(probe->running->graph));
 		return;
 	}
 	if (counters->group) {
@@ -194,4 +218,12 @@ void perfmon_probe_end(struct perfmon_probe *probe, enum perfmon_call_kind kind,
 	perfmon_timing_end(&probe->timing, node, packets,
 			   kind == PERFMON_CALL_FENCED ? end : perfmon_ticks(),
 			   kind == PERFMON_CALL_FENCED);
+	if (!packets || !probe->timing.weight)
+		return;
+	struct perfmon_node_stats *stats = perfmon_node_stats(&probe->stats, node);
+
+	stats->batch_period = probe->seen_period;
+	/* A sample moves the limit, and both ways of timing must agree on which calls are long. */
+	if (!(PERFMON_LOAD(probe->running->graph) & PERFMON_SELF_TIMED))
+		probe->running->long_above = stats->long_above;
 }

@@ -45,15 +45,15 @@ struct perfmon_probe {
 	/*
 	 * The control side changes this every 10 ms, and after it has changed a setting. Each
 	 * node's next call then takes the slow path, which reads the settings and times that call.
+	 * No two probes ever have the same period.
 	 */
-	uint32_t period;
-	/* Calls in this graph can be host-timed without the slow path. 0 for none. */
-	uint32_t fast_graph;
+	uint64_t period;
+	uint64_t key; /* of the fast path, also while counters are read; 0 if it is closed */
 	uint64_t random, threshold; /* a walk whose draw is below the threshold is measured */
 	uint64_t walks;
 	bool counters_only;   /* the clock is off, and a group measures this walk */
 	bool group_reads_all; /* it measures every walk, with nothing to prepare */
-	uint32_t seen_period;
+	uint64_t seen_period;
 	/* Set by the control side. A new group can have a freed one's address, but not its
 	 * generation. */
 	struct perfmon_probe_group *wanted_group;
@@ -72,11 +72,13 @@ struct perfmon_probe {
 /* Takes on the control side's settings, if the period has changed. */
 void perfmon_probe_refresh(struct perfmon_probe *probe);
 
+/* Sends the thread's next call down the slow path. */
+void perfmon_probe_close_fast_path(struct perfmon_probe *probe);
+
 /* Whether the group measures a walk or region call with this draw. */
 bool perfmon_probe_draws_group(struct perfmon_probe *probe, uint32_t draw);
 
-/* The slow path. For a fenced call, the caller reads the clock into `timing.call.start` and `end`.
- */
+/* The slow path. Around a fenced call, the caller reads `timing.call.start` and `end`. */
 enum perfmon_call_kind perfmon_probe_begin(struct perfmon_probe *probe,
 					   struct perfmon_instance *instance, bool starts_walk);
 void perfmon_probe_end(struct perfmon_probe *probe, enum perfmon_call_kind kind, size_t node,

@@ -48,7 +48,7 @@ static void end_host_timing(struct perfmon_probe *probe, bool inside_node)
 	if (!probe->timing.on)
 		return;
 	perfmon_timing_settle_pending(&probe->timing, 0);
-	probe->fast_graph = 0;
+	perfmon_probe_close_fast_path(probe);
 }
 
 static void enter(struct perfmon_probe *probe, uint32_t node, bool inside_node)
@@ -125,7 +125,7 @@ static void leave(struct perfmon_probe *probe, uint32_t node, uint64_t packets, 
 		perfmon_counters_add(frame->group, node, packets, &frame->reading, &now);
 		exclude_from_enclosing(probe, frame->group, open);
 	}
-	perfmon_count_batch(stats, PERFMON_LOAD(probe->period), packets);
+	perfmon_count_batch(perfmon_bank(stats, PERFMON_LOAD(probe->period)), packets);
 	PERFMON_ADD(stats->region_ticks, end - frame->span.start);
 	remove_frame(stack, open);
 }

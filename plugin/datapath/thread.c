@@ -35,6 +35,7 @@ static void on_thread_exit(void *record)
 	struct perfmon_thread *thread = record;
 
 	perfmon_self = shared_record;
+	PERFMON_STORE(thread->fast.key, 0);
 	thread->exited = read_own_clocks(thread);
 	/* The thread may have been cancelled inside a node, and so inside a read section. */
 	PERFMON_RELEASE(thread->rcu_sequence, (thread->rcu_sequence | 1) + 1);

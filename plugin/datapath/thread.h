@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/capacity.h"
-#include "base/common.h"
+#include "datapath/fast_path.h"
 
 #include <time.h>
 
@@ -22,7 +22,9 @@ struct perfmon_thread_clocks {
 };
 
 struct perfmon_thread {
-	uint32_t rcu_sequence;			 /* odd inside a read section */
+	uint32_t rcu_sequence; /* odd inside a read section */
+	bool in_leaf_section;
+	struct perfmon_fast_path fast;
 	struct perfmon_probe *probe;		 /* while a run counts batches */
 	struct perfmon_context_log *context_log; /* while a profile is being taken */
 	uint64_t missed_batches;		 /* that came before the probe did */
@@ -30,8 +32,7 @@ struct perfmon_thread {
 	enum perfmon_thread_state state;
 	pid_t tid;
 	int host_id;	   /* the host's number for the thread, or -1 */
-	bool is_sandboxed; /* it has a seccomp filter of its own, so it makes no system call for us
-			    */
+	bool is_sandboxed; /* by a seccomp filter of its own, so it makes no system call for us */
 	clockid_t cpu_clock;
 	struct perfmon_thread_clocks registered, exited;
 } __attribute__((aligned(PERFMON_CACHE_LINE)));
@@ -83,4 +84,19 @@ PERFMON_INLINE bool perfmon_rcu_read_begin(struct perfmon_rcu_read *section)
 PERFMON_INLINE void perfmon_rcu_read_end(const struct perfmon_rcu_read *section)
 {
 	PERFMON_RELEASE(section->thread->rcu_sequence, section->sequence + 2);
+}
+
+/* A cheaper read section, for a few instructions that call nothing. It may lie inside another. */
+PERFMON_INLINE struct perfmon_thread *perfmon_rcu_leaf_begin(void)
+{
+	struct perfmon_thread *thread = perfmon_self;
+
+	PERFMON_STORE(thread->in_leaf_section, true);
+	PERFMON_COMPILER_BARRIER();
+	return thread;
+}
+
+PERFMON_INLINE void perfmon_rcu_leaf_end(struct perfmon_thread *thread)
+{
+	PERFMON_RELEASE(thread->in_leaf_section, false);
 }

@@ -10,8 +10,11 @@ static const double SHORTEST_LONG_CALL = 2e-6;
 static const double SUSPECT_ABOVE = 40e-6;
 /* A longer call is never usual: asking the kernel then costs under a thousandth of it. */
 static const double MOST_USUAL = 500e-6;
-/* The clock is read after about this much work. */
-static const double CLOCK_INTERVAL = 20e-6;
+/*
+ * Time off the CPU goes first to the gaps between calls, so those must not pile up unseen. The
+ * clock is read after this much work, or, while a loop shows no such gaps, after up to the longest.
+ */
+static const double CLOCK_INTERVAL = 20e-6, LONGEST_CLOCK_INTERVAL = 500e-6;
 
 enum {
 	LONG_CALL_FACTOR = 4
@@ -44,13 +47,16 @@ static bool take_preemption_flag(const struct perfmon_timing *timing)
 	return true;
 }
 
-void perfmon_timing_init(struct perfmon_timing *timing, const struct perfmon_node_array *stats)
+void perfmon_timing_init(struct perfmon_timing *timing, struct perfmon_fast_path *fast,
+			 const struct perfmon_node_array *stats)
 {
+	timing->fast = fast;
 	timing->allowance = UINT64_MAX;
 	timing->shortest_long_call = (uint32_t)perfmon_ticks_in(SHORTEST_LONG_CALL);
 	timing->suspect_above = (uint32_t)perfmon_ticks_in(SUSPECT_ABOVE);
 	timing->most_usual = (uint32_t)perfmon_ticks_in(MOST_USUAL);
 	timing->clock_interval = (uint32_t)perfmon_ticks_in(CLOCK_INTERVAL);
+	timing->longest_clock_interval = (uint32_t)perfmon_ticks_in(LONGEST_CLOCK_INTERVAL);
 	timing->ticks_per_ns = perfmon_ticks_per_second() / 1e9;
 	timing->stats = stats;
 	timing->rows.element_bytes = sizeof(struct perfmon_time_row);
@@ -59,9 +65,11 @@ void perfmon_timing_init(struct perfmon_timing *timing, const struct perfmon_nod
 void perfmon_timing_switch(struct perfmon_timing *timing, bool on)
 {
 	timing->usual_gap -= timing->usual_gap >> 3;
+	timing->most_allowance = PERFMON_MIN(2 * timing->most_allowance + timing->clock_interval,
+					     timing->longest_clock_interval);
 	if (on != timing->on) {
 		timing->pending_graph = 0;
-		timing->explained = 0;
+		timing->fast->explained = 0;
 		timing->allowance = on ? 0 : UINT64_MAX;
 		timing->preemption_flag = own_preemption_flag();
 		PERFMON_STORE(timing->read_at, perfmon_ticks());
@@ -118,7 +126,8 @@ struct interval {
 static struct interval end_interval(struct perfmon_timing *timing, uint64_t now,
 				    uint64_t call_ticks, uint64_t usual_ticks)
 {
-	int64_t unexplained = (int64_t)(now - timing->read_at - timing->explained - call_ticks);
+	int64_t unexplained =
+		(int64_t)(now - timing->read_at - timing->fast->explained - call_ticks);
 	uint64_t gap = (uint64_t)PERFMON_MAX(unexplained, 0), off_cpu = 0, gap_off_cpu = 0;
 	bool long_gap = gap > timing->usual_gap + timing->suspect_above;
 
@@ -129,7 +138,11 @@ static struct interval end_interval(struct perfmon_timing *timing, uint64_t now,
 		gap_off_cpu = PERFMON_MIN(off_cpu, gap);
 	if (long_gap)
 		timing->usual_gap = PERFMON_MIN(gap - gap_off_cpu, timing->most_usual);
-	timing->explained = 0;
+	if (gap - gap_off_cpu > timing->clock_interval) {
+		timing->most_allowance = timing->clock_interval;
+		timing->allowance = PERFMON_MIN(timing->allowance, timing->most_allowance);
+	}
+	timing->fast->explained = 0;
 	PERFMON_RELEASE(timing->read_at, now);
 	return (struct interval){ PERFMON_MIN(off_cpu - gap_off_cpu, call_ticks),
 				  gap - gap_off_cpu };
@@ -140,11 +153,11 @@ void perfmon_timing_check_gap(struct perfmon_timing *timing)
 	uint64_t now = perfmon_ticks();
 
 	/* The more of its time a loop spends outside nodes, the sooner the clock must be read. */
-	if (now - timing->read_at > 2 * (uint64_t)timing->clock_interval)
+	if (now - timing->read_at > 2 * timing->most_allowance)
 		timing->allowance -= (timing->allowance + 3) >> 2;
 	else
 		timing->allowance = PERFMON_MIN(timing->allowance + (timing->allowance >> 3) + 1,
-						timing->clock_interval);
+						timing->most_allowance);
 	end_interval(timing, now, 0, 0);
 }
 
@@ -207,11 +220,12 @@ static void learn_usual(const struct perfmon_timing *timing, struct perfmon_node
 
 static void add_host_timed(struct perfmon_timing *timing, uint64_t ticks)
 {
-	size_t node =
-		timing->pending_packets ? PERFMON_LOAD(timing->pending->node) : PERFMON_EMPTY_POLLS;
+	struct perfmon_instance *pending = timing->fast->pending;
+	size_t node = pending->packets ? PERFMON_LOAD(pending->node) : PERFMON_EMPTY_POLLS;
 	const struct perfmon_node_stats *stats = perfmon_node_stats(timing->stats, node);
 	uint64_t now = perfmon_ticks();
 
+	pending->long_above = stats->long_above;
 	/* The dataplane has cleared its totals. */
 	if (ticks > now - timing->read_at)
 		return;
@@ -219,30 +233,37 @@ static void add_host_timed(struct perfmon_timing *timing, uint64_t ticks)
 	bool is_long = ticks > stats->long_above;
 	int64_t net = (int64_t)(ticks - off_cpu - PERFMON_LOAD(timing->settings.host_overhead));
 
-	add_call(timing, node, timing->pending_packets, PERFMON_MAX(net, 0), !is_long, off_cpu);
+	add_call(timing, node, pending->packets, PERFMON_MAX(net, 0), !is_long, off_cpu);
+}
+
+void perfmon_instance_self_time(struct perfmon_instance *instance, uint32_t graph)
+{
+	if (__atomic_compare_exchange_n(&instance->graph, &graph, graph | PERFMON_SELF_TIMED, false,
+					__ATOMIC_RELAXED, __ATOMIC_RELAXED))
+		PERFMON_STORE(instance->key, PERFMON_STALE_KEY);
 }
 
 void perfmon_timing_settle_pending(struct perfmon_timing *timing, uint32_t graph)
 {
+	struct perfmon_instance *pending = timing->fast->pending;
 	uint32_t pending_graph = timing->pending_graph;
 
 	timing->pending_graph = 0;
 	if (!pending_graph)
 		return;
+	/* The pending call's graph may be freed once the thread has left it. */
 	if (pending_graph != (graph & ~PERFMON_SELF_TIMED)) {
-		/* That graph may be freed by now, so its host cycles are out of reach, now and
-		 * later. */
-		__atomic_compare_exchange_n(&timing->pending->graph, &pending_graph,
-					    pending_graph | PERFMON_SELF_TIMED, false,
-					    __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+		perfmon_instance_self_time(pending, pending_graph);
 		return;
 	}
-	uint64_t ticks = perfmon_pending_ticks(timing);
+	uint64_t ticks = perfmon_latest_ticks(pending);
 
-	if (ticks <= timing->pending_long_above)
-		timing->explained += ticks;
+	if (ticks <= pending->long_above)
+		timing->fast->explained += ticks;
 	else if (timing->on)
 		add_host_timed(timing, ticks);
+	else
+		pending->long_above = UINT32_MAX;
 }
 
 /* Whole ticks, with the fractions carried over, because arm64's ticks are coarse. */
@@ -333,7 +354,8 @@ void perfmon_timing_end(struct perfmon_timing *timing, size_t node, uint64_t pac
 
 void perfmon_timing_enter(struct perfmon_timing *timing, struct perfmon_span *span)
 {
-	uint64_t now = perfmon_fenced_ticks(), since = now - timing->read_at - timing->explained;
+	uint64_t now = perfmon_fenced_ticks(),
+		 since = now - timing->read_at - timing->fast->explained;
 	uint64_t off_cpu = end_inner_interval(timing, now, since, timing->usual_gap).call_off_cpu;
 
 	if (since > timing->usual_gap + timing->suspect_above)
@@ -347,7 +369,7 @@ void perfmon_timing_leave(struct perfmon_timing *timing, const struct perfmon_sp
 {
 	struct perfmon_node_stats *stats = perfmon_node_stats(timing->stats, node);
 
-	end_inner_interval(timing, end, end - timing->read_at - timing->explained,
+	end_inner_interval(timing, end, end - timing->read_at - timing->fast->explained,
 			   stats->usual_ticks);
 	int64_t ticks = span_ticks(timing, span, end) -
 			round_x256(timing, PERFMON_LOAD(timing->settings.region_overhead_x256));

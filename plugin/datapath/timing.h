@@ -10,24 +10,10 @@
  */
 #pragma once
 
-#include "datapath/node_stats.h"
+#include "datapath/fast_path.h"
 #include "datapath/sampler.h"
 
 #include <string.h>
-
-#define PERFMON_SELF_TIMED (1U << 31)
-
-/* One node in one graph. */
-struct perfmon_instance {
-	uint32_t node;
-	/*
-	 * A number for the graph, never 0. While a graph is being walked, the host cycles of all
-	 * its nodes can be read. It includes PERFMON_SELF_TIMED if this node's cannot be relied on.
-	 */
-	uint32_t graph;
-	const uint64_t *host_cycles;
-	uint64_t cycles_before; /* at the start of the latest call */
-};
 
 /* The time of one node on one thread. */
 struct perfmon_time_sums {
@@ -75,14 +61,11 @@ struct perfmon_span {
 };
 
 struct perfmon_timing {
-	/* The latest host-timed call, whose ticks are not known yet. */
-	struct perfmon_instance *pending;
-	uint32_t pending_packets;
-	uint32_t pending_long_above; /* 0 to take it as a sample, whatever its length */
-	uint32_t pending_graph;	     /* 0 if there is no such call */
+	struct perfmon_fast_path *fast;
+	uint32_t pending_graph; /* 0 if no call is pending */
 
-	/* Host cycles since the clock was read. It is read again when they pass the allowance. */
-	uint64_t explained, allowance;
+	/* The clock is read again when the explained cycles pass the allowance. */
+	uint64_t allowance, most_allowance;
 	uint64_t read_at;
 
 	bool on;
@@ -98,7 +81,8 @@ struct perfmon_timing {
 	struct perfmon_sampler sampler;
 
 	/* Constants, in ticks; timing.c explains them. */
-	uint32_t shortest_long_call, suspect_above, most_usual, clock_interval;
+	uint32_t shortest_long_call, suspect_above, most_usual, clock_interval,
+		longest_clock_interval;
 	double ticks_per_ns;
 
 	struct perfmon_timing_settings settings;
@@ -112,39 +96,17 @@ PERFMON_INLINE struct perfmon_time_row *perfmon_time_row(const struct perfmon_ti
 	return perfmon_node_element(&timing->rows, node, sizeof(struct perfmon_time_row));
 }
 
-PERFMON_INLINE uint64_t perfmon_pending_ticks(const struct perfmon_timing *timing)
-{
-	return PERFMON_LOAD(*PERFMON_LOAD(timing->pending->host_cycles)) -
-	       PERFMON_LOAD(timing->pending->cycles_before);
-}
-
-PERFMON_INLINE void perfmon_timing_set_pending(struct perfmon_timing *timing,
-					       struct perfmon_instance *instance)
-{
-	PERFMON_STORE(instance->cycles_before, PERFMON_LOAD(*PERFMON_LOAD(instance->host_cycles)));
-	timing->pending = instance;
-}
-
-/* The usual start of a call, after one of the same graph. False if that one was long. */
-PERFMON_INLINE bool perfmon_timing_try_begin(struct perfmon_timing *timing,
-					     struct perfmon_instance *instance)
-{
-	uint64_t ticks = perfmon_pending_ticks(timing);
-
-	if (PERFMON_UNLIKELY(ticks > timing->pending_long_above))
-		return false;
-	timing->explained += ticks;
-	perfmon_timing_set_pending(timing, instance);
-	return true;
-}
-
 /* The control side, before the probe is published. */
-void perfmon_timing_init(struct perfmon_timing *timing, const struct perfmon_node_array *stats);
+void perfmon_timing_init(struct perfmon_timing *timing, struct perfmon_fast_path *fast,
+			 const struct perfmon_node_array *stats);
 
 /* At the start of a period. With timing off, host-timed calls go on, but none is long. */
 void perfmon_timing_switch(struct perfmon_timing *timing, bool on);
 void perfmon_timing_set_long_above(const struct perfmon_timing *timing,
 				   struct perfmon_node_stats *stats);
+
+/* From now on its calls are self-timed, unless it is no longer in this graph. */
+void perfmon_instance_self_time(struct perfmon_instance *instance, uint32_t graph);
 
 /* Adds the pending call if it was long. `graph` is the one being walked now, or 0 for none. */
 void perfmon_timing_settle_pending(struct perfmon_timing *timing, uint32_t graph);

@@ -54,8 +54,9 @@ static void start_grace_periods(void)
 
 static bool may_be_in_use(const struct perfmon_rcu_head *head)
 {
-	return !head->fenced || (head->sequence & 1 &&
-				 head->sequence == PERFMON_ACQUIRE(head->thread->rcu_sequence));
+	return !head->fenced || PERFMON_ACQUIRE(head->thread->in_leaf_section) ||
+	       (head->sequence & 1 &&
+		head->sequence == PERFMON_ACQUIRE(head->thread->rcu_sequence));
 }
 
 bool perfmon_rcu_reclaim(void)

@@ -1,6 +1,7 @@
 """What measuring takes from a worker that has real work."""
 
 import os
+import random
 import re
 import shutil
 import subprocess
@@ -22,6 +23,8 @@ def rate(client, node, seconds):
         now = (before + time.monotonic()) / 2
         return int(re.search(rf"^ *{node} +\w+ +\d+ +(\d+)", table, re.M)[1]), now
 
+    # A random pause lets a change settle, and keeps the rounds out of step with any timer.
+    time.sleep(random.uniform(0.02, 0.04))
     packets, start = look()
     time.sleep(seconds)
     more, end = look()
@@ -42,7 +45,7 @@ def slowdowns(dataplane, node, ways, rounds, seconds):
         for name, way in ways.items():
             tool = subprocess.Popen(way) if isinstance(way, list) else None
             assert tool or not client.cli(way)
-            time.sleep(0.4 if tool else 0.03)
+            time.sleep(0.4 if tool else 0)
             on = rate(client, node, seconds)
             if tool:
                 tool.terminate()

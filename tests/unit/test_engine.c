@@ -36,7 +36,8 @@ static void dispatch(struct perfmon_instance *instance, bool starts_walk)
 
 static void calibrate(unsigned mode, unsigned walks)
 {
-	static struct perfmon_instance dummy = { .graph = 1 | PERFMON_SELF_TIMED };
+	static struct perfmon_instance dummy = { .graph = 1 | PERFMON_SELF_TIMED,
+						 .key = PERFMON_STALE_KEY };
 
 	(void)mode;
 	while (walks--)
@@ -225,6 +226,7 @@ int main(void)
 	perfmon_engine_lock();
 	nodes[0].node = (uint32_t)perfmon_engine_add_node("source", true, &err);
 	nodes[1].node = (uint32_t)perfmon_engine_add_node("sink", false, &err);
+	nodes[0].key = nodes[1].key = PERFMON_STALE_KEY;
 	nodes[0].graph = nodes[1].graph = 1 | PERFMON_SELF_TIMED;
 	perfmon_engine_unlock();
 	const struct CMUnitTest tests[] = {

@@ -61,7 +61,7 @@ static struct known_graph *add_known(struct rte_graph *graph)
 		return NULL;
 	}
 	/* Serial 1 is that of the dummy graph. */
-	last_serial = PERFMON_MAX((last_serial + 1) & ~PERFMON_SELF_TIMED, 2U);
+	last_serial = PERFMON_MAX((last_serial + 1) % PERFMON_SELF_TIMED, 2U);
 	record->serial = last_serial;
 	record->address = graph;
 	record->node_count = graph->nb_nodes;

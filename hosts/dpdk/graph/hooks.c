@@ -48,9 +48,21 @@ __attribute__((noinline)) ENTRY(probe)
 /* Most calls are of nodes inside a walk. There we can do our part first and jump to the node. */
 ENTRY(count_inside_walk)
 {
-	if (perfmon_call_count(&hook->instance, count))
+	if (perfmon_call_try_count(&hook->instance, count))
 		return CALL_NODE();
 	return probe(graph, node, objs, count, hook);
+}
+
+ENTRY(count_source)
+{
+	struct perfmon_call call;
+
+	if (!perfmon_call_try_source(&call, &hook->instance, PERFMON_LOAD(hook->starts_walk)))
+		return probe(graph, node, objs, count, hook);
+	uint16_t packets = CALL_NODE();
+
+	perfmon_call_end(&call, packets);
+	return packets;
 }
 
 ENTRY(read_inside_walk)
@@ -84,10 +96,12 @@ void perfmon_hook_set_mode(struct perfmon_hook *hook, unsigned mode, bool starts
 
 	if (mode & PERFMON_HOOK_PROFILE)
 		entry = mode & PERFMON_HOOK_PROBE ? probe_and_profile : profile;
-	else if (mode && (hook->source || starts_walk))
-		entry = probe;
+	else if (mode & PERFMON_HOOK_COUNTERS)
+		entry = hook->source || starts_walk ? probe : read_inside_walk;
+	else if (mode && hook->source)
+		entry = count_source;
 	else if (mode)
-		entry = mode & PERFMON_HOOK_COUNTERS ? read_inside_walk : count_inside_walk;
+		entry = starts_walk ? probe : count_inside_walk;
 	/* No store without a change: the line is hot in a worker's cache. */
 	if (hook->starts_walk != starts_walk)
 		PERFMON_STORE(hook->starts_walk, starts_walk);
@@ -125,6 +139,7 @@ struct perfmon_hook *perfmon_hook_alloc(struct perfmon_instance instance, bool s
 	free_hooks = hook->next;
 	/* A probe may still point at a hook that it last saw in another graph. */
 	PERFMON_STORE(hook->source, source);
+	PERFMON_STORE(hook->instance.key, PERFMON_STALE_KEY);
 	PERFMON_STORE(hook->instance.graph, instance.graph);
 	PERFMON_STORE(hook->instance.host_cycles, instance.host_cycles);
 	PERFMON_RELEASE(hook->instance.node, instance.node);
@@ -169,7 +184,8 @@ static void prepare_dummy(unsigned mode)
 
 		*hook = (struct perfmon_hook){ .original = do_nothing,
 					       .instance = { PERFMON_DUMMY_SOURCE + i, DUMMY_GRAPH,
-							     &node->total_cycles },
+							     &node->total_cycles,
+							     PERFMON_STALE_KEY },
 					       .source = !i,
 					       .thunk = i };
 		perfmon_dpdk_hooks[i] = hook;
