@@ -15,6 +15,7 @@ dpdk_program(perfmon-lab-regions rigs/lab.c rigs/lab_nodes.c)
 target_link_libraries(perfmon-lab-regions PRIVATE perfmon)
 target_compile_definitions(perfmon-lab-regions PRIVATE LAB_REGIONS)
 
+dpdk_program(awkward rigs/awkward.c)
 add_executable(without-perf rigs/without_perf.c)
 add_library(other-dpdk MODULE rigs/other_dpdk.c)
 add_library(failing-memory MODULE rigs/failing_memory.c)

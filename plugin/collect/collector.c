@@ -13,7 +13,9 @@ enum {
 	MOST_ENDED_THREADS = 4 * PERFMON_MAX_THREADS
 };
 
-static const double PERIOD_SECONDS = 0.01;
+static const double TICK_SECONDS = 0.01;
+/* Each period costs a sample of every node, so large graphs get longer ones than a tick. */
+static const double PERIOD_SECONDS_FOR_NODE = 0.00025, LONGEST_PERIOD = 0.5;
 /* Slices vary around this, so that they do not keep step with a periodic load. */
 static const double SLICE_SECONDS = 0.005;
 /* Simulation is so slow that a short slice would end before the first walk did. */
@@ -25,7 +27,7 @@ static struct {
 	union perfmon_rate clock_rate;
 	unsigned timing_calibrated_for; /* a hook mode */
 	struct perfmon_timing_overhead timing_overhead;
-	double next_period, next_slice;
+	double next_tick, next_period, next_slice;
 } collector;
 
 #define EACH_SUBSCRIPTION(each)                                                                    \
@@ -377,8 +379,15 @@ int perfmon_collect_add_teams(struct perfmon_error *err)
 	return 0;
 }
 
-static void start_periods(void)
+static void tick_targets(double now)
 {
+	bool new_period = now >= collector.next_period;
+
+	collector.next_tick = now + TICK_SECONDS;
+	if (new_period)
+		collector.next_period =
+			now + fmin((double)perfmon_node_count() * PERIOD_SECONDS_FOR_NODE,
+				   LONGEST_PERIOD);
 	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++) {
 		struct perfmon_target *target = perfmon_targets[record];
 
@@ -386,7 +395,8 @@ static void start_periods(void)
 			continue;
 		if (collector.clock_rate.word)
 			perfmon_cpu_time_tick(target);
-		perfmon_target_next_period(target, false);
+		if (new_period)
+			perfmon_target_next_period(target, false);
 	}
 }
 
@@ -395,19 +405,17 @@ double perfmon_collect_tick(double now)
 	if (!(perfmon_collect_hook_mode() & PERFMON_HOOK_PROBE))
 		return INFINITY;
 	add_spares();
-	if (now >= collector.next_period) {
-		start_periods();
-		collector.next_period = now + PERIOD_SECONDS;
-	}
+	if (now >= collector.next_tick)
+		tick_targets(now);
 	if (!perfmon_groups_compete(collector.subscriptions))
-		return collector.next_period;
+		return collector.next_tick;
 	if (now >= collector.next_slice) {
 		perfmon_groups_next_slice(collector.subscriptions);
 		collector.next_slice = now + (0.5 + perfmon_scatter(now)) *
 						     (perfmon_simulating() ? SIMULATED_SLICE_SECONDS
 									   : SLICE_SECONDS);
 	}
-	return fmin(collector.next_period, collector.next_slice);
+	return fmin(collector.next_tick, collector.next_slice);
 }
 
 /* The parent's counters have no pages here, so nothing is closed. */

@@ -13,10 +13,15 @@ static int64_t ticks_of(int64_t nanoseconds)
 	return (int64_t)((double)nanoseconds * (perfmon_ticks_per_second() / 1e9));
 }
 
+static bool has_exited(const struct perfmon_thread *thread)
+{
+	return PERFMON_ACQUIRE(thread->state) == PERFMON_EXITED;
+}
+
 /* `cpu_ns` is 0 where it cannot be told. */
 static struct perfmon_thread_clocks read_clocks(const struct perfmon_thread *thread)
 {
-	if (PERFMON_ACQUIRE(thread->state) == PERFMON_EXITED)
+	if (has_exited(thread))
 		return thread->exited;
 	for (int attempt = 0; attempt < 3; attempt++) {
 		uint64_t before = perfmon_ticks(), cpu_ns = perfmon_nanoseconds(thread->cpu_clock);
@@ -47,6 +52,8 @@ static int64_t read_waiting(struct perfmon_target *target, int64_t off_cpu)
 	struct perfmon_thread_status status;
 	char line[96], *second = NULL;
 
+	if (has_exited(target->thread))
+		return 0;
 	perfmon_read_thread_status(&status, tid);
 	if (perfmon_read_line(line, sizeof(line), "/proc/self/task/%d/schedstat", tid))
 		second = strchr(line, ' ');
@@ -69,7 +76,8 @@ void perfmon_cpu_time_start(struct perfmon_target *target)
 	struct perfmon_thread *thread = target->thread;
 
 	PERFMON_STORE(thread->is_sandboxed,
-		      perfmon_seccomp_filters(thread->tid) > perfmon_seccomp_filters(gettid()));
+		      !has_exited(thread) && perfmon_seccomp_filters(thread->tid) >
+						     perfmon_seccomp_filters(gettid()));
 	target->started = target->is_spare ? thread->registered : read_clocks(thread);
 	target->last = target->baseline = target->started;
 	publish_baseline(target);

@@ -32,6 +32,7 @@ struct perfmon_call {
 	enum perfmon_call_kind kind;
 	uint32_t node;
 	unsigned mode;
+	struct perfmon_span nested;
 };
 
 /* Whether the next walk is no sample, and the clock need not be read before it. */
@@ -89,6 +90,7 @@ PERFMON_INLINE void perfmon_call_begin(struct perfmon_call *call, struct perfmon
 
 	call->mode = mode;
 	call->instance = instance;
+	call->nested = (struct perfmon_span){ 0 };
 	call->node = PERFMON_ACQUIRE(instance->node);
 	call->probe = mode & PERFMON_HOOK_PROBE ? PERFMON_ACQUIRE(thread->probe) : NULL;
 	call->context_log = mode & PERFMON_HOOK_PROFILE && outermost
@@ -99,6 +101,8 @@ PERFMON_INLINE void perfmon_call_begin(struct perfmon_call *call, struct perfmon
 		perfmon_context_log_enter_node(call->context_log, call->node);
 	if (call->probe && outermost)
 		call->kind = perfmon_call_choose(call->probe, instance, starts_walk);
+	else if (call->probe)
+		call->nested = perfmon_probe_begin_nested(call->probe);
 	if (PERFMON_UNLIKELY(call->kind == PERFMON_CALL_FENCED))
 		call->probe->timing.call.start = perfmon_fenced_ticks();
 }
@@ -109,7 +113,9 @@ PERFMON_INLINE void perfmon_call_finish(const struct perfmon_call *call, uint64_
 	struct perfmon_probe *probe = call->probe;
 	size_t node = packets ? call->node : PERFMON_EMPTY_POLLS;
 
-	if (PERFMON_UNLIKELY(call->kind > PERFMON_CALL_HOST_TIMED))
+	if (PERFMON_UNLIKELY(call->kind == PERFMON_CALL_NESTED))
+		perfmon_probe_end_nested(probe, call->nested, node, packets);
+	else if (PERFMON_UNLIKELY(call->kind > PERFMON_CALL_HOST_TIMED))
 		perfmon_probe_end(probe, call->kind, node, packets, end);
 	else if (probe->counters.group)
 		probe->counters.end_node(&probe->counters, node, packets);

@@ -30,7 +30,7 @@ static void follow_rate(struct perfmon_probe *probe, struct perfmon_sampler *sam
 		perfmon_sampler_adapt(sampler, draws(probe));
 }
 
-void perfmon_probe_close_fast_path(struct perfmon_probe *probe)
+static void close_fast_path(struct perfmon_probe *probe)
 {
 	probe->key = 0;
 	PERFMON_STORE(probe->timing.fast->key, 0);
@@ -73,7 +73,7 @@ void perfmon_probe_refresh(struct perfmon_probe *probe)
 
 	clock_rate.word = PERFMON_ACQUIRE(probe->timing.settings.rate.word);
 	probe->seen_period = period;
-	perfmon_probe_close_fast_path(probe);
+	close_fast_path(probe);
 	probe->group_generation = generation;
 	if (switches || probe->timing.on != (clock_rate.word != 0)) {
 		perfmon_probe_forget_counters(probe);
@@ -183,7 +183,7 @@ enum perfmon_call_kind perfmon_probe_begin(struct perfmon_probe *probe,
 	if (kind == PERFMON_CALL_HOST_TIMED && (!counters->group || probe->group_reads_all))
 		open_fast_path(probe, perfmon_key(probe->seen_period, graph));
 	else
-		perfmon_probe_close_fast_path(probe);
+		close_fast_path(probe);
 	if (kind == PERFMON_CALL_HOST_TIMED) {
 		timing->pending_graph = graph;
 		perfmon_set_pending(timing->fast, instance);
@@ -203,13 +203,6 @@ void perfmon_probe_end(struct perfmon_probe *probe, enum perfmon_call_kind kind,
 {
 	struct perfmon_counters *counters = &probe->counters;
 
-	/* A host-timed call holds no read section, so its inner calls would look like its peers. */
-	if (kind == PERFMON_CALL_NESTED) {
-		if (probe->running && !(PERFMON_LOAD(probe->running->graph) & PERFMON_SELF_TIMED))
-			perfmon_instance_self_time(probe->running,
-						   PERFMON_LOAD(probe->running->graph));
-		return;
-	}
 	if (counters->group) {
 		counters->end_node(counters, node, packets);
 		if (!counters->chains)
@@ -226,4 +219,33 @@ void perfmon_probe_end(struct perfmon_probe *probe, enum perfmon_call_kind kind,
 	/* A sample moves the limit, and both ways of timing must agree on which calls are long. */
 	if (!(PERFMON_LOAD(probe->running->graph) & PERFMON_SELF_TIMED))
 		probe->running->long_above = stats->long_above;
+}
+
+void perfmon_probe_end_host_timing(struct perfmon_probe *probe)
+{
+	perfmon_timing_settle_pending(&probe->timing, 0);
+	close_fast_path(probe);
+}
+
+struct perfmon_span perfmon_probe_begin_nested(struct perfmon_probe *probe)
+{
+	struct perfmon_span span = { 0 };
+
+	perfmon_probe_end_host_timing(probe);
+	if (probe->timing.on)
+		perfmon_timing_enter(&probe->timing, &span);
+	return span;
+}
+
+void perfmon_probe_end_nested(struct perfmon_probe *probe, struct perfmon_span span, size_t node,
+			      uint64_t packets)
+{
+	struct perfmon_timing *timing = &probe->timing;
+
+	if (!timing->on)
+		return;
+	int64_t ticks = perfmon_timing_leave(timing, &span, node, packets, perfmon_fenced_ticks());
+
+	/* Unlike a region's, this time is not also that of the node around it. */
+	timing->excluded += (uint64_t)ticks;
 }

@@ -38,14 +38,14 @@ enum perfmon_call_kind {
 	PERFMON_CALL_HOST_TIMED,
 	PERFMON_CALL_SELF_TIMED,
 	PERFMON_CALL_FENCED, /* self-timed with fences */
-	PERFMON_CALL_NESTED, /* inside another node, which has its cost */
+	PERFMON_CALL_NESTED, /* inside another node */
 };
 
 struct perfmon_probe {
 	/*
-	 * The control side changes this every 10 ms, and after it has changed a setting. Each
-	 * node's next call then takes the slow path, which reads the settings and times that call.
-	 * No two probes ever have the same period.
+	 * The control side changes this every 10 ms or more, and whenever it changes a setting.
+	 * Each node's next call then takes the slow path, which reads the settings and times that
+	 * call. No two probes ever have the same period.
 	 */
 	uint64_t period;
 	uint64_t key; /* of the fast path, also while counters are read; 0 if it is closed */
@@ -72,8 +72,8 @@ struct perfmon_probe {
 /* Takes on the control side's settings, if the period has changed. */
 void perfmon_probe_refresh(struct perfmon_probe *probe);
 
-/* Sends the thread's next call down the slow path. */
-void perfmon_probe_close_fast_path(struct perfmon_probe *probe);
+/* The node around a region or another node must be self-timed, to have their cost taken out. */
+void perfmon_probe_end_host_timing(struct perfmon_probe *probe);
 
 /* Whether the group measures a walk or region call with this draw. */
 bool perfmon_probe_draws_group(struct perfmon_probe *probe, uint32_t draw);
@@ -83,6 +83,12 @@ enum perfmon_call_kind perfmon_probe_begin(struct perfmon_probe *probe,
 					   struct perfmon_instance *instance, bool starts_walk);
 void perfmon_probe_end(struct perfmon_probe *probe, enum perfmon_call_kind kind, size_t node,
 		       uint64_t packets, uint64_t end);
+
+/* Around a node that runs inside another. It is timed like a region; counters go to the outer one.
+ */
+struct perfmon_span perfmon_probe_begin_nested(struct perfmon_probe *probe);
+void perfmon_probe_end_nested(struct perfmon_probe *probe, struct perfmon_span span, size_t node,
+			      uint64_t packets);
 
 /* In the child of a fork, which lacks the counters' pages but may return through a hook. */
 void perfmon_probe_forget_counters(struct perfmon_probe *probe);

@@ -40,15 +40,12 @@ static void read_group(struct perfmon_probe *probe, struct perfmon_probe_group *
 		perfmon_timing_exclude(&probe->timing);
 }
 
-/* The node around a region must be self-timed, so that the region's cost can be taken out of it. */
-static void end_host_timing(struct perfmon_probe *probe, bool inside_node)
+static void prepare_probe(struct perfmon_probe *probe, bool inside_node)
 {
 	if (!inside_node)
 		perfmon_probe_refresh(probe);
-	if (!probe->timing.on)
-		return;
-	perfmon_timing_settle_pending(&probe->timing, 0);
-	perfmon_probe_close_fast_path(probe);
+	if (probe->timing.on)
+		perfmon_probe_end_host_timing(probe);
 }
 
 static void enter(struct perfmon_probe *probe, uint32_t node, bool inside_node)
@@ -65,7 +62,7 @@ static void enter(struct perfmon_probe *probe, uint32_t node, bool inside_node)
 		stack->refused++;
 		return;
 	}
-	end_host_timing(probe, inside_node);
+	prepare_probe(probe, inside_node);
 	struct perfmon_region_frame *frame = &stack->frames[stack->depth++];
 
 	stack->calls++;
@@ -117,7 +114,7 @@ static void leave(struct perfmon_probe *probe, uint32_t node, uint64_t packets, 
 	struct perfmon_region_frame *frame = &stack->frames[open];
 	uint64_t end = frame->timed ? perfmon_fenced_ticks() : perfmon_ticks();
 
-	end_host_timing(probe, inside_node);
+	prepare_probe(probe, inside_node);
 	if (frame->timed && probe->timing.on)
 		perfmon_timing_leave(&probe->timing, &frame->span, node, packets, end);
 	if (frame->group) {

@@ -236,7 +236,8 @@ static void add_host_timed(struct perfmon_timing *timing, uint64_t ticks)
 	add_call(timing, node, pending->packets, PERFMON_MAX(net, 0), !is_long, off_cpu);
 }
 
-void perfmon_instance_self_time(struct perfmon_instance *instance, uint32_t graph)
+/* Its hook may serve another graph by now, and is then left alone. */
+static void make_self_timed(struct perfmon_instance *instance, uint32_t graph)
 {
 	if (__atomic_compare_exchange_n(&instance->graph, &graph, graph | PERFMON_SELF_TIMED, false,
 					__ATOMIC_RELAXED, __ATOMIC_RELAXED))
@@ -253,7 +254,7 @@ void perfmon_timing_settle_pending(struct perfmon_timing *timing, uint32_t graph
 		return;
 	/* The pending call's graph may be freed once the thread has left it. */
 	if (pending_graph != (graph & ~PERFMON_SELF_TIMED)) {
-		perfmon_instance_self_time(pending, pending_graph);
+		make_self_timed(pending, pending_graph);
 		return;
 	}
 	uint64_t ticks = perfmon_latest_ticks(pending);
@@ -364,8 +365,8 @@ void perfmon_timing_enter(struct perfmon_timing *timing, struct perfmon_span *sp
 	open_span(timing, span, timing->off_cpu_at == now ? perfmon_fenced_ticks() : now);
 }
 
-void perfmon_timing_leave(struct perfmon_timing *timing, const struct perfmon_span *span,
-			  size_t node, uint64_t packets, uint64_t end)
+int64_t perfmon_timing_leave(struct perfmon_timing *timing, const struct perfmon_span *span,
+			     size_t node, uint64_t packets, uint64_t end)
 {
 	struct perfmon_node_stats *stats = perfmon_node_stats(timing->stats, node);
 
@@ -379,6 +380,7 @@ void perfmon_timing_leave(struct perfmon_timing *timing, const struct perfmon_sp
 	learn_usual(timing, stats, ticks);
 	timing->excluded += cost;
 	PERFMON_ADD(timing->own_ticks, cost);
+	return ticks;
 }
 
 void perfmon_timing_exclude(struct perfmon_timing *timing)

@@ -105,9 +105,6 @@ void perfmon_timing_switch(struct perfmon_timing *timing, bool on);
 void perfmon_timing_set_long_above(const struct perfmon_timing *timing,
 				   struct perfmon_node_stats *stats);
 
-/* From now on its calls are self-timed, unless it is no longer in this graph. */
-void perfmon_instance_self_time(struct perfmon_instance *instance, uint32_t graph);
-
 /* Adds the pending call if it was long. `graph` is the one being walked now, or 0 for none. */
 void perfmon_timing_settle_pending(struct perfmon_timing *timing, uint32_t graph);
 
@@ -119,10 +116,10 @@ void perfmon_timing_begin(struct perfmon_timing *timing, uint32_t weight, bool f
 void perfmon_timing_end(struct perfmon_timing *timing, size_t node, uint64_t packets, uint64_t end,
 			bool fenced);
 
-/* Around a region. */
+/* Around a region. Returns the ticks that it was charged. */
 void perfmon_timing_enter(struct perfmon_timing *timing, struct perfmon_span *span);
-void perfmon_timing_leave(struct perfmon_timing *timing, const struct perfmon_span *span,
-			  size_t node, uint64_t packets, uint64_t end);
+int64_t perfmon_timing_leave(struct perfmon_timing *timing, const struct perfmon_span *span,
+			     size_t node, uint64_t packets, uint64_t end);
 
 /* Takes the time since the last of these calls out of all open spans, as our own. */
 void perfmon_timing_exclude(struct perfmon_timing *timing);

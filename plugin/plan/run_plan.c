@@ -12,7 +12,7 @@ enum {
 /* A native rdpmc takes about 10 ns, and one that a hypervisor traps 300 or more. */
 static const double TRAPPED_READ_SECONDS = 100e-9;
 /* In percent of a worker: for counters that are slow to read, and for samples of the clock. */
-static const double SLOW_READ_BUDGET = 2, CLOCK_BUDGET = 0.2, SMALLEST_BUDGET = 0.01;
+static const double SLOW_READ_BUDGET = 2, CLOCK_BUDGET = 0.1, SMALLEST_BUDGET = 0.01;
 static const double SHORTEST_INTERVAL = 0.01, LONGEST_SECONDS = 1e9;
 
 struct choice {

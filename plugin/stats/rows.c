@@ -17,22 +17,30 @@ static double bucket_start(size_t bucket)
 	return start - PERFMON_BUCKET_BIAS;
 }
 
-/* The time that a share of the batches stay under, or NaN. */
-static double quantile(const struct perfmon_histogram *histogram, double share)
+/*
+ * The time that a share of the batches stay under, or NaN. The histogram has all long calls, at its
+ * top, and below them samples that stand for the `usual` others, however many or few those are.
+ */
+static double quantile(const struct perfmon_histogram *histogram, double share, double usual,
+		       double long_calls)
 {
-	double total = 0, below = 0;
+	double rank = share * (usual + long_calls), sampled = -long_calls, below = 0;
 
 	for (size_t i = 0; i < histogram->count; i++)
-		total += fmax(0, (double)histogram->buckets[i]);
+		sampled += fmax(0, (double)histogram->buckets[i]);
+	if (sampled > 0)
+		rank = rank < usual ? rank / usual * sampled : sampled + rank - usual;
+	else
+		rank = share * (sampled + long_calls);
 	for (size_t i = 0; i < histogram->count; i++) {
 		double calls = fmax(0, (double)histogram->buckets[i]);
 		size_t bucket = histogram->first + i;
 
 		/* The last bucket has no upper end. */
-		if (calls > 0 && below + calls >= share * total && bucket < PERFMON_BUCKETS - 1)
+		if (calls > 0 && below + calls >= rank && bucket < PERFMON_BUCKETS - 1)
 			return bucket_start(bucket) +
-			       (bucket_start(bucket + 1) - bucket_start(bucket)) *
-				       (share * total - below) / calls;
+			       (bucket_start(bucket + 1) - bucket_start(bucket)) * (rank - below) /
+				       calls;
 		below += calls;
 	}
 	return NAN;
@@ -43,7 +51,10 @@ static void find_quantiles(struct perfmon_row *row, const struct perfmon_histogr
 	row->p50 = row->p99 = row->longest = NAN;
 	if (!histogram || !perfmon_timed_calls(perfmon_time_sums(row->totals, row->view->plan)))
 		return;
-	double p50 = quantile(histogram, 0.5), p99 = quantile(histogram, 0.99);
+	double long_calls = (double)perfmon_time_sums(row->totals, row->view->plan)->full.calls;
+	double usual = fmax(0, (double)row->totals->calls - long_calls);
+	double p50 = quantile(histogram, 0.5, usual, long_calls);
+	double p99 = quantile(histogram, 0.99, usual, long_calls);
 
 	row->longest = (double)row->totals->longest;
 	row->p50 = isnan(p50) ? NAN : fmin(row->longest, p50);

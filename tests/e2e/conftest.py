@@ -7,11 +7,13 @@ import pytest
 import stock
 from rig import (
     BUILD,
+    CPUS,
     DEMO,
     LIBDIR,
     ROOT,
     SANITIZER,
     X86,
+    Awkward,
     Dataplane,
     Lab,
     Terminal,
@@ -63,6 +65,17 @@ def lab(started):
         return started(Lab(nodes, **options))
 
     return start
+
+
+@pytest.fixture
+def awkward(started):
+    return lambda *habit, **options: started(Awkward(*habit, **options))
+
+
+@pytest.fixture
+def two_cpus():
+    if len(CPUS) < 2:
+        pytest.skip("needs two CPUs")
 
 
 def rdpmc_is_always_on():

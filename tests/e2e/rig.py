@@ -87,6 +87,11 @@ class Client:
     def metric(self, key, options=""):
         return {name: row["metrics"][key] for name, row in self.nodes(options).items()}
 
+    def shares(self, options=""):
+        """Each row's percent of the worker, also for the rows that are no node."""
+        stats = self.stats(options)
+        return {r["node"]: r["metrics"]["worker_share"] for r in stats["rows"] + stats["remainder"]}
+
     def health(self):
         return self.json("show perfmon health")
 
@@ -138,9 +143,9 @@ class Dataplane(Client):
         maps = (own / "maps").read_text()
         return len(list((own / "fd").iterdir())), maps.count("perf_event"), maps.count("pmu-model ")
 
-    def resident_kib(self):
+    def resident_kib(self, kind="RssAnon"):
         status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(status.split("RssAnon:")[1].split()[0])
+        return int(status.split(f"{kind}:")[1].split()[0])
 
     def finish(self):
         self.process.send_signal(signal.SIGINT)
@@ -215,6 +220,46 @@ class Lab(Dataplane):
     def finish(self):
         self.do("cleanup")
         self.process.stdin.close()
+
+
+class Awkward(Dataplane):
+    """tests/rigs/awkward.c, with one habit. Its options come without the prefix AWKWARD_."""
+
+    def __init__(self, habit="none", eal=None, env=None, libraries=(PLUGIN,), **options):
+        own = {f"AWKWARD_{key.upper()}": str(value) for key, value in options.items()}
+        common = ["--no-huge", "--no-pci", "--no-shconf", "-m128"]
+        super().__init__(
+            [BUILD / "tests/awkward", *common, *(eal or [f"--lcores=0@{CPUS[-1]}"])],
+            {"AWKWARD": habit, **own, **(env or {})},
+            libraries,
+            serves=False,
+        )
+        self.pid = int(self.says(r"ready (\d+)"))
+
+    def says(self, pattern):
+        return wait_for(lambda: re.search(pattern, self.log()), what=pattern)[1]
+
+    def signal(self, number=signal.SIGUSR1):
+        os.kill(self.pid, number)
+
+    def finish(self):
+        self.process.kill()
+
+    def close(self):
+        if self.pid != self.process.pid:
+            self.signal(signal.SIGKILL)
+        super().close()
+
+
+@contextlib.contextmanager
+def rival():
+    """A busy process on the workers' CPU."""
+    command = ["taskset", "-c", str(CPUS[-1]), "timeout", "60", "sh", "-c", "while :; do :; done"]
+    with subprocess.Popen(command) as process:
+        try:
+            yield
+        finally:
+            process.terminate()
 
 
 class Terminal:

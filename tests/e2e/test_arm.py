@@ -8,8 +8,7 @@ from pytest import approx
 
 pytestmark = pytest.mark.uninstrumented
 
-# Between runs, a source node moves by up to three instructions in a batch of 32.
-CALIBRATION = 3.5 / 32
+
 
 SCRIPT = r"""
 for name in one two; do
@@ -17,7 +16,8 @@ for name in one two; do
         $name $name $name > /tmp/$name.ini
 done
 start_lab perfmon-lab
-lab node rx; lab node base instructions=2; lab node long instructions=6402
+lab node rx; lab node second instructions=2
+lab node long instructions=6402; lab node base instructions=2
 lab node kernel syscalls=4; lab node tx; lab workers 1; lab walk 100
 perfmonctl load /tmp/one.ini /tmp/two.ini
 measure solo "inst-and-clock every 1" 3000
@@ -69,7 +69,9 @@ def test_a_node_of_known_length_reads_its_instructions(guest):
     instructions = metric(stats, "instructions_per_packet")
     print(instructions)
     assert stats["cpu"] == "neoverse-n1" and "read()" not in "".join(stats["notes"])
-    assert instructions["long"] - instructions["base"] == approx(200, rel=0.001)
+    assert instructions["long"] - instructions["base"] == approx(200, rel=0.0001)
+    # The end of a source's hook is a little longer than the calibrated one.
+    assert instructions["second"] == approx(instructions["base"], abs=4 / 32)
     assert metric(stats, "ipc")["long"] == approx(1 / 8, rel=0.005)
 
 
@@ -82,14 +84,14 @@ def test_counts_survive_32_bit_wraps_and_context_switches(guest):
 def test_multiplexed_bundles_match_the_solo_run(guest):
     solo, stats = metric(guest("solo"), "instructions_per_packet"), guest("multiplexed")
     for key in ("instructions_per_packet", "one_per_packet", "two_per_packet"):
-        assert metric(stats, key) == approx(solo, rel=0.02, abs=CALIBRATION)
+        assert metric(stats, key) == approx(solo, rel=0.02)
     assert stats["rows"][0]["coverage"] < 0.4
 
 
 def test_user_and_kernel_are_told_apart(guest):
     user, kernel = (metric(guest("modes"), f"instructions_{mode}_per_packet") for mode in "uk")
     assert user == approx(
-        metric(guest("solo"), "instructions_per_packet"), rel=0.005, abs=CALIBRATION
+        metric(guest("solo"), "instructions_per_packet"), rel=0.005
     )
     assert kernel["kernel"] > 10 and kernel["long"] < 0.05 * user["long"]
     for key in ("user_cpi", "kernel_cpi", "cpi"):

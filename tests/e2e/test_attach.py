@@ -1,6 +1,7 @@
 """Every way into a dataplane, and out again."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -162,7 +163,21 @@ def test_client_finds_one_dataplane_and_lists_several(lab):
     client.ctl("show perfmon status")
 
 
-def test_only_perfmon_names_are_exported():
-    for library in LIBDIR.glob("libperfmon*.so"):
-        symbols = subprocess.check_output(["nm", "-D", "--defined-only", library], text=True)
-        assert [line for line in symbols.splitlines() if " perfmon_" not in line] == []
+EXPORTS = {
+    "libperfmon.so": """
+        event_query events_each eventset_accumulate eventset_add eventset_create
+        eventset_destroy eventset_event eventset_is_running eventset_on_overflow eventset_read
+        eventset_read_timed eventset_remove eventset_reset eventset_set_domain
+        eventset_set_multiplex eventset_set_target eventset_start eventset_stop eventset_times
+        hardware_info real_ns real_ticks region_enter_on region_get region_leave_on regions_on
+        sources_each strerror thread_ns""",
+    "libperfmon-client.so": "client_call client_close client_open client_pid client_receive",
+    "libperfmon-dpdk.so": "dpdk_init",
+}
+
+
+@pytest.mark.parametrize("library", EXPORTS)
+def test_exports_are_the_released_names_and_the_internal_ones(library):
+    symbols = subprocess.check_output(["nm", "-Dj", "--defined-only", LIBDIR / library], text=True)
+    public = {s for s in symbols.split() if not re.fullmatch(r"(perfmon_\w+@@)?INTERNAL", s)}
+    assert public == {"PERFMON_0", *(f"perfmon_{n}@@PERFMON_0" for n in EXPORTS[library].split())}

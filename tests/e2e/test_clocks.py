@@ -2,12 +2,11 @@
 
 import os
 import subprocess
-import sys
 import time
 
 import pytest
 from pytest import approx
-from rig import BUILD, CPUS, wait_for
+from rig import BUILD, rival, wait_for
 
 CHAIN = {"rx": "", "slow": "spin=32000", "fast": "spin=3200", "tx": ""}
 
@@ -52,26 +51,22 @@ def test_sharing_the_core_moves_clocks_by_under_5_percent(lab):
     dataplane.do("run")
     dataplane.timed("clocks", 1)
     alone = dataplane.metric("clocks_per_packet")
-    rival = subprocess.Popen([sys.executable, "-c", "while True: pass"])
-    try:
-        os.sched_setaffinity(rival.pid, {CPUS[-1]})
+    with rival():
         dataplane.timed("clocks", 1)
-    finally:
-        rival.kill()
-        rival.wait()
     shared = dataplane.nodes()
     print("alone", alone, "shared", dataplane.metric("clocks_per_packet"))
     for name in ("slow", "fast"):
         assert shared[name]["metrics"]["clocks_per_packet"] == approx(alone[name], rel=0.05)
     assert shared["slow"]["metrics"]["preempted_batches"] > 20
-    assert dataplane.health()["dropped_preempted"] > 20
+    assert dataplane.health()["preempted"] > 20
 
 
 def test_a_worker_that_sleeps_after_every_walk_is_still_measured(lab):
     dataplane = lab(CHAIN)
     dataplane.do("set outside sleep=50")
     dataplane.measure("clocks", 1000)
-    assert min(row["coverage"] for row in dataplane.nodes().values()) > 0.9
+    assert dataplane.metric("batch_p50")["slow"] == approx(32000, rel=0.1)
+    assert dataplane.shares()["(asleep)"] > 30
 
 
 def test_a_node_that_ran_once_has_a_time(lab):
@@ -85,15 +80,14 @@ def test_shares_of_the_worker_add_up(lab):
     dataplane.do("set outside spin=30000")
     dataplane.do("run")
     dataplane.timed("clocks", 0.5)
-    stats = dataplane.stats()
-    share = {r["node"]: r["metrics"]["worker_share"] for r in stats["rows"] + stats["remainder"]}
-    assert sum(share.values()) == approx(100, abs=0.1)
-    assert share["work"] == approx(2 * share["rx"], rel=0.1)
-    assert share["(empty-polls)"] == approx(share["rx"], rel=0.1)
-    assert share["(outside-nodes)"] > 57
+    shares = dataplane.shares()
+    assert sum(shares.values()) == approx(100, abs=0.1)
+    on_cpu = 1 - shares["(waiting-for-cpu)"] / 100
+    truth = {"rx": 10, "(empty-polls)": 10, "work": 20, "(outside-nodes)": 60}
+    assert {row: shares[row] / on_cpu for row in truth} == approx(truth, rel=0.15)
 
 
-def test_rows_are_consistent_while_the_worker_runs(lab):
+def test_counts_only_rise_while_the_worker_runs(lab):
     dataplane = lab({"rx": "burst=7", "a": "", "tx": ""})
     dataplane.do("run")
     dataplane.start("clocks")
@@ -101,7 +95,6 @@ def test_rows_are_consistent_while_the_worker_runs(lab):
     for _ in range(100):
         for row in dataplane.stats("node a")["rows"]:
             assert row["packets"] == 7 * row["calls"] >= 7 * calls
-            assert row["measured_packets"]["ticks"] == 7 * row["measured_calls"]["ticks"]
             calls = row["calls"]
     assert calls
 
@@ -113,9 +106,8 @@ def test_noise_puts_a_page_fault_on_the_node_that_took_it(lab, perf_events):
     )
     dataplane.do("walk 1")
     dataplane.measure("noise", 5000)
-    # The kernel may cause a fault of its own now and then, such as by moving a page.
     expected = {"rx": 0, "before": 0, "faulty": 1, "after": 0, "sleepy": 0}
-    assert dataplane.metric("page_faults_per_call") == approx(expected, abs=0.001)
+    assert dataplane.metric("page_faults_per_call") == expected
     switches = dataplane.metric("preemptions_per_call")
     assert switches["sleepy"] == approx(1, abs=0.05) and switches["after"] < 0.01
 

@@ -4,7 +4,7 @@ import time
 
 import pytest
 from pytest import approx
-from rig import CYCLES, INSTRUCTIONS, SANITIZER
+from rig import CYCLES, INSTRUCTIONS, wait_for
 
 ACL = f"{CYCLES}=3200 {INSTRUCTIONS}=6400 0xc4=640 0xc5=32 0x20c4=320"
 ACL += " 0x1d1=960 0x8d1=96 0x10d1=64 0x20d1=16"
@@ -46,10 +46,14 @@ def assert_two_kinds(dataplane):
     assert [rows["compute"]["metrics"][key] for key in SHARES] == approx([60, 12, 5, 23], abs=1)
 
 
-def assert_health_adds_up(health):
+def assert_health(dataplane, batches, attempted):
+    """Both are known from the rig. Returns how many were dropped."""
+    health = dataplane.health()
     dropped = sum(count for key, count in health.items() if key.startswith("dropped_"))
-    assert health["batches_seen"] == health["thinned"] + health["attempted"]
-    assert health["attempted"] == health["measured"] + dropped + health["pending"]
+    assert health["batches_seen"] == batches
+    assert health["measured"] + dropped == health["attempted"] == attempted
+    assert health["thinned"] == batches - health["attempted"]
+    return dropped
 
 
 @pytest.mark.parametrize("bundle", TRUTH)
@@ -58,9 +62,7 @@ def test_known_counts_come_out_through_wraps_moves_and_read_costs(lab, bundle, w
     dataplane = lab(CHAIN, model=f"width={width},headroom=5000,move_every=101,read_cost=37")
     dataplane.measure(f"{bundle} every 1", 1000)
     assert_true_figures(dataplane, bundle)
-    health = dataplane.health()
-    assert health["dropped_counter_moved"] + health["dropped_preempted"] > 20
-    assert_health_adds_up(health)
+    assert assert_health(dataplane, 3000, 3000) > 20
     assert 0.8 < dataplane.nodes()["acl"]["coverage"] < 1
     assert dataplane.do("model reads") > 8000
 
@@ -79,7 +81,9 @@ def test_batches_off_the_pmu_are_dropped_and_counted(lab):
     dataplane.measure("inst-and-clock every 1", 500)
     assert_true_figures(dataplane, "inst-and-clock", 0)
     assert dataplane.nodes()["acl"]["coverage"] < 0.9
-    assert_health_adds_up(dataplane.health())
+    # A loss spoils the batch that it falls in, and at most the next.
+    losses = 500 * " ".join(CHAIN.values()).count("=") // 53
+    assert losses <= assert_health(dataplane, 1500, 1500) <= 2 * losses
 
 
 def test_no_rdpmc_while_the_index_is_zero(lab):
@@ -218,9 +222,8 @@ def test_three_bundles_multiplexed_match_their_solo_figures(lab):
     assert_true_figures(dataplane, ",".join(TRUTH), 0.02)
     coverage = dataplane.nodes()["acl"]["bundle_coverage"]
     assert sum(coverage.values()) <= 1
-    # The sanitized tests share the machine, which can delay a turn.
-    assert SANITIZER or (min(coverage.values()) > 0.1 and sum(coverage.values()) > 0.9)
-    assert_health_adds_up(dataplane.health())
+    assert min(coverage.values()) > 0.1 and sum(coverage.values()) > 0.9
+    assert_health(dataplane, 9000, approx(9000, rel=0.1))
     dataplane.ctl("perfmon reset")
     assert dataplane.health()["batches_seen"] == 0
 
@@ -262,7 +265,7 @@ def test_sampling_is_not_fooled_by_a_periodic_load(lab):
     assert acl["metrics"]["clocks_per_packet"] == approx(100 * 25 / 16, rel=0.03)
     assert 0 < acl["errors"]["clocks_per_packet"] < 12
     assert "one walk in 16" in dataplane.notes()
-    assert_health_adds_up(dataplane.health())
+    assert_health(dataplane, 2 * 640000, approx(2 * 640000 / 16, rel=0.03))
 
 
 def test_thin_data_is_marked(lab):
@@ -288,3 +291,16 @@ def test_trapped_reads_make_a_budget_the_default(lab):
     dataplane = lab(CHAIN, model="")
     dataplane.measure("inst-and-clock", 10)
     assert dataplane.stats()["budget"] == 2 and "default is budget 2" in dataplane.notes()
+
+
+def test_a_late_worker_and_a_profile_leave_the_counts_exact(lab, perf_events):
+    dataplane = lab(CHAIN, lcores=2, model="read_cost=500")
+    dataplane.start("inst-and-clock every 1")
+    dataplane.ctl("perfmon profile start event cpu-clock")
+    dataplane.do("workers 2")
+    wait_for(lambda: dataplane.do("hooked") == 6)
+    dataplane.do("walk 1")
+    dataplane.stats()
+    dataplane.do("walk 100")
+    rows = dataplane.stats("node acl")["rows"]
+    assert [row["metrics"]["clocks_per_packet"] for row in rows] == [100, 100]

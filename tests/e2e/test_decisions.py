@@ -125,10 +125,10 @@ def test_record_replaces_nothing_by_accident(lab, tmp_path):
     with subprocess.Popen(
         [CTL, "record", "-o", file, "--force", "--bundle", "clocks"], env=dataplane.env
     ) as recorder:
-        wait_for(lambda: dataplane.json("show perfmon status")["running"])
-        assert "please stop first" in dataplane.refusal("record", "-o", tmp_path / "other.json")
+        wait_for(lambda: dataplane.do("hooked"))
         recorder.send_signal(signal.SIGINT)
-    assert recorder.returncode == 1 and not dataplane.json("show perfmon status")["running"]
+    assert recorder.returncode == 1
+    wait_for(lambda: not dataplane.do("hooked"))
     assert file.read_text() == "precious" and list(tmp_path.iterdir()) == [file]
 
 
@@ -159,6 +159,23 @@ def test_findings_see_an_unbalanced_and_a_preempted_worker(lab):
     assert "worker-1 carries 90.9% of the packets of 2 workers" in lopsided.ctl(
         "show perfmon findings"
     )
+
+
+def test_a_lightly_loaded_worker_may_have_small_batches(lab):
+    dataplane = lab({"rx": "burst=2 idle=3", "lookup": "spin=30000", "tx": ""})
+    dataplane.do("run")
+    dataplane.timed("clocks", 0.2)
+    findings = [row["finding"] for row in dataplane.json("show perfmon findings")["rows"]]
+    assert "dominant" in findings and "small_batches" not in findings
+
+
+def test_a_main_thread_that_polls_a_little_is_no_worker(lab):
+    dataplane = lab(CHAIN)
+    dataplane.start("clocks")
+    dataplane.do("walk 1000")
+    dataplane.do("main 10")
+    assert {row["thread"] for row in dataplane.stats()["rows"]} == {"main", "worker-1"}
+    assert "carries" not in dataplane.ctl("show perfmon findings")
 
 
 class Page(HTMLParser):

@@ -67,7 +67,7 @@ def test_totals_never_fall_while_graphs_are_rebuilt(lab):
         now = dataplane.nodes()["acl"]
         assert now["calls"] >= calls and now["metrics"]["clocks_per_packet"] < 100
         calls = now["calls"]
-    assert dataplane.health()["dropped_graph_gone"] > 0 and calls > 1000
+    assert 1000 < 32 * calls <= dataplane.do("made")
 
 
 def test_a_graph_with_a_reused_name_and_id_has_nothing_of_the_old_one(lab):

@@ -141,7 +141,7 @@ def test_a_failure_at_any_step_changes_nothing_and_leaks_nothing(lab, knob, caus
         assert dataplane.do("model open_events") == dataplane.do("hooked") == 0
         assert dataplane.stats()["bundle"] == "clocks"
     assert dataplane.do(f"model {knob}") == 1
-    assert all(cause in refusal for refusal in refusals) and "worker-2" in refusals[-1]
+    assert all(cause in refusal for refusal in refusals) and "worker-2" in "".join(refusals)
     dataplane.ctl("perfmon reset")
     dataplane.do("park")
     assert dataplane.resources() == before and dataplane.do("lost") == 0

@@ -163,7 +163,7 @@ def test_stock_dpdk_telemetry_reads_a_large_graph_whole(lab, need):
         if "next" not in page:
             break
         page = ask(f"/perfmon/page,{page['next']}")
-    assert len(rows) == page["total_rows"] == 301
+    assert len(rows) == page["total_rows"] == 304
     for number, shown in enumerate(dataplane.stats("thread worker-2")["rows"]):
         assert (rows[number]["node"], rows[number]["packets"]) == (names[number], 640)
         assert float(rows[number]["metrics/clocks_per_packet"]) == approx(

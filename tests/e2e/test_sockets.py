@@ -84,7 +84,7 @@ def test_leaving_or_stalling_in_mid_dump_delays_nobody(large):
     details = 0
     while staller.name_of(staller.receive()) != "control_ping_reply":
         details += 1
-    assert details == 3 * 10 * 501
+    assert details == 3 * 10 * 504
     staller.close()
     other.close()
     assert large.resources() == before

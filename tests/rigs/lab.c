@@ -220,6 +220,9 @@ static long obey(const char *command, char *first, char *rest)
 			give_graph(&workers[worker_count++]);
 	else if (IS("walk") || IS("run") || IS("leave"))
 		result = order_all(IS("walk") ? number : IS("run") ? FOREVER : LEAVE);
+	else if (IS("main"))
+		while (number--)
+			rte_graph_walk(workers[0].graph);
 	else if (IS("watch"))
 		watching = true;
 	else if (IS("longest"))

@@ -115,6 +115,57 @@ TEST(rows_stay_consistent_while_runs_and_workers_come_and_go)
 	assert_true(rows > 100);
 }
 
+/* Counts the copies in which the worker has moved on, and those of them that are torn. */
+static void check_copy(const struct perfmon_view *view, size_t *copies, size_t *torn)
+{
+	static uint64_t last_calls;
+	const struct perfmon_totals *row = perfmon_view_row(view, nodes[0].node);
+	const struct perfmon_time_sums *time = perfmon_time_sums(row, view->plan);
+
+	if (row->calls == last_calls)
+		return;
+	last_calls = row->calls;
+	++*copies;
+	for (size_t i = 0; i < PERFMON_REPLICATES; i++)
+		*torn += time->sampled[i].packets != BATCH * time->sampled[i].calls;
+}
+
+static void *call_one_node(void *unused)
+{
+	while (!PERFMON_LOAD(stopping))
+		dispatch(&nodes[0], true);
+	return unused;
+}
+
+TEST(sums_are_not_copied_in_the_middle_of_a_batch)
+{
+	size_t copies = 0, torn = 0;
+	pthread_t worker;
+
+	run("perfmon start bundle clocks every 1");
+	pthread_create(&worker, NULL, call_one_node, NULL);
+	for (int round = 0; round < 100000; round++) {
+		struct perfmon_snapshot snapshot;
+
+		perfmon_engine_lock();
+		perfmon_collect_snapshot(&perfmon_shared_reader()->run->subscription, false,
+					 &snapshot, &err);
+		for (size_t i = 0; i < snapshot.view_count; i++)
+			if (snapshot.views[i].row_count)
+				check_copy(&snapshot.views[i], &copies, &torn);
+		perfmon_snapshot_free(&snapshot);
+		perfmon_readers_follow_threads();
+		perfmon_engine_unlock();
+	}
+	PERFMON_STORE(stopping, true);
+	pthread_join(worker, NULL);
+	PERFMON_STORE(stopping, false);
+	run("perfmon reset");
+	print_message("%zu of %zu copies were torn\n", torn, copies);
+	/* A worker that loses its CPU in the middle of a batch is not waited for. */
+	assert_true(copies > 0 && torn <= 20);
+}
+
 TEST(unbalanced_regions_are_counted_and_spoil_no_other_row)
 {
 	struct perfmon_region *good = perfmon_region_get("good", 0, &err),
@@ -231,6 +282,7 @@ int main(void)
 	perfmon_engine_unlock();
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(rows_stay_consistent_while_runs_and_workers_come_and_go),
+		cmocka_unit_test(sums_are_not_copied_in_the_middle_of_a_batch),
 		cmocka_unit_test(unbalanced_regions_are_counted_and_spoil_no_other_row),
 		cmocka_unit_test(regions_nest_to_the_limit_and_deeper_ones_are_counted),
 		cmocka_unit_test(a_team_region_spans_its_threads_in_a_system_wide_run),
