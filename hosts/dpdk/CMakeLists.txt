@@ -1,5 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c */*.c)
-add_library(perfmon_dpdk OBJECT ${sources} thunks.S)
+add_library(perfmon_dpdk OBJECT ${sources} graph/thunks.S)
 target_link_libraries(perfmon_dpdk PUBLIC perfmon_wire)
 target_include_directories(perfmon_dpdk PUBLIC include)
 # DPDK's headers only: see abi/abi.h.

@@ -95,10 +95,10 @@ static bool copy_sums(const struct perfmon_subscription *subscription,
 	totals->region_ticks =
 		PERFMON_LOAD(perfmon_node_stats(&target->probe.stats, node)->region_ticks);
 	for (size_t i = 0; i < plan->group_count; i++) {
-		if (!shared[i] || !target->groups[shared[i]->slot])
+		if (!shared[i] || !target->groups[shared[i]->id])
 			continue;
 		const struct perfmon_counter_row *row =
-			perfmon_counter_row(&target->groups[shared[i]->slot]->group, node);
+			perfmon_counter_row(&target->groups[shared[i]->id]->group, node);
 
 		copy_under_seqlock(&row->version, &row->sums,
 				   perfmon_group_sums(totals, &plan->groups[i]),
@@ -152,7 +152,7 @@ static uint32_t most_every(const struct perfmon_subscription *subscription,
 
 	for (size_t i = 0; i < PERFMON_MAX_RUN_GROUPS; i++) {
 		const struct perfmon_target_group *open =
-			shared[i] ? target->groups[shared[i]->slot] : NULL;
+			shared[i] ? target->groups[shared[i]->id] : NULL;
 		uint32_t every = open ? PERFMON_LOAD(open->group.sampler.every) : 0;
 
 		most = PERFMON_MAX(most, every);

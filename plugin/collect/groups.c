@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-static struct perfmon_shared_group *slots[PERFMON_MAX_GROUPS];
+static struct perfmon_shared_group *shared_groups[PERFMON_MAX_GROUPS];
 static size_t slice;
 
 static bool counts_the_same(const struct perfmon_shared_group *shared,
@@ -38,19 +38,19 @@ static int get_group(const struct perfmon_plan *plan, size_t index,
 		     struct perfmon_shared_group **groups, struct perfmon_error *err)
 {
 	const struct perfmon_group_spec *spec = &plan->groups[index].spec;
-	size_t free_slot = PERFMON_MAX_GROUPS;
+	size_t free_id = PERFMON_MAX_GROUPS;
 
-	for (size_t slot = PERFMON_MAX_GROUPS; slot--;) {
-		if (!slots[slot]) {
-			free_slot = slot;
-		} else if (counts_the_same(slots[slot], plan->core, spec) &&
-			   !has_group(groups, slots[slot])) {
-			groups[index] = slots[slot];
-			slots[slot]->users++;
+	for (size_t id = PERFMON_MAX_GROUPS; id--;) {
+		if (!shared_groups[id]) {
+			free_id = id;
+		} else if (counts_the_same(shared_groups[id], plan->core, spec) &&
+			   !has_group(groups, shared_groups[id])) {
+			groups[index] = shared_groups[id];
+			shared_groups[id]->users++;
 			return 0;
 		}
 	}
-	if (free_slot == PERFMON_MAX_GROUPS)
+	if (free_id == PERFMON_MAX_GROUPS)
 		return perfmon_fail(err, -E2BIG,
 				    "the runs in progress need more than %d groups of events, the "
 				    "limit; let one end",
@@ -59,12 +59,12 @@ static int get_group(const struct perfmon_plan *plan, size_t index,
 
 	if (!shared)
 		return perfmon_fail_memory(err);
-	*shared = (struct perfmon_shared_group){ free_slot, 1, plan->core, *spec };
+	*shared = (struct perfmon_shared_group){ free_id, 1, plan->core, *spec };
 	for (size_t i = 0; i < spec->count; i++) {
 		shared->events[i] = *spec->events[i];
 		shared->spec.events[i] = &shared->events[i];
 	}
-	groups[index] = slots[free_slot] = shared;
+	groups[index] = shared_groups[free_id] = shared;
 	return 0;
 }
 
@@ -89,8 +89,8 @@ static void put_group(struct perfmon_shared_group *shared)
 		return;
 	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++)
 		if (perfmon_targets[record])
-			perfmon_target_close_group(perfmon_targets[record], shared->slot);
-	slots[shared->slot] = NULL;
+			perfmon_target_close_group(perfmon_targets[record], shared->id);
+	shared_groups[shared->id] = NULL;
 	free(shared);
 }
 
@@ -110,8 +110,8 @@ int perfmon_groups_open(const struct perfmon_subscription *subscription,
 	int rc = 0;
 
 	for (size_t i = 0; i < PERFMON_MAX_RUN_GROUPS && !rc; i++)
-		if (groups[i] && !target->groups[groups[i]->slot])
-			rc = perfmon_target_open_group(target, groups[i]->slot, &groups[i]->spec,
+		if (groups[i] && !target->groups[groups[i]->id])
+			rc = perfmon_target_open_group(target, groups[i]->id, &groups[i]->spec,
 						       target->thread->tid, err);
 	return rc;
 }
@@ -158,11 +158,11 @@ int perfmon_groups_configure(struct perfmon_subscription *all, struct perfmon_co
 {
 	int rc = 0;
 
-	for (size_t slot = 0; slot < PERFMON_MAX_GROUPS; slot++) {
-		if (slots[slot])
-			slots[slot]->rate = rate_for(all, slots[slot]);
-		if (slots[slot] && !rc)
-			rc = calibrate_if_due(slots[slot], conditions, err);
+	for (size_t id = 0; id < PERFMON_MAX_GROUPS; id++) {
+		if (shared_groups[id])
+			shared_groups[id]->rate = rate_for(all, shared_groups[id]);
+		if (shared_groups[id] && !rc)
+			rc = calibrate_if_due(shared_groups[id], conditions, err);
 	}
 	for (; all; all = all->next)
 		for (size_t core = 0; core < all->plan->core_count; core++)
@@ -181,21 +181,21 @@ static bool has_counters(const struct perfmon_subscription *subscription)
 
 /* The run whose slice it is, or NULL; and how many slices that run has had. */
 static const struct perfmon_subscription *owner_of_slice(const struct perfmon_subscription *all,
-							 size_t *turn)
+							 size_t *round)
 {
 	size_t count = 0;
 
 	for (const struct perfmon_subscription *each = all; each; each = each->next)
 		count += has_counters(each);
-	*turn = count ? slice / count : 0;
+	*round = count ? slice / count : 0;
 	for (size_t skip = count ? slice % count : 0; all; all = all->next)
 		if (has_counters(all) && !skip--)
 			return all;
 	return NULL;
 }
 
-static struct perfmon_shared_group *group_of_turn(const struct perfmon_subscription *owner,
-						  size_t core, size_t turn)
+static struct perfmon_shared_group *group_of_round(const struct perfmon_subscription *owner,
+						   size_t core, size_t round)
 {
 	struct perfmon_shared_group *own[PERFMON_MAX_RUN_GROUPS];
 	size_t count = 0;
@@ -203,29 +203,29 @@ static struct perfmon_shared_group *group_of_turn(const struct perfmon_subscript
 	for (size_t i = 0; i < PERFMON_MAX_RUN_GROUPS; i++)
 		if (owner->groups[core][i])
 			own[count++] = owner->groups[core][i];
-	return count ? own[turn % count] : NULL;
+	return count ? own[round % count] : NULL;
 }
 
 static void switch_to_slice(const struct perfmon_subscription *all, struct perfmon_target *target)
 {
-	size_t turn;
-	const struct perfmon_subscription *owner = owner_of_slice(all, &turn);
+	size_t round;
+	const struct perfmon_subscription *owner = owner_of_slice(all, &round);
 	const struct perfmon_shared_group *shared =
-		owner ? group_of_turn(owner, perfmon_target_core(target, owner), turn) : NULL;
-	struct perfmon_target_group *open = shared ? target->groups[shared->slot] : NULL;
+		owner ? group_of_round(owner, perfmon_target_core(target, owner), round) : NULL;
+	struct perfmon_target_group *open = shared ? target->groups[shared->id] : NULL;
 
 	perfmon_target_switch(target, open ? &open->group : NULL);
 }
 
 void perfmon_groups_apply(const struct perfmon_subscription *all, struct perfmon_target *target)
 {
-	for (size_t slot = 0; slot < PERFMON_MAX_GROUPS; slot++) {
-		if (!target->groups[slot])
+	for (size_t id = 0; id < PERFMON_MAX_GROUPS; id++) {
+		if (!target->groups[id])
 			continue;
-		struct perfmon_probe_group *group = &target->groups[slot]->group;
-		const int64_t *from = (const int64_t *)&slots[slot]->overhead;
+		struct perfmon_probe_group *group = &target->groups[id]->group;
+		const int64_t *from = (const int64_t *)&shared_groups[id]->overhead;
 
-		PERFMON_STORE(group->rate.word, slots[slot]->rate.word);
+		PERFMON_STORE(group->rate.word, shared_groups[id]->rate.word);
 		for (size_t i = 0; i < sizeof(group->overhead) / sizeof(*from); i++)
 			PERFMON_STORE(((int64_t *)&group->overhead)[i], from[i]);
 	}
@@ -243,11 +243,11 @@ bool perfmon_groups_compete(const struct perfmon_subscription *all)
 
 void perfmon_groups_next_slice(struct perfmon_subscription *all)
 {
-	size_t turn;
+	size_t round;
 
 	slice++;
-	const struct perfmon_subscription *owner = owner_of_slice(all, &turn);
-	const struct perfmon_shared_group *shared = owner ? group_of_turn(owner, 0, turn) : NULL;
+	const struct perfmon_subscription *owner = owner_of_slice(all, &round);
+	const struct perfmon_shared_group *shared = owner ? group_of_round(owner, 0, round) : NULL;
 
 	for (struct perfmon_subscription *each = all; each; each = each->next)
 		each->lent_slices +=
@@ -259,5 +259,5 @@ void perfmon_groups_next_slice(struct perfmon_subscription *all)
 
 void perfmon_groups_forget(void)
 {
-	memset(slots, 0, sizeof(slots));
+	memset(shared_groups, 0, sizeof(shared_groups));
 }

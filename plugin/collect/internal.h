@@ -18,7 +18,7 @@ struct perfmon_target {
 	size_t node_count; /* that it has room for */
 	int core;	   /* the type of core that the thread runs on, or negative */
 	struct perfmon_error core_problem;
-	struct perfmon_target_group *groups[PERFMON_MAX_GROUPS]; /* by a shared group's slot */
+	struct perfmon_target_group *groups[PERFMON_MAX_GROUPS]; /* by a shared group's id */
 	struct perfmon_probe_group *group_on_pmu;
 
 	/* cpu_time.c */
@@ -48,10 +48,10 @@ void perfmon_target_destroy(struct perfmon_target *target);
 /* Unpublishes it. It is destroyed once its thread is known to be done with it. */
 void perfmon_target_retire(struct perfmon_target *target);
 
-int perfmon_target_open_group(struct perfmon_target *target, size_t slot,
+int perfmon_target_open_group(struct perfmon_target *target, size_t id,
 			      const struct perfmon_group_spec *spec, pid_t tid,
 			      struct perfmon_error *err);
-void perfmon_target_close_group(struct perfmon_target *target, size_t slot);
+void perfmon_target_close_group(struct perfmon_target *target, size_t id);
 
 /* Gives the PMU to a group, or to none. The worker follows at its next call. */
 void perfmon_target_switch(struct perfmon_target *target, struct perfmon_probe_group *group);
@@ -95,7 +95,7 @@ int perfmon_calibrate_timing(unsigned hook_mode, struct perfmon_timing_overhead 
 /* groups.c: the groups of runs of type node. */
 
 struct perfmon_shared_group {
-	size_t slot;
+	size_t id;
 	unsigned users;
 	const struct perfmon_core *core;
 	struct perfmon_group_spec spec;

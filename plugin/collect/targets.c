@@ -51,9 +51,9 @@ bool perfmon_target_grow(struct perfmon_target *target, size_t nodes, bool timin
 
 	if (grown && (timing || times->chunks[0]))
 		grown = grow_array(times, nodes);
-	for (size_t slot = 0; grown && slot < PERFMON_MAX_GROUPS; slot++)
-		if (target->groups[slot])
-			grown = grow_array(&target->groups[slot]->group.rows, nodes);
+	for (size_t id = 0; grown && id < PERFMON_MAX_GROUPS; id++)
+		if (target->groups[id])
+			grown = grow_array(&target->groups[id]->group.rows, nodes);
 	if (grown)
 		target->node_count = nodes;
 	return grown;
@@ -81,9 +81,9 @@ void perfmon_target_destroy(struct perfmon_target *target)
 {
 	if (!target)
 		return;
-	for (size_t slot = 0; slot < PERFMON_MAX_GROUPS; slot++)
-		if (target->groups[slot])
-			destroy_group(&target->groups[slot]->rcu);
+	for (size_t id = 0; id < PERFMON_MAX_GROUPS; id++)
+		if (target->groups[id])
+			destroy_group(&target->groups[id]->rcu);
 	free_array(&target->probe.timing.rows);
 	free_array(&target->probe.stats);
 	free(target);
@@ -101,7 +101,7 @@ void perfmon_target_retire(struct perfmon_target *target)
 	perfmon_rcu_defer(&target->rcu, target->thread, destroy_retired);
 }
 
-int perfmon_target_open_group(struct perfmon_target *target, size_t slot,
+int perfmon_target_open_group(struct perfmon_target *target, size_t id,
 			      const struct perfmon_group_spec *spec, pid_t tid,
 			      struct perfmon_error *err)
 {
@@ -119,7 +119,7 @@ int perfmon_target_open_group(struct perfmon_target *target, size_t slot,
 	if (rc)
 		destroy_group(&added->rcu);
 	else
-		target->groups[slot] = added;
+		target->groups[id] = added;
 	return rc;
 }
 
@@ -137,14 +137,14 @@ void perfmon_target_switch(struct perfmon_target *target, struct perfmon_probe_g
 	perfmon_target_next_period(target, false);
 }
 
-void perfmon_target_close_group(struct perfmon_target *target, size_t slot)
+void perfmon_target_close_group(struct perfmon_target *target, size_t id)
 {
-	struct perfmon_target_group *closed = target->groups[slot];
+	struct perfmon_target_group *closed = target->groups[id];
 
 	if (!closed)
 		return;
 	if (target->group_on_pmu == &closed->group)
 		perfmon_target_switch(target, NULL);
-	target->groups[slot] = NULL;
+	target->groups[id] = NULL;
 	perfmon_rcu_defer(&closed->rcu, target->thread, destroy_group);
 }

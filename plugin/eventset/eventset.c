@@ -349,3 +349,18 @@ const char *perfmon_eventset_event(const struct perfmon_eventset *set, size_t in
 {
 	return set && index < set->count ? set->names[index] : NULL;
 }
+
+int perfmon_event_query(const char *event, struct perfmon_error *err)
+{
+	struct perfmon_eventset *set = perfmon_eventset_create();
+
+	if (!set)
+		return perfmon_fail_memory(err);
+	int rc = perfmon_eventset_add(set, event, err);
+
+	if (!rc)
+		rc = perfmon_eventset_start(set, err);
+
+	perfmon_eventset_destroy(set);
+	return rc;
+}

@@ -49,21 +49,6 @@ void perfmon_sources_each(perfmon_describe_fn *found, void *context)
 			    &(struct listing){ .found = found, .context = context });
 }
 
-int perfmon_event_query(const char *event, struct perfmon_error *err)
-{
-	struct perfmon_eventset *set = perfmon_eventset_create();
-
-	if (!set)
-		return perfmon_fail_memory(err);
-	int rc = perfmon_eventset_add(set, event, err);
-
-	if (!rc)
-		rc = perfmon_eventset_start(set, err);
-
-	perfmon_eventset_destroy(set);
-	return rc;
-}
-
 void perfmon_hardware_info(struct perfmon_hardware *info)
 {
 	const struct perfmon_cpu *cpu = perfmon_cpu();

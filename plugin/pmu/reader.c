@@ -124,18 +124,19 @@ static bool read_by_system_call(struct perfmon_group *group, uint64_t *values)
 	int host_errno = errno;
 	bool counting =
 		perfmon_group_counts(group, &totals) && totals.running != group->last_running;
-	uint32_t turns = PERFMON_LOAD(group->switches);
+	uint32_t switches = PERFMON_LOAD(group->switches);
 
 	errno = host_errno;
 	if (!counting) {
 		break_epoch(group, PERFMON_LOST);
 		return false;
 	}
-	if (totals.enabled - totals.running != group->time_off_pmu || turns != group->switches_seen)
+	if (totals.enabled - totals.running != group->time_off_pmu ||
+	    switches != group->switches_seen)
 		break_epoch(group, PERFMON_LOST);
 	group->time_off_pmu = totals.enabled - totals.running;
 	group->last_running = totals.running;
-	group->switches_seen = turns;
+	group->switches_seen = switches;
 	for (size_t i = 0; i < group->count; i++)
 		values[i] = totals.values[i];
 	return true;

@@ -169,6 +169,7 @@ def test_two_graphs_on_one_thread_each_have_their_own_cost(awkward, habit):
 def test_a_program_may_clear_its_own_statistics(awkward):
     program = awkward("clear")
     assert cost_of_work(program) == approx(true_cost(program), rel=0.15)
+    assert program.shares()["sink"] < 5 and program.metric("batch_max")["sink"] < 1e8
 
 
 def test_percentiles_hold_in_a_large_graph(awkward):

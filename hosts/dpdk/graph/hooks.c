@@ -1,5 +1,5 @@
 #include "hosts/dpdk/graph/graph.h"
-#include "hosts/dpdk/thunks.h"
+#include "hosts/dpdk/graph/thunks.h"
 
 #include <stdlib.h>
 

@@ -3,7 +3,7 @@
  * no room for one. So each hook has a few instructions of its own, which pass its address on as a
  * fifth argument and jump to its entry.
  */
-#include "hosts/dpdk/thunks.h"
+#include "hosts/dpdk/graph/thunks.h"
 
 /* One object without these notes would turn control-flow protection off for the whole process. */
 #ifdef __x86_64__
