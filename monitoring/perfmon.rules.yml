@@ -28,7 +28,7 @@ groups:
         annotations:
           summary: "{{ $labels.node }} costs 25% more for each packet than over the last day"
       - alert: PerfmonWorkerPreempted
-        expr: deriv(perfmon_health{name="dropped_preempted"}[5m]) > 20
+        expr: deriv(perfmon_health{name=~"(dropped_)?preempted"}[5m]) > 20
         for: 15m
         labels: {severity: warning}
         annotations:
