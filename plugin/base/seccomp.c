@@ -27,16 +27,19 @@ long perfmon_seccomp_filters(pid_t tid)
 		       ?: perfmon_status_number(&status, "Seccomp") > 0;
 }
 
-__attribute__((no_sanitize("address", "thread"))) static int call_perf_event_open(void *unused)
+__attribute__((no_sanitize("address", "thread"))) static int make_call(void *call)
 {
 	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
 					.size = sizeof(attr),
 					.exclude_kernel = 1 };
 
-	(void)unused;
 	/* A limit of 1 byte also stops a core dump that would go to a pipe. */
 	setrlimit(RLIMIT_CORE, &(struct rlimit){ 1, 1 });
 	signal(SIGSYS, SIG_DFL);
+	if (*(enum perfmon_risky_call *)call == PERFMON_SCHED_SETSCHEDULER) {
+		syscall(SYS_sched_setscheduler, 0, SCHED_FIFO, &(struct sched_param){ 1 });
+		return 0;
+	}
 	long fd = syscall(SYS_perf_event_open, &attr, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
 
 	if (fd >= 0)
@@ -57,7 +60,7 @@ static bool can_share_memory(void)
 }
 
 /* Sharing memory spares the workers a fork's page faults. The child sends no SIGCHLD. */
-static bool child_survives(void)
+static bool child_survives(enum perfmon_risky_call call)
 {
 	char stack[CHILD_STACK_BYTES] __attribute__((aligned(16)));
 	int flags = CLONE_FILES | CLONE_VFORK | (can_share_memory() ? CLONE_VM : 0), status = -1;
@@ -65,7 +68,7 @@ static bool child_survives(void)
 
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
-	pid_t child = clone(call_perf_event_open, stack + sizeof(stack), flags, NULL);
+	pid_t child = clone(make_call, stack + sizeof(stack), flags, &call);
 
 	if (child > 0)
 		waitpid(child, &status, __WCLONE);
@@ -73,15 +76,15 @@ static bool child_survives(void)
 	return status == 0;
 }
 
-bool perfmon_seccomp_kills_perf(void)
+bool perfmon_seccomp_kills(enum perfmon_risky_call call)
 {
 	/* Each thread has its own filters, and they can only be added to. */
-	static __thread long filters_tried;
-	static __thread bool kills;
+	static __thread long filters_tried[PERFMON_RISKY_CALLS];
+	static __thread bool kills[PERFMON_RISKY_CALLS];
 	long filters = perfmon_seccomp_filters(gettid());
 
-	if (filters > filters_tried)
-		kills = !child_survives();
-	filters_tried = PERFMON_MAX(filters, filters_tried);
-	return kills;
+	if (filters > filters_tried[call])
+		kills[call] = !child_survives(call);
+	filters_tried[call] = PERFMON_MAX(filters, filters_tried[call]);
+	return kills[call];
 }

@@ -48,8 +48,15 @@ const char *perfmon_getenv(const char *name);
 /* How many seccomp filters a thread is under. */
 long perfmon_seccomp_filters(pid_t tid);
 
-/* Whether a seccomp filter would kill the process if the calling thread called perf_event_open. */
-bool perfmon_seccomp_kills_perf(void);
+/* System calls that we can do without, and that hardened services often forbid. */
+enum perfmon_risky_call {
+	PERFMON_PERF_EVENT_OPEN,
+	PERFMON_SCHED_SETSCHEDULER,
+	PERFMON_RISKY_CALLS
+};
+
+/* Whether a filter would kill the process if this thread made the call. */
+bool perfmon_seccomp_kills(enum perfmon_risky_call call);
 
 /* service.c: our own threads. They take no signal, and keep off the workers' CPUs. */
 

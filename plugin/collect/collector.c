@@ -14,8 +14,8 @@ enum {
 };
 
 static const double TICK_SECONDS = 0.01;
-/* Each period costs a sample of every node, so large graphs get longer ones than a tick. */
-static const double PERIOD_SECONDS_FOR_NODE = 0.00025, LONGEST_PERIOD = 0.5;
+/* Each round costs a sample of every node, so large graphs get longer ones than a tick. */
+static const double ROUND_SECONDS_FOR_NODE = 0.00025, LONGEST_ROUND = 0.5;
 /* Slices vary around this, so that they do not keep step with a periodic load. */
 static const double SLICE_SECONDS = 0.005;
 /* Simulation is so slow that a short slice would end before the first walk did. */
@@ -27,7 +27,7 @@ static struct {
 	union perfmon_rate clock_rate;
 	unsigned timing_calibrated_for; /* a hook mode */
 	struct perfmon_timing_overhead timing_overhead;
-	double next_tick, next_period, next_slice;
+	double next_tick, next_round, next_slice;
 } collector;
 
 #define EACH_SUBSCRIPTION(each)                                                                    \
@@ -105,8 +105,7 @@ static int configure(struct perfmon_error *err)
 		return rc;
 	collector.timing_calibrated_for = conditions.timing && !rc ? conditions.hook_mode : 0;
 	collector.clock_rate = clock_rate;
-	EACH_SUBSCRIPTION(each)
-		each->plan->dispatch_ticks = collector.timing_overhead.dispatch;
+
 	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++)
 		if (perfmon_targets[record])
 			apply_settings(perfmon_targets[record]);
@@ -304,6 +303,8 @@ int perfmon_collect_subscribe(struct perfmon_subscription *subscription, struct 
 		rc = perfmon_fail_memory(err);
 	if (!rc)
 		rc = configure(err);
+	/* Once only, or a reader that joins would change the time that this run has already had. */
+	subscription->plan->dispatch_ticks = collector.timing_overhead.dispatch;
 	if (rc)
 		perfmon_collect_unsubscribe(subscription);
 	return rc;
@@ -381,13 +382,13 @@ int perfmon_collect_add_teams(struct perfmon_error *err)
 
 static void tick_targets(double now)
 {
-	bool new_period = now >= collector.next_period;
+	bool new_round = now >= collector.next_round;
 
 	collector.next_tick = now + TICK_SECONDS;
-	if (new_period)
-		collector.next_period =
-			now + fmin((double)perfmon_node_count() * PERIOD_SECONDS_FOR_NODE,
-				   LONGEST_PERIOD);
+	if (new_round)
+		collector.next_round =
+			now +
+			fmin((double)perfmon_node_count() * ROUND_SECONDS_FOR_NODE, LONGEST_ROUND);
 	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++) {
 		struct perfmon_target *target = perfmon_targets[record];
 
@@ -395,8 +396,8 @@ static void tick_targets(double now)
 			continue;
 		if (collector.clock_rate.word)
 			perfmon_cpu_time_tick(target);
-		if (new_period)
-			perfmon_target_next_period(target, false);
+		if (new_round)
+			perfmon_target_next_round(target, false);
 	}
 }
 

@@ -54,7 +54,7 @@ static union perfmon_batches *copy_counts(struct perfmon_target *target)
 	union perfmon_batches *latest = counts + target->node_count;
 
 	copy_bank(target, !in_use, counts);
-	perfmon_target_next_period(target, true);
+	perfmon_target_next_round(target, true);
 	/* The worker's last stores to the old bank may still be on their way. */
 	copy_bank(target, in_use, latest);
 	for (int attempt = 0; attempt < BANK_ATTEMPTS && copy_bank(target, in_use, latest);)
@@ -160,6 +160,22 @@ static uint32_t most_every(const struct perfmon_subscription *subscription,
 	return most;
 }
 
+/* By steps, because an index can pass from a source to another node, and the total must only rise.
+ */
+static void add_brought_in(struct perfmon_target *target, const union perfmon_batches *counts)
+{
+	for (size_t node = PERFMON_FIRST_NODE; node < target->node_count; node++) {
+		union perfmon_batches *before =
+			perfmon_node_element(&target->counted, node, sizeof(*before));
+
+		if (perfmon_node(node)->source) {
+			target->brought_in.calls += counts[node].calls - before->calls;
+			target->brought_in.packets += counts[node].packets - before->packets;
+		}
+		*before = counts[node];
+	}
+}
+
 bool perfmon_copy_thread(struct perfmon_subscription *subscription, size_t record, bool histograms,
 			 struct perfmon_snapshot *snapshot)
 {
@@ -177,10 +193,10 @@ bool perfmon_copy_thread(struct perfmon_subscription *subscription, size_t recor
 		counts && (by_node ? copy_nodes(subscription, target, counts, histograms, &view)
 				   : perfmon_unit_copy(subscription->threads[record], &view));
 
-	for (size_t node = PERFMON_FIRST_NODE; copied && node < target->node_count; node++) {
-		view.brought_in.calls += perfmon_node(node)->source ? counts[node].calls : 0;
-		view.brought_in.packets += perfmon_node(node)->source ? counts[node].packets : 0;
-	}
+	if (counts)
+		add_brought_in(target, counts);
+	view.brought_in.calls = target->brought_in.calls;
+	view.brought_in.packets = target->brought_in.packets;
 	free(counts);
 	if (!copied) {
 		perfmon_view_free(&view);

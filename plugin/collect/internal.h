@@ -21,6 +21,10 @@ struct perfmon_target {
 	struct perfmon_target_group *groups[PERFMON_MAX_GROUPS]; /* by a shared group's id */
 	struct perfmon_probe_group *group_on_pmu;
 
+	/* copy.c: what its sources have brought in, and each node's counts at the latest copy. */
+	union perfmon_batches brought_in;
+	struct perfmon_node_array counted;
+
 	/* cpu_time.c */
 	struct perfmon_thread_clocks started, last, baseline;
 	int64_t off_cpu, waiting;
@@ -41,6 +45,9 @@ bool perfmon_target_grow(struct perfmon_target *target, size_t nodes, bool timin
 
 /* Makes the worker read its settings again. */
 void perfmon_target_next_period(struct perfmon_target *target, bool swap_banks);
+
+/* The same, and each node gets a sample. */
+void perfmon_target_next_round(struct perfmon_target *target, bool swap_banks);
 
 /* For one that no thread can be using. */
 void perfmon_target_destroy(struct perfmon_target *target);

@@ -36,7 +36,8 @@ struct perfmon_target *perfmon_target_create(struct perfmon_thread *thread)
 	if (!target)
 		return NULL;
 	target->thread = thread;
-	perfmon_target_next_period(target, false);
+	target->counted.element_bytes = sizeof(union perfmon_batches);
+	perfmon_target_next_round(target, false);
 	target->probe.random = perfmon_ticks();
 	target->probe.ticks_per_second = perfmon_ticks_in(1);
 	target->probe.stats.element_bytes = sizeof(struct perfmon_node_stats);
@@ -49,6 +50,9 @@ bool perfmon_target_grow(struct perfmon_target *target, size_t nodes, bool timin
 	struct perfmon_node_array *times = &target->probe.timing.rows;
 	bool grown = grow_array(&target->probe.stats, nodes);
 
+	if (grown)
+		grown = grow_array(&target->counted, nodes);
+
 	if (grown && (timing || times->chunks[0]))
 		grown = grow_array(times, nodes);
 	for (size_t id = 0; grown && id < PERFMON_MAX_GROUPS; id++)
@@ -59,13 +63,23 @@ bool perfmon_target_grow(struct perfmon_target *target, size_t nodes, bool timin
 	return grown;
 }
 
+static void set_period(struct perfmon_target *target, uint64_t period)
+{
+	__atomic_store_n(&target->probe.period, period, __ATOMIC_SEQ_CST);
+	__atomic_store_n(&target->thread->fast.key, 0, __ATOMIC_SEQ_CST);
+}
+
 void perfmon_target_next_period(struct perfmon_target *target, bool swap_banks)
 {
 	static uint64_t periods;
-	uint64_t bank = (target->probe.period & 1) ^ swap_banks;
 
-	__atomic_store_n(&target->probe.period, ++periods << 1 | bank, __ATOMIC_SEQ_CST);
-	__atomic_store_n(&target->thread->fast.key, 0, __ATOMIC_SEQ_CST);
+	set_period(target, ++periods << 1 | ((target->probe.period & 1) ^ swap_banks));
+}
+
+void perfmon_target_next_round(struct perfmon_target *target, bool swap_banks)
+{
+	PERFMON_ADD(target->probe.round, 1);
+	perfmon_target_next_period(target, swap_banks);
 }
 
 static void destroy_group(struct perfmon_rcu_head *head)
@@ -86,6 +100,7 @@ void perfmon_target_destroy(struct perfmon_target *target)
 			destroy_group(&target->groups[id]->rcu);
 	free_array(&target->probe.timing.rows);
 	free_array(&target->probe.stats);
+	free_array(&target->counted);
 	free(target);
 }
 
@@ -97,7 +112,7 @@ static void destroy_retired(struct perfmon_rcu_head *head)
 void perfmon_target_retire(struct perfmon_target *target)
 {
 	PERFMON_STORE(target->thread->probe, NULL);
-	perfmon_target_next_period(target, false);
+	set_period(target, PERFMON_RETIRED);
 	perfmon_rcu_defer(&target->rcu, target->thread, destroy_retired);
 }
 

@@ -62,7 +62,7 @@ PERFMON_INLINE void begin_node(struct perfmon_counters *counters, int method, si
 	count = count ?: group->group.count;
 	uint32_t epoch = take_reading(&group->group, method, count, values);
 	/* An unknown gap goes to a row that nobody reads, so that the same code always runs. */
-	size_t payer = counters->reading.epoch == epoch ? counters->gap : PERFMON_TIMING;
+	size_t payer = counters->reading.epoch == epoch ? counters->gap_row : PERFMON_TIMING;
 
 	add_difference(group, count, epoch == PERFMON_NO_EPOCH ? PERFMON_TIMING : payer, 0,
 		       counters->reading.values, values);
@@ -70,7 +70,7 @@ PERFMON_INLINE void begin_node(struct perfmon_counters *counters, int method, si
 		counters->reading.values[i] =
 			values[i] + (uint64_t)PERFMON_LOAD(group->overhead.first[i]);
 	counters->reading.epoch = epoch;
-	counters->gap = PERFMON_NO_GAP;
+	counters->gap_row = PERFMON_NO_GAP;
 }
 
 __attribute__((noinline)) static void begin_any(struct perfmon_counters *counters)
@@ -86,7 +86,7 @@ __attribute__((noinline)) static void end_any(struct perfmon_counters *counters,
 
 	/* An empty poll is not worth a second reading of the PMU: the next one will end it. */
 	if (!packets && counters->chains && group->group.method != PERFMON_READ_WORDS) {
-		counters->gap = PERFMON_EMPTY_POLLS;
+		counters->gap_row = PERFMON_EMPTY_POLLS;
 		return;
 	}
 	now.epoch = take_reading(&group->group, ANY_METHOD, group->group.count, now.values);
@@ -140,8 +140,8 @@ PERFMON_INLINE void add_quiet_call(const struct perfmon_probe_group *group, size
 	{                                                                                          \
 		if (words_moved(counters, count))                                                  \
 			return begin_any(counters);                                                \
-		add_quiet_call(counters->group, count, counters->gap, 0);                          \
-		counters->gap = PERFMON_NO_GAP;                                                    \
+		add_quiet_call(counters->group, count, counters->gap_row, 0);                      \
+		counters->gap_row = PERFMON_NO_GAP;                                                \
 	}                                                                                          \
 	static void end_##name(struct perfmon_counters *counters, size_t node, uint64_t packets)   \
 	{                                                                                          \

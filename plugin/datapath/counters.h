@@ -41,8 +41,8 @@ struct perfmon_counters {
 	struct perfmon_probe_group *group; /* the one that measures this walk, or NULL */
 	void (*begin_node)(struct perfmon_counters *counters);
 	void (*end_node)(struct perfmon_counters *counters, size_t node, uint64_t packets);
-	uint32_t gap; /* the row that pays for what is counted until the next node begins */
-	bool chains;  /* false while other work of ours lies between nodes */
+	uint32_t gap_row; /* the row that pays for what is counted until the next node begins */
+	bool chains;	  /* one node's last reading starts the next; false if we time them too */
 	struct perfmon_reading reading;
 };
 
@@ -59,9 +59,9 @@ void perfmon_counters_start_walk(struct perfmon_counters *counters,
 /* Before each node of a walk that is measured. Only a gap needs a reading. */
 PERFMON_INLINE void perfmon_counters_begin(struct perfmon_counters *counters, bool starts_walk)
 {
-	if (starts_walk && counters->gap != PERFMON_EMPTY_POLLS)
-		counters->gap = PERFMON_OUTSIDE;
-	if (counters->gap != PERFMON_NO_GAP)
+	if (starts_walk && counters->gap_row != PERFMON_EMPTY_POLLS)
+		counters->gap_row = PERFMON_OUTSIDE;
+	if (counters->gap_row != PERFMON_NO_GAP)
 		counters->begin_node(counters);
 }
 

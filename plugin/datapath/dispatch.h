@@ -41,7 +41,7 @@ PERFMON_INLINE bool perfmon_next_walk_is_plain(const struct perfmon_probe *probe
 	uint64_t random = probe->random;
 
 	return PERFMON_LIKELY(perfmon_draw(&random) >= probe->threshold) &&
-	       PERFMON_LIKELY(probe->timing.fast->explained <= probe->timing.allowance);
+	       PERFMON_LIKELY(probe->timing.fast->short_ticks <= probe->timing.stretch);
 }
 
 PERFMON_INLINE void perfmon_count_walk(struct perfmon_probe *probe)
@@ -120,16 +120,16 @@ PERFMON_INLINE void perfmon_call_finish(const struct perfmon_call *call, uint64_
 	else if (probe->counters.group)
 		probe->counters.end_node(&probe->counters, node, packets);
 	struct perfmon_node_stats *stats = perfmon_node_stats(&probe->stats, node);
-	uint64_t period = PERFMON_LOAD(probe->period);
 
-	perfmon_count_batch(perfmon_bank(stats, period), packets);
+	perfmon_count_batch(perfmon_bank(stats, PERFMON_LOAD(probe->period)), packets);
 	if (call->kind != PERFMON_CALL_HOST_TIMED)
 		return;
 	call->instance->packets = (uint32_t)packets;
 	call->instance->long_above = stats->long_above;
-	/* An idle source's samples are all empty polls, so one batch in each period is added. */
-	if (PERFMON_UNLIKELY(stats->batch_period != period) && packets) {
-		stats->batch_period = period;
+	/* A source's samples may all be empty polls. Its first batch in a round is then taken as
+	 * one. */
+	if (PERFMON_UNLIKELY(stats->batch_round != probe->seen_round) && packets) {
+		stats->batch_round = probe->seen_round;
 		call->instance->long_above = 0;
 	}
 }
@@ -211,7 +211,7 @@ PERFMON_INLINE bool perfmon_call_try_chain(struct perfmon_call *call,
 	if (!perfmon_call_try_open(call, instance, PERFMON_CALL_UNTIMED))
 		return false;
 	if (PERFMON_LIKELY(call->probe && perfmon_call_only_reads(call->probe, false) &&
-			   call->probe->counters.gap == PERFMON_NO_GAP))
+			   call->probe->counters.gap_row == PERFMON_NO_GAP))
 		return true;
 	perfmon_rcu_read_end(&call->section);
 	return false;

@@ -37,8 +37,8 @@ struct perfmon_instance {
 struct perfmon_fast_path {
 	uint64_t key; /* 0 while counters are read; the control side clears it with each period */
 	struct perfmon_instance
-		*pending;   /* the latest host-timed call: its ticks are not known yet */
-	uint64_t explained; /* host cycles of the short calls since the clock was last read */
+		*pending;     /* the latest host-timed call: its ticks are not known yet */
+	uint64_t short_ticks; /* host cycles of the short calls since the clock was last read */
 };
 
 PERFMON_INLINE uint64_t perfmon_key(uint64_t period, uint32_t graph)
@@ -68,7 +68,7 @@ PERFMON_INLINE bool perfmon_fast_path_try(struct perfmon_fast_path *fast, uint64
 
 	if (PERFMON_UNLIKELY(ticks > fast->pending->long_above))
 		return false;
-	fast->explained += ticks;
+	fast->short_ticks += ticks;
 	perfmon_set_pending(fast, instance);
 	return true;
 }

@@ -53,10 +53,10 @@ union perfmon_batches {
 struct perfmon_node_stats {
 	/* The worker adds to one bank while the control side copies the other. */
 	union perfmon_batches banks[2];
-	uint64_t period;       /* the probe's, at the node's latest call */
-	uint64_t batch_period; /* the same, for a source's latest batch that was timed */
-	uint32_t usual_ticks;  /* a running mean of the sampled calls */
-	uint32_t long_above;   /* a call of more ticks is a long call */
+	uint64_t round;	      /* the probe's, at the node's latest call */
+	uint64_t batch_round; /* the same, for its latest timed call that had packets */
+	uint32_t usual_ticks; /* a running mean of the sampled calls */
+	uint32_t long_above;  /* a call of more ticks is a long call */
 	uint64_t region_ticks;
 } __attribute__((aligned(PERFMON_CACHE_LINE)));
 

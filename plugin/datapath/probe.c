@@ -41,7 +41,7 @@ static void open_fast_path(struct perfmon_probe *probe, uint64_t key)
 	uint64_t *published = &probe->timing.fast->key;
 
 	probe->key = key;
-	if (probe->counters.group) {
+	if (probe->counters.group || probe->seen_period == PERFMON_RETIRED) {
 		PERFMON_STORE(*published, 0);
 	} else if (PERFMON_LOAD(*published) != key) {
 		/* The control side changes the period and then clears the key, so one of us sees
@@ -73,6 +73,7 @@ void perfmon_probe_refresh(struct perfmon_probe *probe)
 
 	clock_rate.word = PERFMON_ACQUIRE(probe->timing.settings.rate.word);
 	probe->seen_period = period;
+	probe->seen_round = PERFMON_LOAD(probe->round);
 	close_fast_path(probe);
 	probe->group_generation = generation;
 	if (switches || probe->timing.on != (clock_rate.word != 0)) {
@@ -88,7 +89,7 @@ void perfmon_probe_refresh(struct perfmon_probe *probe)
 		group->replicate = (group->replicate + switches) % PERFMON_REPLICATES;
 	}
 	follow_rate(probe, &probe->timing.sampler, clock_rate, false);
-	perfmon_timing_switch(&probe->timing, clock_rate.word);
+	perfmon_timing_start_period(&probe->timing, clock_rate.word);
 	set_threshold(probe);
 }
 
@@ -119,7 +120,7 @@ bool perfmon_probe_draws_group(struct perfmon_probe *probe, uint32_t draw)
 	return true;
 }
 
-/* Words do not count instructions or time, so they and the clock do not disturb each other. */
+/* Reading counters takes time, and reading the clock adds to counts. Software events are exempt. */
 static bool disturbs_timing(const struct perfmon_probe *probe,
 			    const struct perfmon_probe_group *group)
 {
@@ -135,7 +136,7 @@ static void start_walk(struct perfmon_probe *probe)
 
 	probe->walk_weight =
 		draw < timing->sampler.threshold ? take_sample(probe, &timing->sampler) : 0;
-	if (timing->fast->explained > timing->allowance)
+	if (timing->fast->short_ticks > timing->stretch)
 		perfmon_timing_check_gap(timing);
 	perfmon_counters_start_walk(&probe->counters, group, !disturbs_timing(probe, group));
 }
@@ -170,10 +171,9 @@ enum perfmon_call_kind perfmon_probe_begin(struct perfmon_probe *probe,
 		start_walk(probe);
 	uint32_t weight = probe->walk_weight;
 
-	/* A node's first call in each period is a sample of its own, so rare nodes have a time too.
-	 */
-	if (stats->period != probe->seen_period) {
-		stats->period = probe->seen_period;
+	/* Each round has a sample of each node, so that rare nodes have a time too. */
+	if (stats->round != probe->seen_round) {
+		stats->round = probe->seen_round;
 		perfmon_timing_set_long_above(timing, stats);
 		weight = 1;
 	}
@@ -206,7 +206,7 @@ void perfmon_probe_end(struct perfmon_probe *probe, enum perfmon_call_kind kind,
 	if (counters->group) {
 		counters->end_node(counters, node, packets);
 		if (!counters->chains)
-			counters->gap = PERFMON_TIMING;
+			counters->gap_row = PERFMON_TIMING;
 	}
 	perfmon_timing_end(&probe->timing, node, packets,
 			   kind == PERFMON_CALL_FENCED ? end : perfmon_ticks(),
@@ -215,7 +215,7 @@ void perfmon_probe_end(struct perfmon_probe *probe, enum perfmon_call_kind kind,
 		return;
 	struct perfmon_node_stats *stats = perfmon_node_stats(&probe->stats, node);
 
-	stats->batch_period = probe->seen_period;
+	stats->batch_round = probe->seen_round;
 	/* A sample moves the limit, and both ways of timing must agree on which calls are long. */
 	if (!(PERFMON_LOAD(probe->running->graph) & PERFMON_SELF_TIMED))
 		probe->running->long_above = stats->long_above;

@@ -41,13 +41,16 @@ enum perfmon_call_kind {
 	PERFMON_CALL_NESTED, /* inside another node */
 };
 
+/* The period of a probe that is about to be freed. */
+#define PERFMON_RETIRED 0
+
 struct perfmon_probe {
 	/*
-	 * The control side changes this every 10 ms or more, and whenever it changes a setting.
-	 * Each node's next call then takes the slow path, which reads the settings and times that
-	 * call. No two probes ever have the same period.
+	 * The control side changes the period after any setting. Each node's next call then takes
+	 * the slow path, which reads the settings. No two probes ever have the same period.
 	 */
 	uint64_t period;
+	uint64_t round, seen_round; /* a setting: each node's first call in a new round is timed */
 	uint64_t key; /* of the fast path, also while counters are read; 0 if it is closed */
 	uint64_t random, threshold; /* a walk whose draw is below the threshold is measured */
 	uint64_t walks;

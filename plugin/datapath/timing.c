@@ -9,7 +9,7 @@ static const double SHORTEST_LONG_CALL = 2e-6;
 /* A call or gap that is this much longer than usual may have lost the CPU. */
 static const double SUSPECT_ABOVE = 40e-6;
 /* A longer call is never usual: asking the kernel then costs under a thousandth of it. */
-static const double MOST_USUAL = 500e-6;
+static const double LONGEST_USUAL = 500e-6;
 /*
  * Time off the CPU goes first to the gaps between calls, so those must not pile up unseen. The
  * clock is read after this much work, or, while a loop shows no such gaps, after up to the longest.
@@ -51,10 +51,10 @@ void perfmon_timing_init(struct perfmon_timing *timing, struct perfmon_fast_path
 			 const struct perfmon_node_array *stats)
 {
 	timing->fast = fast;
-	timing->allowance = UINT64_MAX;
+	timing->stretch = UINT64_MAX;
 	timing->shortest_long_call = (uint32_t)perfmon_ticks_in(SHORTEST_LONG_CALL);
 	timing->suspect_above = (uint32_t)perfmon_ticks_in(SUSPECT_ABOVE);
-	timing->most_usual = (uint32_t)perfmon_ticks_in(MOST_USUAL);
+	timing->longest_usual = (uint32_t)perfmon_ticks_in(LONGEST_USUAL);
 	timing->clock_interval = (uint32_t)perfmon_ticks_in(CLOCK_INTERVAL);
 	timing->longest_clock_interval = (uint32_t)perfmon_ticks_in(LONGEST_CLOCK_INTERVAL);
 	timing->ticks_per_ns = perfmon_ticks_per_second() / 1e9;
@@ -62,15 +62,15 @@ void perfmon_timing_init(struct perfmon_timing *timing, struct perfmon_fast_path
 	timing->rows.element_bytes = sizeof(struct perfmon_time_row);
 }
 
-void perfmon_timing_switch(struct perfmon_timing *timing, bool on)
+void perfmon_timing_start_period(struct perfmon_timing *timing, bool on)
 {
 	timing->usual_gap -= timing->usual_gap >> 3;
-	timing->most_allowance = PERFMON_MIN(2 * timing->most_allowance + timing->clock_interval,
-					     timing->longest_clock_interval);
+	timing->longest_stretch = PERFMON_MIN(2 * timing->longest_stretch + timing->clock_interval,
+					      timing->longest_clock_interval);
 	if (on != timing->on) {
 		timing->pending_graph = 0;
-		timing->fast->explained = 0;
-		timing->allowance = on ? 0 : UINT64_MAX;
+		timing->fast->short_ticks = 0;
+		timing->stretch = on ? 0 : UINT64_MAX;
 		timing->preemption_flag = own_preemption_flag();
 		PERFMON_STORE(timing->read_at, perfmon_ticks());
 	}
@@ -127,7 +127,7 @@ static struct interval end_interval(struct perfmon_timing *timing, uint64_t now,
 				    uint64_t call_ticks, uint64_t usual_ticks)
 {
 	int64_t unexplained =
-		(int64_t)(now - timing->read_at - timing->fast->explained - call_ticks);
+		(int64_t)(now - timing->read_at - timing->fast->short_ticks - call_ticks);
 	uint64_t gap = (uint64_t)PERFMON_MAX(unexplained, 0), off_cpu = 0, gap_off_cpu = 0;
 	bool long_gap = gap > timing->usual_gap + timing->suspect_above;
 
@@ -137,12 +137,12 @@ static struct interval end_interval(struct perfmon_timing *timing, uint64_t now,
 	if (gap > timing->suspect_above || gap > call_ticks)
 		gap_off_cpu = PERFMON_MIN(off_cpu, gap);
 	if (long_gap)
-		timing->usual_gap = PERFMON_MIN(gap - gap_off_cpu, timing->most_usual);
+		timing->usual_gap = PERFMON_MIN(gap - gap_off_cpu, timing->longest_usual);
 	if (gap - gap_off_cpu > timing->clock_interval) {
-		timing->most_allowance = timing->clock_interval;
-		timing->allowance = PERFMON_MIN(timing->allowance, timing->most_allowance);
+		timing->longest_stretch = timing->clock_interval;
+		timing->stretch = PERFMON_MIN(timing->stretch, timing->longest_stretch);
 	}
-	timing->fast->explained = 0;
+	timing->fast->short_ticks = 0;
 	PERFMON_RELEASE(timing->read_at, now);
 	return (struct interval){ PERFMON_MIN(off_cpu - gap_off_cpu, call_ticks),
 				  gap - gap_off_cpu };
@@ -153,11 +153,11 @@ void perfmon_timing_check_gap(struct perfmon_timing *timing)
 	uint64_t now = perfmon_ticks();
 
 	/* The more of its time a loop spends outside nodes, the sooner the clock must be read. */
-	if (now - timing->read_at > 2 * timing->most_allowance)
-		timing->allowance -= (timing->allowance + 3) >> 2;
+	if (now - timing->read_at > 2 * timing->longest_stretch)
+		timing->stretch -= (timing->stretch + 3) >> 2;
 	else
-		timing->allowance = PERFMON_MIN(timing->allowance + (timing->allowance >> 3) + 1,
-						timing->most_allowance);
+		timing->stretch = PERFMON_MIN(timing->stretch + (timing->stretch >> 3) + 1,
+					      timing->longest_stretch);
 	end_interval(timing, now, 0, 0);
 }
 
@@ -210,7 +210,7 @@ static void add_call(struct perfmon_timing *timing, size_t node, uint64_t packet
 static void learn_usual(const struct perfmon_timing *timing, struct perfmon_node_stats *stats,
 			int64_t ticks)
 {
-	int64_t limit = PERFMON_MIN(stats->long_above, timing->most_usual);
+	int64_t limit = PERFMON_MIN(stats->long_above, timing->longest_usual);
 
 	stats->usual_ticks = (uint32_t)(3 * (int64_t)stats->usual_ticks +
 					PERFMON_MAX(0, PERFMON_MIN(ticks, limit))) >>
@@ -260,7 +260,7 @@ void perfmon_timing_settle_pending(struct perfmon_timing *timing, uint32_t graph
 	uint64_t ticks = perfmon_latest_ticks(pending);
 
 	if (ticks <= pending->long_above)
-		timing->fast->explained += ticks;
+		timing->fast->short_ticks += ticks;
 	else if (timing->on)
 		add_host_timed(timing, ticks);
 	else
@@ -356,11 +356,11 @@ void perfmon_timing_end(struct perfmon_timing *timing, size_t node, uint64_t pac
 void perfmon_timing_enter(struct perfmon_timing *timing, struct perfmon_span *span)
 {
 	uint64_t now = perfmon_fenced_ticks(),
-		 since = now - timing->read_at - timing->fast->explained;
+		 since = now - timing->read_at - timing->fast->short_ticks;
 	uint64_t off_cpu = end_inner_interval(timing, now, since, timing->usual_gap).call_off_cpu;
 
 	if (since > timing->usual_gap + timing->suspect_above)
-		timing->usual_gap = PERFMON_MIN(since - off_cpu, timing->most_usual);
+		timing->usual_gap = PERFMON_MIN(since - off_cpu, timing->longest_usual);
 	/* The system call of a check is not the region's work. */
 	open_span(timing, span, timing->off_cpu_at == now ? perfmon_fenced_ticks() : now);
 }
@@ -370,7 +370,7 @@ int64_t perfmon_timing_leave(struct perfmon_timing *timing, const struct perfmon
 {
 	struct perfmon_node_stats *stats = perfmon_node_stats(timing->stats, node);
 
-	end_inner_interval(timing, end, end - timing->read_at - timing->fast->explained,
+	end_inner_interval(timing, end, end - timing->read_at - timing->fast->short_ticks,
 			   stats->usual_ticks);
 	int64_t ticks = span_ticks(timing, span, end) -
 			round_x256(timing, PERFMON_LOAD(timing->settings.region_overhead_x256));

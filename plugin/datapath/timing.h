@@ -64,8 +64,8 @@ struct perfmon_timing {
 	struct perfmon_fast_path *fast;
 	uint32_t pending_graph; /* 0 if no call is pending */
 
-	/* The clock is read again when the explained cycles pass the allowance. */
-	uint64_t allowance, most_allowance;
+	/* How many `short_ticks` may pass between two reads of the clock, and the limit on that. */
+	uint64_t stretch, longest_stretch;
 	uint64_t read_at;
 
 	bool on;
@@ -81,7 +81,7 @@ struct perfmon_timing {
 	struct perfmon_sampler sampler;
 
 	/* Constants, in ticks; timing.c explains them. */
-	uint32_t shortest_long_call, suspect_above, most_usual, clock_interval,
+	uint32_t shortest_long_call, suspect_above, longest_usual, clock_interval,
 		longest_clock_interval;
 	double ticks_per_ns;
 
@@ -101,7 +101,7 @@ void perfmon_timing_init(struct perfmon_timing *timing, struct perfmon_fast_path
 			 const struct perfmon_node_array *stats);
 
 /* At the start of a period. With timing off, host-timed calls go on, but none is long. */
-void perfmon_timing_switch(struct perfmon_timing *timing, bool on);
+void perfmon_timing_start_period(struct perfmon_timing *timing, bool on);
 void perfmon_timing_set_long_above(const struct perfmon_timing *timing,
 				   struct perfmon_node_stats *stats);
 

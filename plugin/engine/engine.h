@@ -44,7 +44,8 @@ struct perfmon_reader {
 	struct perfmon_reader *next;
 	struct perfmon_run *run; /* the latest, running or not */
 	struct perfmon_profile *profile;
-	bool run_is_gift, profile_is_gift; /* from a private reader, and so free to be replaced */
+	bool run_was_left,
+		profile_was_left; /* by a private reader, so the next one may replace it */
 };
 
 struct perfmon_reader *perfmon_shared_reader(void);
@@ -55,7 +56,7 @@ struct perfmon_reader *perfmon_reader_open(void);
 /* With `keep`, its finished data go to the shared reader, unless that has its own. */
 void perfmon_reader_close(struct perfmon_reader *reader, bool keep);
 
-/* A failed start changes nothing. */
+/* A failed start keeps the latest run, unless that had to give up its names first. */
 int perfmon_reader_start(struct perfmon_reader *reader, const struct perfmon_settings *settings,
 			 struct perfmon_error *err);
 int perfmon_reader_stop(struct perfmon_reader *reader, struct perfmon_error *err);

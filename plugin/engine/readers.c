@@ -112,7 +112,7 @@ static void drop_run(struct perfmon_reader *reader)
 	}
 	perfmon_run_release(reader->run);
 	reader->run = NULL;
-	reader->run_is_gift = false;
+	reader->run_was_left = false;
 }
 
 /* Nodes past a limit are left out with a note, so that the others can still be measured. */
@@ -182,7 +182,7 @@ static void drop_profile(struct perfmon_reader *reader)
 {
 	perfmon_profile_free(reader->profile);
 	reader->profile = NULL;
-	reader->profile_is_gift = false;
+	reader->profile_was_left = false;
 }
 
 int perfmon_reader_start_profile(struct perfmon_reader *reader,
@@ -250,17 +250,17 @@ struct perfmon_reader *perfmon_reader_open(void)
 
 static void give_to_shared(struct perfmon_reader *reader)
 {
-	if (reader->run && !reader->run->running && (!shared.run || shared.run_is_gift)) {
+	if (reader->run && !reader->run->running && (!shared.run || shared.run_was_left)) {
 		drop_run(&shared);
 		shared.run = reader->run;
-		shared.run_is_gift = true;
+		shared.run_was_left = true;
 		reader->run = NULL;
 	}
 	if (reader->profile && !reader->profile->running &&
-	    (!shared.profile || shared.profile_is_gift)) {
+	    (!shared.profile || shared.profile_was_left)) {
 		drop_profile(&shared);
 		shared.profile = reader->profile;
-		shared.profile_is_gift = true;
+		shared.profile_was_left = true;
 		reader->profile = NULL;
 	}
 }

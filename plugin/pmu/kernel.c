@@ -81,7 +81,7 @@ static int explain_absence(const char *name, struct perfmon_error *err)
 int perfmon_kernel_open(const char *name, struct perf_event_attr *attr,
 			struct perfmon_event_target target, int leader, struct perfmon_error *err)
 {
-	if (leader < 0 && perfmon_seccomp_kills_perf())
+	if (leader < 0 && perfmon_seccomp_kills(PERFMON_PERF_EVENT_OPEN))
 		return perfmon_fail(err, -EACCES,
 				    "cannot count %s: a seccomp filter would kill this process for "
 				    "calling perf_event_open; allow that call (in systemd, "

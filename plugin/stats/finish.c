@@ -34,7 +34,7 @@ double perfmon_estimate_ticks(const struct perfmon_totals *totals,
 							   : usual_calls / calls));
 	if (replicate != PERFMON_ALL_REPLICATES || !time->full.calls)
 		return NAN;
-	/* Nearly all calls were long. The others were still pending, or were copied a moment apart.
+	/* There is no sample, so the long calls stand for the rest if they are most of the calls.
 	 */
 	if (usual_calls <= (double)time->full.calls)
 		return fmax(0, full * (double)totals->calls / (double)time->full.calls);

@@ -61,6 +61,17 @@ static void find_quantiles(struct perfmon_row *row, const struct perfmon_histogr
 	row->p99 = isnan(p99) ? NAN : fmin(row->longest, p99);
 }
 
+/* A walk may have batches of several sources, so this is the fewest walks that can have had any. */
+static uint64_t calls_of_busiest_source(const struct perfmon_view *view)
+{
+	uint64_t most = 0;
+
+	for (size_t node = PERFMON_FIRST_NODE; node < view->row_count; node++)
+		if (perfmon_node(node)->source)
+			most = PERFMON_MAX(most, perfmon_view_row(view, node)->calls);
+	return most;
+}
+
 static void find_idleness(struct perfmon_row *row)
 {
 	const uint64_t *counts = row->view->counts;
@@ -69,7 +80,8 @@ static void find_idleness(struct perfmon_row *row)
 	double asleep = (double)(int64_t)counts[PERFMON_OFF_CPU] - waiting;
 
 	row->waiting_share = row->view->plan->clock ? waiting / elapsed : NAN;
-	row->saturated = (double)row->view->brought_in.calls >=
+	row->saturated = counts[PERFMON_WALKS] &&
+			 (double)calls_of_busiest_source(row->view) >=
 				 SATURATED_FULL_WALKS * (double)counts[PERFMON_WALKS] &&
 			 elapsed - asleep >= SATURATED_AWAKE * elapsed;
 }

@@ -9,7 +9,6 @@ from pytest import approx
 pytestmark = pytest.mark.uninstrumented
 
 
-
 SCRIPT = r"""
 for name in one two; do
     printf '[bundle]\nname = %s\n[events]\n%s = instructions\n%s_cycles = cycles\n' \
@@ -90,9 +89,7 @@ def test_multiplexed_bundles_match_the_solo_run(guest):
 
 def test_user_and_kernel_are_told_apart(guest):
     user, kernel = (metric(guest("modes"), f"instructions_{mode}_per_packet") for mode in "uk")
-    assert user == approx(
-        metric(guest("solo"), "instructions_per_packet"), rel=0.005
-    )
+    assert user == approx(metric(guest("solo"), "instructions_per_packet"), rel=0.005)
     assert kernel["kernel"] > 10 and kernel["long"] < 0.05 * user["long"]
     for key in ("user_cpi", "kernel_cpi", "cpi"):
         assert metric(guest("cpi"), key)["worker-1"] == approx(8, rel=0.01)

@@ -123,11 +123,11 @@ def test_an_idle_loop_spends_its_time_on_empty_polls_and_on_timing_them(lab):
 
 @pytest.mark.parametrize("bundles", ["clocks", "clocks,noise"])
 def test_identical_sources_cost_the_same(lab, perf_events, bundles):
-    dataplane = lab({**{f"rx{n}": "source instructions=400" for n in range(8)}, "tx": ""})
+    dataplane = lab({**{f"rx{n}": "source instructions=60" for n in range(8)}, "tx": ""})
     dataplane.do("run")
     dataplane.timed(bundles, 1)
-    costs = list(dataplane.metric("batch_p50", "node rx*").values())
-    assert costs == approx([median(costs)] * 8, rel=0.2)
+    costs = list(dataplane.metric("clocks_per_packet", "node rx*").values())
+    assert costs == approx([median(costs)] * 8, rel=0.15)
 
 
 def test_batches_of_short_lived_threads_are_counted_or_reported_missed(awkward):

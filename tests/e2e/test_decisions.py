@@ -162,7 +162,8 @@ def test_findings_see_an_unbalanced_and_a_preempted_worker(lab):
 
 
 def test_a_lightly_loaded_worker_may_have_small_batches(lab):
-    dataplane = lab({"rx": "burst=2 idle=3", "lookup": "spin=30000", "tx": ""})
+    sources = {f"rx{n}": "source burst=1 idle=1" for n in range(2)}
+    dataplane = lab({**sources, "lookup": "spin=30000", "tx": ""})
     dataplane.do("run")
     dataplane.timed("clocks", 0.2)
     findings = [row["finding"] for row in dataplane.json("show perfmon findings")["rows"]]

@@ -105,10 +105,11 @@ def test_little_is_added_to_the_memory_that_the_host_locks(awkward, root):
 def test_our_threads_keep_off_workers_that_eal_did_not_launch(awkward, two_cpus, habit, eal):
     program = awkward(habit, eal=eal, cpu=CPUS[-1])
     time.sleep(0.2)
-    program.timed("clocks", 0.1)
     tasks = Path(f"/proc/{program.pid}/task").iterdir()
     ours = [task for task in tasks if (task / "comm").read_text().startswith("perfmon")]
-    assert ours and not any(CPUS[-1] in os.sched_getaffinity(int(task.name)) for task in ours)
+    for line in ("show perfmon status", "perfmon start bundle clocks"):
+        program.ctl(line)
+        assert ours and not any(CPUS[-1] in os.sched_getaffinity(int(task.name)) for task in ours)
 
 
 @pytest.mark.skipif(not X86, reason="IBT and SHSTK are x86's")

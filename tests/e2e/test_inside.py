@@ -107,7 +107,9 @@ def test_health_adds_up_when_the_ring_overflows(lab, perf_events):
     health = dataplane.health()
     print({key: value for key, value in health.items() if key.startswith("samples")})
     # The clock samples a busy thread 20,000 times a second, or less where the kernel throttles it.
-    assert 0 < health["samples_lost"] < 1.2 * 20000 * dataplane.json("show perfmon profile")["seconds"]
+    assert (
+        0 < health["samples_lost"] < 1.2 * 20000 * dataplane.json("show perfmon profile")["seconds"]
+    )
     assert health["samples_total"] == health["samples_lost"] + health["samples_attempted"]
     assert health["samples_attempted"] == health["samples_recorded"] + health["samples_filtered"]
     assert health["samples_recorded"] == sum(row["samples"] for row in nodes.values())

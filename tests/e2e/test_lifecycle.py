@@ -93,6 +93,17 @@ def test_functions_that_the_application_replaces_are_hooked_again_and_kept(lab, 
     assert dataplane.do("hooked") == dataplane.do("lost") == 0
 
 
+def test_the_application_may_put_back_a_hook_that_it_saw_in_an_earlier_run(lab):
+    dataplane = lab(CHAIN)
+    dataplane.start("clocks")
+    dataplane.do("save")
+    dataplane.ctl("perfmon stop")
+    dataplane.do("restore")
+    dataplane.measure("clocks", 100)
+    assert {row["calls"] for row in dataplane.nodes().values()} == {100}
+    assert dataplane.do("hooked") == dataplane.do("lost") == 0
+
+
 def test_a_sleeping_worker_delays_no_command(lab):
     dataplane = lab({"rx": "", "asleep": "sleep=3000000"})
     dataplane.start("clocks")

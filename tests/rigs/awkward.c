@@ -323,10 +323,12 @@ static void reserve_zones_in_real_time(void)
 }
 
 /* With SECCOMP_RET_KILL_PROCESS, this is what systemd's SystemCallFilter= does by default. */
-static void forbid_perf_event_open(uint32_t action)
+static void forbid_calls(uint32_t action)
 {
 	struct sock_filter rules[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_membarrier, 2, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_sched_setscheduler, 1, 0),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_perf_event_open, 0, 1),
 		BPF_STMT(BPF_RET | BPF_K, action),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
@@ -355,8 +357,8 @@ int main(int argc, char **argv)
 	if (is("syscalls"))
 		zero_fd = open("/dev/zero", O_RDONLY);
 	if (is("seccomp-kill") || is("seccomp-errno"))
-		forbid_perf_event_open(is("seccomp-kill") ? SECCOMP_RET_KILL_PROCESS
-							  : SECCOMP_RET_ERRNO | EPERM);
+		forbid_calls(is("seccomp-kill") ? SECCOMP_RET_KILL_PROCESS
+						: SECCOMP_RET_ERRNO | EPERM);
 	if (is("daemon-first") && daemon(1, 1))
 		err(1, "daemon");
 	if (rte_eal_init(argc, argv) < 0)

@@ -189,6 +189,16 @@ static long walk_in_child(void)
 	return status;
 }
 
+static void keep_function(bool restore)
+{
+	static rte_node_process_t saved;
+	struct rte_node *first = RTE_PTR_ADD(workers->graph, workers->graph->nodes_start);
+
+	if (restore)
+		first->process = saved;
+	saved = first->process;
+}
+
 /* Names come with %XX escapes, so that they can hold any byte. */
 static char *unescape(char *name)
 {
@@ -233,6 +243,8 @@ static long obey(const char *command, char *first, char *rest)
 		result = rebuild();
 	else if (IS("replace") || IS("chain"))
 		lab_replace_functions(workers[0].graph, IS("chain"));
+	else if (IS("save") || IS("restore"))
+		keep_function(IS("restore"));
 	else if (IS("hooked"))
 		for (unsigned i = 0; i < worker_count; i++)
 			result += lab_hooked_nodes(workers[i].graph);

@@ -166,6 +166,56 @@ TEST(sums_are_not_copied_in_the_middle_of_a_batch)
 	assert_true(copies > 0 && torn <= 20);
 }
 
+TEST(packets_brought_in_do_not_fall_when_a_name_is_reclaimed)
+{
+	struct perfmon_instance gone = nodes[0];
+	struct perfmon_settings settings = { .bundles = "clocks" };
+
+	run("perfmon start bundle clocks");
+	perfmon_engine_lock();
+	gone.node = (uint32_t)perfmon_engine_add_node("gone", true, &err);
+	perfmon_engine_unlock();
+	for (int i = 0; i < 100; i++) {
+		dispatch(&gone, true);
+		run("show perfmon status");
+	}
+	perfmon_engine_lock();
+	perfmon_node_put(gone.node);
+	struct perfmon_reader *later = perfmon_reader_open();
+
+	assert_int_equal(perfmon_reader_start(later, &settings, &err), 0);
+	perfmon_reader_reset(perfmon_shared_reader());
+	assert_false(perfmon_node(gone.node)->exists);
+	dispatch(&nodes[0], true);
+	assert_int_equal(perfmon_run_update(later->run, &err), 0);
+	uint64_t packets = later->run->result.packets;
+
+	perfmon_reader_close(later, false);
+	perfmon_engine_unlock();
+	assert_int_equal(packets, BATCH);
+}
+
+TEST(a_retired_probe_does_not_open_the_fast_path)
+{
+	static const uint64_t cycles = 1;
+	struct perfmon_instance host_timed = { nodes[0].node, 1, &cycles, PERFMON_STALE_KEY };
+	struct perfmon_rcu_read section;
+
+	run("perfmon start bundle clocks every 1000000");
+	dispatch(&nodes[0], true);
+	run("show perfmon status");
+	assert_true(perfmon_rcu_read_begin(&section));
+	struct perfmon_probe *probe = section.thread->probe;
+
+	run("perfmon reset");
+	/* The first call of a round is a sample, so it takes a second to be host-timed. */
+	for (int i = 0; i < 2; i++)
+		perfmon_probe_begin(probe, &host_timed, false);
+	perfmon_rcu_read_end(&section);
+	assert_int_not_equal(host_timed.key, PERFMON_STALE_KEY);
+	assert_false(perfmon_call_try_count(&host_timed, BATCH));
+}
+
 TEST(unbalanced_regions_are_counted_and_spoil_no_other_row)
 {
 	struct perfmon_region *good = perfmon_region_get("good", 0, &err),
@@ -283,6 +333,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(rows_stay_consistent_while_runs_and_workers_come_and_go),
 		cmocka_unit_test(sums_are_not_copied_in_the_middle_of_a_batch),
+		cmocka_unit_test(packets_brought_in_do_not_fall_when_a_name_is_reclaimed),
+		cmocka_unit_test(a_retired_probe_does_not_open_the_fast_path),
 		cmocka_unit_test(unbalanced_regions_are_counted_and_spoil_no_other_row),
 		cmocka_unit_test(regions_nest_to_the_limit_and_deeper_ones_are_counted),
 		cmocka_unit_test(a_team_region_spans_its_threads_in_a_system_wide_run),

@@ -7,6 +7,7 @@
 #include "hosts/dpdk/abi/abi.h"
 
 #include "base/clock.h"
+#include "base/system.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -34,7 +35,7 @@ static struct rte_fbarray *zones;
 struct scheduling {
 	int policy;
 	struct sched_param parameters;
-	bool raised;
+	bool forbidden, raised;
 };
 
 static int find_before(const struct rte_memseg_list *first_list, void *unused)
@@ -60,8 +61,10 @@ static void raise_priority(struct scheduling *before)
 {
 	struct rlimit allowed = { 0 };
 
-	before->policy = sched_getscheduler(0);
 	before->raised = false;
+	if (before->forbidden)
+		return;
+	before->policy = sched_getscheduler(0);
 	/* A thread of the host that runs a command may have a real-time policy of its own. */
 	if ((before->policy != SCHED_OTHER && before->policy != SCHED_BATCH) ||
 	    sched_getparam(0, &before->parameters))
@@ -107,9 +110,11 @@ int perfmon_dpdk_each_zone(bool (*wanted)(const struct rte_memzone *zone),
 			err, -ENOTSUP,
 			"cannot find the memzones of %s; build perfmon against that release",
 			rte_version());
+	struct scheduling before = { .forbidden =
+					     perfmon_seccomp_kills(PERFMON_SCHED_SETSCHEDULER) };
+
 	/* The lock is given back after each wanted zone, so the host waits for one at most. */
 	for (int index = 0; index >= 0;) {
-		struct scheduling before;
 		bool is_wanted = false;
 		int rc = lock_zones(&before, err);
 

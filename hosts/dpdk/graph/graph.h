@@ -16,8 +16,8 @@ typedef uint16_t perfmon_entry_fn(struct rte_graph *graph, struct rte_node *node
  * a worker that fetched it long ago still reaches the right node. Its memory is never freed.
  */
 struct perfmon_hook {
-	perfmon_entry_fn *entry; /* where its thunk jumps */
-	rte_node_process_t original;
+	perfmon_entry_fn *entry;     /* where its thunk jumps */
+	rte_node_process_t original; /* set once, when it is first installed */
 	struct perfmon_instance instance;
 	bool source, starts_walk;
 	uint32_t thunk;

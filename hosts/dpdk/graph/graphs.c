@@ -111,6 +111,10 @@ static void inspect(const struct rte_memzone *zone, void *context)
 		struct known_node *state = &record->nodes[i];
 		rte_node_process_t now = PERFMON_LOAD(node->process);
 
+		/* The host may have kept our function from an earlier run, and put it back or
+		 * wrapped it. */
+		if (state->hook && state->hook->original)
+			state->hooked = true;
 		if (state->hooked && now != perfmon_hook_function(state->hook))
 			notice_replacement(record, state, now);
 		if (state->hooked && sync->mode)
@@ -194,7 +198,8 @@ static void install(const struct rte_memzone *zone, void *context)
 		struct known_node *state = &record->nodes[i];
 		rte_node_process_t now = PERFMON_LOAD(node->process);
 
-		if (state->hooked || !state->hook)
+		if (state->hooked || !state->hook ||
+		    (state->hook->original && state->hook->original != now))
 			continue;
 		PERFMON_STORE(state->hook->original, now);
 		PERFMON_STORE(state->hook->instance.graph, record->serial);

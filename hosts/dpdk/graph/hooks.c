@@ -40,7 +40,7 @@ PERFMON_INLINE uint16_t around_node(struct rte_graph *graph, struct rte_node *no
 	return result;
 }
 
-__attribute__((noinline)) ENTRY(probe)
+__attribute__((noinline)) ENTRY(general)
 {
 	return around_node(graph, node, objs, count, hook, PERFMON_HOOK_PROBE);
 }
@@ -50,7 +50,7 @@ ENTRY(count_inside_walk)
 {
 	if (perfmon_call_try_count(&hook->instance, count))
 		return CALL_NODE();
-	return probe(graph, node, objs, count, hook);
+	return general(graph, node, objs, count, hook);
 }
 
 ENTRY(count_source)
@@ -58,7 +58,7 @@ ENTRY(count_source)
 	struct perfmon_call call;
 
 	if (!perfmon_call_try_source(&call, &hook->instance, PERFMON_LOAD(hook->starts_walk)))
-		return probe(graph, node, objs, count, hook);
+		return general(graph, node, objs, count, hook);
 	uint16_t packets = CALL_NODE();
 
 	perfmon_call_end(&call, packets);
@@ -70,7 +70,7 @@ ENTRY(read_inside_walk)
 	struct perfmon_call call;
 
 	if (!perfmon_call_try_chain(&call, &hook->instance))
-		return probe(graph, node, objs, count, hook);
+		return general(graph, node, objs, count, hook);
 	uint16_t result = CALL_NODE();
 
 	perfmon_call_end(&call, count);
@@ -83,7 +83,7 @@ ENTRY(profile)
 	return around_node(graph, node, objs, count, hook, PERFMON_HOOK_PROFILE);
 }
 
-ENTRY(probe_and_profile)
+ENTRY(general_and_profile)
 {
 	PERFMON_KEEP_FRAME_POINTER();
 	return around_node(graph, node, objs, count, hook,
@@ -95,13 +95,13 @@ void perfmon_hook_set_mode(struct perfmon_hook *hook, unsigned mode, bool starts
 	perfmon_entry_fn *entry = pass_on;
 
 	if (mode & PERFMON_HOOK_PROFILE)
-		entry = mode & PERFMON_HOOK_PROBE ? probe_and_profile : profile;
+		entry = mode & PERFMON_HOOK_PROBE ? general_and_profile : profile;
 	else if (mode & PERFMON_HOOK_COUNTERS)
-		entry = hook->source || starts_walk ? probe : read_inside_walk;
+		entry = hook->source || starts_walk ? general : read_inside_walk;
 	else if (mode && hook->source)
 		entry = count_source;
 	else if (mode)
-		entry = starts_walk ? probe : count_inside_walk;
+		entry = starts_walk ? general : count_inside_walk;
 	/* No store without a change: the line is hot in a worker's cache. */
 	if (hook->starts_walk != starts_walk)
 		PERFMON_STORE(hook->starts_walk, starts_walk);
@@ -138,6 +138,7 @@ struct perfmon_hook *perfmon_hook_alloc(struct perfmon_instance instance, bool s
 
 	free_hooks = hook->next;
 	/* A probe may still point at a hook that it last saw in another graph. */
+	PERFMON_STORE(hook->original, NULL);
 	PERFMON_STORE(hook->source, source);
 	PERFMON_STORE(hook->instance.key, PERFMON_STALE_KEY);
 	PERFMON_STORE(hook->instance.graph, instance.graph);
