@@ -81,6 +81,8 @@ PERFMON_INLINE bool perfmon_group_read_counters(const struct perfmon_group *grou
 	perfmon_drain_pipeline();
 	if (PERFMON_UNLIKELY(!group->on_pmu || !perfmon_group_unchanged(group, count)))
 		return false;
+/* Unrolled, so that the values of a small group stay in registers. */
+#pragma GCC unroll 2
 	for (size_t i = 0; i < count; i++)
 		values[i] = perfmon_read_counter(group->counters[i].selector);
 	return perfmon_group_unchanged(group, count);

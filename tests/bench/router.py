@@ -31,29 +31,30 @@ def rate(client, node, seconds):
     return (more - packets) / (end - start)
 
 
-def slowdowns(dataplane, node, ways, rounds, seconds):
+def slowdowns(dataplane, node, way, rounds, seconds):
     """Percent lost in each round, against the mean of the rates just before and after.
 
     A way is a command of the plugin, or the command line of another tool.
     """
-    client = Raw(dataplane)
-    own_cpus = os.sched_getaffinity(0)
+    client, own_cpus = Raw(dataplane), os.sched_getaffinity(0)
     os.sched_setaffinity(0, {CPUS[0]})
-    losses, off = {name: [] for name in ways}, rate(client, node, seconds)
-    print(f"  off: {off / 1e6:.2f} million packets a second")
+    losses, off = [], rate(client, node, seconds)
     for _ in range(rounds):
-        for name, way in ways.items():
-            tool = subprocess.Popen(way) if isinstance(way, list) else None
-            assert tool or not client.cli(way)
-            time.sleep(0.4 if tool else 0)
-            on = rate(client, node, seconds)
-            if tool:
-                tool.terminate()
-                tool.wait()
-            client.cli("perfmon reset")
-            before, off = off, rate(client, node, seconds)
-            losses[name].append(100 - 200 * on / (before + off))
+        tool = subprocess.Popen(way) if isinstance(way, list) else None
+        assert tool or not client.cli(way)
+        time.sleep(0.4 if tool else 0)
+        on = rate(client, node, seconds)
+        if tool:
+            tool.terminate()
+            tool.wait()
+        client.cli("perfmon reset")
+        before, off = off, rate(client, node, seconds)
+        losses.append(100 - 200 * on / (before + off))
     os.sched_setaffinity(0, own_cpus)
+    return losses
+
+
+def medians(losses):
     for name, samples in losses.items():
         print(f"  {name:18} {median_with_error(samples)}%")
     return {name: median(samples) for name, samples in losses.items()}
@@ -70,8 +71,8 @@ def budget():
     lab.timed("inst-and-clock budget 1", 2)
     print(*(line for line in lab.ctl("show perfmon health").splitlines() if "reading" in line))
     error = abs(lab.metric("instructions_per_packet")["a"] / 150 - 1)
-    ways = {"budget 1": "perfmon start bundle inst-and-clock budget 1"}
-    at_most("percent of the worker", slowdowns(lab, "rx", ways, 15, 0.4)["budget 1"], 1)
+    losses = slowdowns(lab, "rx", "perfmon start bundle inst-and-clock budget 1", 15, 0.4)
+    at_most("percent of the worker", median(losses), 1)
     at_most("percent of error", 100 * error, 2)
     lab.close()
 
@@ -82,25 +83,30 @@ def start_router(command):
     return router
 
 
-def left_on(command):
-    router = start_router(command)
+def left_on(command, rounds):
+    """Processes differ by more than rounds do, so the rounds are spread over five starts."""
     ways = {
         "nothing": "perfmon reset",
         "clocks": "perfmon start bundle clocks",
         "noise": "perfmon start bundle noise",
     }
-    at_most("clocks", slowdowns(router, "ip4_lookup", ways, 100, 0.05)["clocks"], 0.5)
-    router.close()
+    losses = {name: [] for name in ways}
+    for _ in range(5):
+        router = start_router(command)
+        for name, way in ways.items():
+            losses[name] += slowdowns(router, "ip4_lookup", way, rounds // 5, 0.07)
+        router.close()
+    at_most("clocks", medians(losses)["clocks"], 0.5)
 
 
 def demo():
     """the demo router's packet rate, percent lost"""
-    left_on([DEMO, "--flows", 1000])
+    left_on([DEMO, "--flows", 1000], 100)
 
 
 def l3fwd():
     """the same for DPDK's l3fwd-graph"""
-    left_on(stock.l3fwd())
+    left_on(stock.l3fwd(), 200)
 
 
 def profile():
@@ -110,7 +116,7 @@ def profile():
     ways = {"profile": "perfmon profile start frequency 1000"}
     if shutil.which("perf"):
         ways["perf record -g"] = [*perf, f"-t{router.worker_tid(1)}"]
-    loss = slowdowns(router, "ip4_lookup", ways, 30, 0.1)
+    loss = medians({n: slowdowns(router, "ip4_lookup", way, 30, 0.1) for n, way in ways.items()})
     if "perf record -g" in loss:
         at_most("the profile against perf", loss["profile"], loss["perf record -g"])
     router.close()
