@@ -31,7 +31,8 @@ static struct {
 } collector;
 
 #define EACH_SUBSCRIPTION(each)                                                                    \
-	for (struct perfmon_subscription *each = collector.subscriptions; each; each = each->next)
+	for (struct perfmon_subscription * (each) = collector.subscriptions; (each);               \
+	     (each) = (each)->next)
 
 static bool needs_probes(const struct perfmon_subscription *subscription)
 {

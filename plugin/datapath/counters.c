@@ -82,18 +82,16 @@ __attribute__((noinline)) static void end_any(struct perfmon_counters *counters,
 					      uint64_t packets)
 {
 	struct perfmon_probe_group *group = counters->group;
-	struct perfmon_reading now;
+	struct perfmon_reading now = { 0 };
 
 	/* An empty poll is not worth a second reading of the PMU: the next one will end it. */
 	if (!packets && counters->chains && group->group.method != PERFMON_READ_WORDS) {
 		counters->gap_row = PERFMON_EMPTY_POLLS;
 		return;
 	}
-	now.epoch = take_reading(&group->group, ANY_METHOD, group->group.count, now.values);
+	now.epoch = perfmon_group_read(&group->group, now.values);
 	perfmon_counters_add(group, node, packets, &counters->reading, &now);
-	for (size_t i = 0; i < group->group.count; i++)
-		counters->reading.values[i] = now.values[i];
-	counters->reading.epoch = now.epoch;
+	counters->reading = now;
 }
 
 /* The usual end of a node: the kernel has not touched the counters. False if nothing was added. */

@@ -17,7 +17,7 @@ static uint32_t runs_started;
 static double next_search;
 
 #define EACH_READER(reader)                                                                        \
-	for (struct perfmon_reader *reader = &shared; reader; reader = reader->next)
+	for (struct perfmon_reader * (reader) = &shared; (reader); (reader) = (reader)->next)
 
 struct perfmon_reader *perfmon_shared_reader(void)
 {
@@ -136,10 +136,13 @@ int perfmon_reader_start(struct perfmon_reader *reader, const struct perfmon_set
 				    "please stop first: %s is running, and `perfmon stop` ends it",
 				    reader->run->plan.name);
 	struct perfmon_run *run = perfmon_run_create(settings, err);
-	int rc = run ? hook_for_start(err) : err->code;
+
+	if (!run)
+		return err->code;
+	int rc = hook_for_start(err);
 
 	/* The run that this one replaces may be holding on to the names that it needs. */
-	if (run && rc == -E2BIG) {
+	if (rc == -E2BIG) {
 		drop_run(reader);
 		rc = hook_for_start(err);
 		rc = rc == -E2BIG ? 0 : rc;

@@ -83,7 +83,9 @@ static int choose_bundles(struct perfmon_run_plan *run, const struct perfmon_set
 	if (!rc && settings->events && *settings->events) {
 		struct perfmon_bundle *events = perfmon_bundle_of_events(settings->events, err);
 
-		rc = events ? perfmon_bundle_check(events, err) : err->code;
+		if (!events)
+			return err->code;
+		rc = perfmon_bundle_check(events, err);
 		if (!rc)
 			rc = add_bundle(choice, events, err);
 		run->name = run->name ? perfmon_arena_printf(&run->arena, "%s,events", run->name)

@@ -110,7 +110,8 @@ static void write_grid(struct perfmon_buffer *out, const struct grid *grid, cons
 		perfmon_buffer_add_spaces(out, (total - PERFMON_MIN(total, characters(title))) / 2);
 		add_line(out, title);
 	}
-	for (size_t at = 0; at < grid->cells.length; column = (column + 1) % grid->columns) {
+	for (size_t at = 0; at < grid->cells.length;
+	     column = column + 1 < grid->columns ? column + 1 : 0) {
 		const char *text = grid->cells.bytes + at + 1;
 		size_t padding = grid->widths[column] - characters(text);
 		bool right = text[-1] == RIGHT;

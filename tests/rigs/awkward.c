@@ -37,7 +37,9 @@ static bool is(const char *name)
 
 static unsigned option(const char *name, unsigned otherwise)
 {
-	return getenv(name) ? (unsigned)strtoul(getenv(name), NULL, 10) : otherwise;
+	const char *value = getenv(name);
+
+	return value ? (unsigned)strtoul(value, NULL, 10) : otherwise;
 }
 
 static double now(void)

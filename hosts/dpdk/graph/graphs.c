@@ -111,10 +111,8 @@ static void inspect(const struct rte_memzone *zone, void *context)
 		struct known_node *state = &record->nodes[i];
 		rte_node_process_t now = PERFMON_LOAD(node->process);
 
-		/* The host may have kept our function from an earlier run, and put it back or
-		 * wrapped it. */
-		if (state->hook && state->hook->original)
-			state->hooked = true;
+		/* After a run, the host may put back a hook that it has kept, or wrap it. */
+		state->hooked = state->hook && state->hook->original;
 		if (state->hooked && now != perfmon_hook_function(state->hook))
 			notice_replacement(record, state, now);
 		if (state->hooked && sync->mode)
