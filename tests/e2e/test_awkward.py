@@ -1,4 +1,4 @@
-"""Right figures from programs with awkward habits. test_harmless.py has those that we could hurt."""
+"""Right figures from programs with awkward habits. test_harmless.py has the harmful cases."""
 
 import signal
 import struct
