@@ -37,7 +37,9 @@ int perfmon_spawn(pthread_t *thread, size_t stack_bytes, void *(*body)(void *), 
 	int rc = pthread_attr_setsigmask_np(&attributes, &blocked);
 
 	/* A real-time host must not pass its priority on to us. */
-	pthread_attr_setinheritsched(&attributes, PTHREAD_EXPLICIT_SCHED);
+	if (sched_getscheduler(0) > SCHED_OTHER &&
+	    !perfmon_seccomp_kills(PERFMON_SCHED_SETSCHEDULER))
+		pthread_attr_setinheritsched(&attributes, PTHREAD_EXPLICIT_SCHED);
 	if (!rc && stack_bytes)
 		rc = pthread_attr_setstacksize(&attributes, stack_bytes);
 	if (!rc)

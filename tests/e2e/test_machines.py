@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from pytest import approx
-from rig import BUILD, CPUS, CYCLES, INSTRUCTIONS, ROOT, Client, preload
+from rig import BUILD, CPUS, CYCLES, INSTRUCTIONS, ROOT, Client, preload, wait_for
 
 CHAIN = {"rx": "", "acl": f"{CYCLES}=3200 {INSTRUCTIONS}=6400"}
 GENERAL_COUNTERS = {
@@ -138,7 +138,8 @@ def test_a_failure_at_any_step_changes_nothing_and_leaks_nothing(lab, knob, caus
         if not result.returncode:
             break
         refusals.append(result.stderr)
-        assert dataplane.do("model open_events") == dataplane.do("hooked") == 0
+        assert dataplane.do("hooked") == 0
+        wait_for(lambda: dataplane.do("model open_events") == 0, 2, "the grace period")
         assert dataplane.stats()["bundle"] == "clocks"
     assert dataplane.do(f"model {knob}") == 1
     assert all(cause in refusal for refusal in refusals) and "worker-2" in "".join(refusals)

@@ -179,19 +179,20 @@ static int compare(const void *a, const void *b)
 }
 
 /*
- * What doubling work's multiplies adds to a walk, by the median of paired rounds. Leaving them out
- * would save less, because on some CPUs the first few run while the walk reads its clock.
+ * A tenth of what ten times more of work's multiplies add to a walk, by the median of paired
+ * rounds. Leaving them out would save less, because on some CPUs the first few run while the walk
+ * reads its clock.
  */
 static void print_true_cost(void)
 {
 	unsigned wanted = work_multiplies;
-	uintptr_t walks = 1 + 500 / batch;
+	uintptr_t walks = 1 + 200 / batch;
 	double added[101];
 
 	for (size_t round = 0; round < RTE_DIM(added); round++) {
 		uint64_t start = rte_rdtsc();
 
-		work_multiplies = 2 * wanted;
+		work_multiplies = 11 * wanted;
 		walk_times((void *)walks);
 		uint64_t middle = rte_rdtsc();
 
@@ -201,7 +202,7 @@ static void print_true_cost(void)
 	}
 	qsort(added, RTE_DIM(added), sizeof(added[0]), compare);
 	printf("work costs %.1f cycles a packet\n",
-	       added[RTE_DIM(added) / 2] / (double)walks / batch);
+	       added[RTE_DIM(added) / 2] / 10 / (double)walks / batch);
 }
 
 /* As grout does each time that it has read them. */
