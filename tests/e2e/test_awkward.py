@@ -39,7 +39,7 @@ def test_a_small_batch_keeps_its_own_work(awkward, multiplies):
     truth = true_cost(program)
     for options in ("clocks", "clocks every 16", "clocks every 1"):
         costs = [cost_of_work(program, options, 0.1) for _ in range(3)]
-        # The truth is for the multiplies alone. The node also passes the batch on, as `source` does.
+        # The truth is for the multiplies alone. The node also passes the batch on, like `source`.
         passing_on = min(program.metric("clocks_per_packet")["source"], 20)
         assert 0.85 * truth < median(costs) < 1.15 * truth + passing_on, options
 
