@@ -32,7 +32,8 @@ extern uint64_t lab_made, lab_delivered;
 static inline void lab_run_instructions(uint64_t turns)
 {
 #ifdef __x86_64__
-	__asm__ volatile("1: sub $1, %0; jnz 1b" : "+r"(turns)::"cc");
+	/* Aligned, because a copy that crosses a fetch boundary runs at half the speed. */
+	__asm__ volatile(".p2align 4; 1: sub $1, %0; jnz 1b" : "+r"(turns)::"cc");
 #else
 	__asm__ volatile("1: subs %0, %0, #1; b.ne 1b" : "+r"(turns)::"cc");
 #endif
