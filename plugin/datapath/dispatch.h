@@ -64,21 +64,16 @@ PERFMON_INLINE enum perfmon_call_kind perfmon_call_choose(struct perfmon_probe *
 							  struct perfmon_instance *instance,
 							  bool starts_walk)
 {
-	enum perfmon_call_kind kind = PERFMON_CALL_HOST_TIMED;
 	bool plain = !starts_walk || perfmon_next_walk_is_plain(probe);
 
 	if (starts_walk)
 		perfmon_count_walk(probe);
-	if (!plain)
-		return perfmon_probe_begin(probe, instance, starts_walk);
-	if (perfmon_call_only_reads(probe, starts_walk))
-		kind = PERFMON_CALL_UNTIMED;
-	else if (probe->seen_period != PERFMON_LOAD(probe->period) ||
-		 !perfmon_fast_path_try(probe->timing.fast, probe->key, instance))
-		return perfmon_probe_begin(probe, instance, starts_walk);
-	if (probe->counters.group)
-		perfmon_counters_begin(&probe->counters, starts_walk);
-	return kind;
+	if (plain && perfmon_call_only_reads(probe, starts_walk))
+		return PERFMON_CALL_UNTIMED;
+	if (plain && probe->seen_period == PERFMON_LOAD(probe->period) &&
+	    perfmon_fast_path_try(probe->timing.fast, probe->key, instance))
+		return PERFMON_CALL_HOST_TIMED;
+	return perfmon_probe_begin(probe, instance, starts_walk);
 }
 
 /* `starts_walk` marks the first node of each turn of the dataplane's loop. */
@@ -99,10 +94,14 @@ PERFMON_INLINE void perfmon_call_begin(struct perfmon_call *call, struct perfmon
 	call->kind = outermost ? PERFMON_CALL_UNTIMED : PERFMON_CALL_NESTED;
 	if (call->context_log)
 		perfmon_context_log_enter_node(call->context_log, call->node);
-	if (call->probe && outermost)
+	if (call->probe && outermost) {
 		call->kind = perfmon_call_choose(call->probe, instance, starts_walk);
-	else if (call->probe)
+		/* Last, so that the node's counts do not depend on which path was taken. */
+		if (call->probe->counters.group)
+			perfmon_counters_begin(&call->probe->counters, starts_walk);
+	} else if (call->probe) {
 		call->nested = perfmon_probe_begin_nested(call->probe);
+	}
 	if (PERFMON_UNLIKELY(call->kind == PERFMON_CALL_FENCED))
 		call->probe->timing.call.start = perfmon_fenced_ticks();
 }

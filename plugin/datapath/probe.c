@@ -193,8 +193,7 @@ enum perfmon_call_kind perfmon_probe_begin(struct perfmon_probe *probe,
 		perfmon_timing_begin(timing, weight, kind == PERFMON_CALL_FENCED);
 	}
 	probe->counters_only = counters->group && !timing->on;
-	if (counters->group)
-		perfmon_counters_begin(counters, starts_walk);
+
 	return kind;
 }
 
