@@ -37,11 +37,11 @@ def seconds_of_work(program):
 def test_a_small_batch_keeps_its_own_work(awkward, multiplies):
     program = awkward("chain", multiplies=multiplies)
     truth = true_cost(program)
-    for options in ("clocks", "clocks every 16", "clocks every 1"):
+    # The truth is for the multiplies alone; calling the node and passing the batch on take up to
+    # 20 cycles more. docs/accuracy.md says why rare samples can take 60.
+    for options, more in (("clocks", 60), ("clocks every 16", 60), ("clocks every 1", 20)):
         costs = [cost_of_work(program, options, 0.1) for _ in range(3)]
-        # The truth is for the multiplies alone. The node also passes the batch on, like `source`.
-        passing_on = min(program.metric("clocks_per_packet")["source"], 20)
-        assert 0.85 * truth < median(costs) < 1.15 * truth + passing_on, options
+        assert 0.85 * truth < median(costs) < 1.15 * truth + more, options
 
 
 @pytest.mark.parametrize("options", ["clocks", "clocks every 16", "clocks every 1"])
