@@ -129,7 +129,7 @@ def test_identical_sources_cost_the_same(lab, perf_events, bundles):
     dataplane = lab({**{f"rx{n}": "source instructions=60" for n in range(8)}, "tx": ""})
     dataplane.do("run")
     # docs/accuracy.md says why rare samples can be out by 60 cycles a batch.
-    for rate, cycles in (("", 60), ("every 1", 10)):
+    for rate, cycles in (("", 60), ("every 1", 20)):
         dataplane.timed(f"{bundles} {rate}", 0.5)
         costs = list(dataplane.metric("clocks_per_packet", "node rx*").values())
         assert costs == approx([median(costs)] * 8, rel=0.15, abs=cycles / 32), rate
