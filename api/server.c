@@ -11,9 +11,9 @@
 #include <unistd.h>
 
 enum {
-	SOCKETS = PERFMON_SOCKETS,
-	OWN_FDS = 2 + SOCKETS,
-	MOST_CLIENTS = SOCKETS * PERFMON_MAX_CLIENTS,
+
+	OWN_FDS = 2 + PERFMON_SOCKETS,
+	MOST_CLIENTS = PERFMON_SOCKETS * PERFMON_MAX_CLIENTS,
 	STEPS_A_TURN = 64
 };
 
@@ -31,7 +31,7 @@ struct client {
 
 static struct {
 	struct perfmon_listeners listeners;
-	const struct perfmon_protocol *protocols[SOCKETS];
+	const struct perfmon_protocol *protocols[PERFMON_SOCKETS];
 	perfmon_cli_fn *cli;
 	size_t client_count, next_to_work;
 	double accept_after, repair_at;
@@ -209,7 +209,7 @@ static void fill_own_fds(struct pollfd *fds, double now)
 	fds[0] = (struct pollfd){ checked(listeners->wake[0]), POLLIN, 0 };
 	fds[1] = (struct pollfd){ isinf(server.repair_at) ? listeners->folder_watch.fd : -1, POLLIN,
 				  0 };
-	for (size_t i = 0; i < SOCKETS; i++)
+	for (size_t i = 0; i < PERFMON_SOCKETS; i++)
 		fds[2 + i] = (struct pollfd){ checked(listeners->sockets[i]),
 					      server.accept_after > now ? 0 : POLLIN, 0 };
 }
@@ -223,7 +223,7 @@ static void serve_own_fds(const struct pollfd *fds)
 		perfmon_socket_close(&server.listeners.wake[0]);
 	if (fds[1].revents)
 		server.repair_at = fmin(server.repair_at, perfmon_seconds() + REPAIR_PAUSE);
-	for (size_t i = 0; i < SOCKETS; i++)
+	for (size_t i = 0; i < PERFMON_SOCKETS; i++)
 		if (fds[2 + i].revents && checked(server.listeners.sockets[i]) >= 0)
 			accept_client(i);
 }
@@ -294,7 +294,7 @@ int perfmon_server_start(const struct perfmon_protocol *second, perfmon_cli_fn *
 	/* api.sock last, since clients take it for the sign that all is ready. */
 	server.protocols[0] = second;
 	server.protocols[1] = &perfmon_api_protocol;
-	for (size_t i = 0; i < SOCKETS; i++)
+	for (size_t i = 0; i < PERFMON_SOCKETS; i++)
 		server.listeners.names[i] = server.protocols[i]->socket_name;
 	server.cli = cli;
 	server.repair_at = 0;

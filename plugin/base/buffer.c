@@ -64,6 +64,19 @@ void perfmon_buffer_add_number(struct perfmon_buffer *buffer, uint64_t value)
 	perfmon_buffer_add(buffer, bytes, length);
 }
 
+bool perfmon_take_number(const unsigned char **at, const unsigned char *end, uint64_t *value)
+{
+	*value = 0;
+	for (unsigned shift = 0; shift < 64 && *at < end; shift += 7) {
+		unsigned char byte = *(*at)++;
+
+		*value |= (uint64_t)(byte & 0x7f) << shift;
+		if (!(byte & 0x80))
+			return true;
+	}
+	return false;
+}
+
 void perfmon_buffer_printf(struct perfmon_buffer *buffer, const char *format, ...)
 {
 	char short_text[256];

@@ -17,6 +17,8 @@ void perfmon_buffer_add_text(struct perfmon_buffer *buffer, const char *text);
 void perfmon_buffer_add_spaces(struct perfmon_buffer *buffer, size_t count);
 /* In LEB128: seven bits to a byte, the lowest first. */
 void perfmon_buffer_add_number(struct perfmon_buffer *buffer, uint64_t value);
+/* Reads such a number and moves `at` past it. False if it does not end before `end`. */
+bool perfmon_take_number(const unsigned char **at, const unsigned char *end, uint64_t *value);
 PERFMON_PRINTF(2)
 void perfmon_buffer_printf(struct perfmon_buffer *buffer, const char *format, ...);
 /* Adds an item to a list, after `separator` unless it is the first. */

@@ -91,8 +91,7 @@ static void add_batches(struct perfmon_table *table, const struct perfmon_run *r
 	add_count(table, "dropped_counter_moved", "    dropped: counter moved",
 		  batches.dropped[PERFMON_MOVED]);
 	add_count(table, "dropped_not_counting", "    dropped: not counting", batches.not_counting);
-	/* Released keys. No batch waits for its time any more, so none is lost with its graph
-	 * either. */
+	/* Released keys. The batches that they once held are now among those thinned out. */
 	perfmon_table_set(table, "dropped_graph_gone", perfmon_integer(0));
 	perfmon_table_set(table, "pending", perfmon_integer(0));
 	add_count(table, "batches_missed", "batches missed: their thread had no probe yet",

@@ -83,7 +83,7 @@ int perfmon_show_profile(const struct perfmon_request *request, struct perfmon_t
 	perfmon_hotspots(&stacks, request->node, perfmon_resolve_to_offset, NULL, table);
 	perfmon_table_set(table, "by_line", perfmon_flag(request->node));
 	perfmon_table_note(table,
-			   "perfmonctl shows functions and lines in context of these offsets.");
+			   "perfmonctl shows functions and lines in place of these offsets.");
 	perfmon_table_free(&stacks);
 	return 0;
 }

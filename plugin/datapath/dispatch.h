@@ -115,7 +115,7 @@ PERFMON_INLINE void perfmon_call_finish(const struct perfmon_call *call, uint64_
 	if (PERFMON_UNLIKELY(call->kind == PERFMON_CALL_NESTED))
 		perfmon_probe_end_nested(probe, call->nested, node, packets);
 	else if (PERFMON_UNLIKELY(call->kind > PERFMON_CALL_HOST_TIMED))
-		perfmon_probe_end(probe, call->kind, node, packets, end);
+		perfmon_probe_end(probe, call->instance, call->kind, node, packets, end);
 	else if (probe->counters.group)
 		probe->counters.end_node(&probe->counters, node, packets);
 	struct perfmon_node_stats *stats = perfmon_node_stats(&probe->stats, node);
@@ -170,6 +170,7 @@ PERFMON_INLINE bool perfmon_call_try_count(struct perfmon_instance *instance, ui
 	return counts;
 }
 
+/* Starts the read section for the next two. If it returns true, `probe` may still be NULL. */
 PERFMON_INLINE bool perfmon_call_try_open(struct perfmon_call *call,
 					  struct perfmon_instance *instance,
 					  enum perfmon_call_kind kind)

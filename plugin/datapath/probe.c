@@ -179,7 +179,6 @@ enum perfmon_call_kind perfmon_probe_begin(struct perfmon_probe *probe,
 	}
 	enum perfmon_call_kind kind = choose_kind(probe, instance, weight);
 
-	probe->running = instance;
 	if (kind == PERFMON_CALL_HOST_TIMED && (!counters->group || probe->group_reads_all))
 		open_fast_path(probe, perfmon_key(probe->seen_period, graph));
 	else
@@ -197,8 +196,8 @@ enum perfmon_call_kind perfmon_probe_begin(struct perfmon_probe *probe,
 	return kind;
 }
 
-void perfmon_probe_end(struct perfmon_probe *probe, enum perfmon_call_kind kind, size_t node,
-		       uint64_t packets, uint64_t end)
+void perfmon_probe_end(struct perfmon_probe *probe, struct perfmon_instance *instance,
+		       enum perfmon_call_kind kind, size_t node, uint64_t packets, uint64_t end)
 {
 	struct perfmon_counters *counters = &probe->counters;
 
@@ -216,8 +215,8 @@ void perfmon_probe_end(struct perfmon_probe *probe, enum perfmon_call_kind kind,
 
 	stats->batch_round = probe->seen_round;
 	/* A sample moves the limit, and both ways of timing must agree on which calls are long. */
-	if (!(PERFMON_LOAD(probe->running->graph) & PERFMON_SELF_TIMED))
-		probe->running->long_above = stats->long_above;
+	if (!(PERFMON_LOAD(instance->graph) & PERFMON_SELF_TIMED))
+		instance->long_above = stats->long_above;
 }
 
 void perfmon_probe_end_host_timing(struct perfmon_probe *probe)

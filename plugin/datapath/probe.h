@@ -65,7 +65,6 @@ struct perfmon_probe {
 	struct perfmon_timing timing;
 
 	uint32_t walk_weight; /* the walks that this one stands for, if it is timed; else 0 */
-	struct perfmon_instance *running;  /* the node of the call in progress on the slow path */
 	struct perfmon_probe_group *group; /* the one that has the PMU */
 	uint64_t ticks_per_second;
 	struct perfmon_region_stack regions;
@@ -84,8 +83,8 @@ bool perfmon_probe_draws_group(struct perfmon_probe *probe, uint32_t draw);
 /* The slow path. Around a fenced call, the caller reads `timing.call.start` and `end`. */
 enum perfmon_call_kind perfmon_probe_begin(struct perfmon_probe *probe,
 					   struct perfmon_instance *instance, bool starts_walk);
-void perfmon_probe_end(struct perfmon_probe *probe, enum perfmon_call_kind kind, size_t node,
-		       uint64_t packets, uint64_t end);
+void perfmon_probe_end(struct perfmon_probe *probe, struct perfmon_instance *instance,
+		       enum perfmon_call_kind kind, size_t node, uint64_t packets, uint64_t end);
 
 /* Around a node that runs inside another. It is timed like a region; counters go to the outer one.
  */

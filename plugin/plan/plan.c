@@ -276,7 +276,6 @@ static int add_packing(struct perfmon_plan *plan, struct packing *packing,
 		if (!group)
 			return perfmon_fail_memory(err);
 		*group = packing->groups[i];
-		planned->counted |= group->events;
 		planned->group_count++;
 	}
 	return 0;

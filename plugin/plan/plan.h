@@ -25,7 +25,6 @@ struct perfmon_planned_group {
 struct perfmon_planned_bundle {
 	struct perfmon_compiled_bundle *compiled;
 	size_t first_group, group_count;
-	uint32_t counted; /* a bit for each of the compiled bundle's events that is in a group */
 	struct perfmon_error problem; /* why it cannot run on this core; it then has no groups */
 };
 

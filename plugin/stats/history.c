@@ -35,17 +35,6 @@ static bool pack(struct perfmon_interval *interval)
 	return tight;
 }
 
-static uint64_t unpack_number(const unsigned char **at)
-{
-	uint64_t value = 0;
-
-	for (unsigned shift = 0;; shift += 7) {
-		value |= (uint64_t)(**at & 0x7f) << shift;
-		if (!(*(*at)++ & 0x80))
-			return value;
-	}
-}
-
 bool perfmon_history_add(struct perfmon_history *history, struct perfmon_snapshot *snapshot,
 			 double time)
 {
@@ -77,6 +66,7 @@ bool perfmon_history_get(const struct perfmon_history *history, uint32_t number,
 	const struct perfmon_interval *interval =
 		&history->intervals[number % PERFMON_MAX_INTERVALS];
 	const unsigned char *at = (const unsigned char *)interval->rows.bytes;
+	const unsigned char *end = at + interval->rows.length;
 
 	*snapshot = (struct perfmon_snapshot){ 0 };
 	*time = interval->time;
@@ -84,12 +74,14 @@ bool perfmon_history_get(const struct perfmon_history *history, uint32_t number,
 		return false;
 	for (size_t i = 0; i < snapshot->view_count; i++) {
 		struct perfmon_view *view = &snapshot->views[i];
+		uint64_t rows;
 
-		if (!perfmon_view_grow(view, unpack_number(&at), false))
+		perfmon_take_number(&at, end, &rows);
+		if (!perfmon_view_grow(view, rows, false))
 			return false;
 		for (size_t word = 0; word < view->row_count * perfmon_row_words(view->plan);
 		     word++)
-			view->rows[word] = unpack_number(&at);
+			perfmon_take_number(&at, end, &view->rows[word]);
 	}
 	return true;
 }

@@ -78,16 +78,10 @@ void perfmon_table_encode(struct perfmon_buffer *out, const struct perfmon_table
 
 static uint64_t get_number(struct reader *in, uint64_t most)
 {
-	uint64_t value = 0;
+	uint64_t value;
 
-	for (unsigned shift = 0; shift < 64 && in->at < in->end; shift += 7) {
-		value |= (uint64_t)(*in->at & 0x7f) << shift;
-		if (*in->at++ & 0x80)
-			continue;
-		if (value <= most)
-			return value;
-		break;
-	}
+	if (perfmon_take_number(&in->at, in->end, &value) && value <= most)
+		return value;
 	in->broken = true;
 	return 0;
 }

@@ -39,8 +39,11 @@ def test_a_small_batch_keeps_its_own_work(awkward, multiplies):
     truth = true_cost(program)
     # The truth is for the multiplies alone; calling the node and passing the batch on take up to
     # 20 cycles more. docs/accuracy.md says why rare samples can take 60.
-    for options, more in (("clocks", 60), ("clocks every 16", 60), ("clocks every 1", 20)):
-        costs = [cost_of_work(program, options, 0.1) for _ in range(3)]
+    bounds = {"clocks": 60, "clocks every 16": 60, "clocks every 1": 20}
+    # The rates take turns, so that a few noisy seconds cannot decide any median.
+    rounds = [{rate: cost_of_work(program, rate, 0.1) for rate in bounds} for _ in range(15)]
+    for options, more in bounds.items():
+        costs = [each[options] for each in rounds]
         assert 0.85 * truth < median(costs) < 1.15 * truth + more, options
 
 

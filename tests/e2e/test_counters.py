@@ -294,7 +294,7 @@ def test_trapped_reads_make_a_budget_the_default(lab):
 
 
 def test_a_late_worker_and_a_profile_leave_the_counts_exact(lab, perf_events):
-    dataplane = lab(CHAIN, lcores=2, model="read_cost=500")
+    dataplane = lab(CHAIN, lcores=1, model="read_cost=500")
     dataplane.start("inst-and-clock every 1")
     dataplane.ctl("perfmon profile start event cpu-clock")
     dataplane.do("workers 2")

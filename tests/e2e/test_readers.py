@@ -60,7 +60,8 @@ def test_a_reader_that_joins_keeps_the_others_maximum_and_has_its_own(lab, tmp_p
 
 def test_a_killed_recorder_leaves_no_hook(lab, tmp_path):
     dataplane = lab(CHAIN)
-    with subprocess.Popen([CTL, "record", "-o", tmp_path / "run"], env=dataplane.env) as recorder:
+    command = [CTL, "record", "-o", tmp_path / "run", "--bundle", "clocks", "--seconds", "600"]
+    with subprocess.Popen(command, env=dataplane.env) as recorder:
         wait_for(lambda: dataplane.do("hooked"))
         time.sleep(0.1)
         recorder.kill()

@@ -60,10 +60,9 @@ int ctl_connect(struct ctl *ctl, struct perfmon_error *err)
 	ctl->client = perfmon_client_open(ctl->socket, ctl->timeout, err);
 	if (!ctl->client)
 		return err->code;
-	struct perfmon_table nothing = { 0 };
-	int rc = ctl->private_reader ? exchange(ctl, PERFMON_LINE_OPEN_READER, &nothing, err) : 0;
 
-	perfmon_table_free(&nothing);
+	int rc = ctl->private_reader ? exchange(ctl, PERFMON_LINE_OPEN_READER, NULL, err) : 0;
+
 	if (rc == -EINVAL)
 		perfmon_fail(
 			err, rc,

@@ -89,7 +89,6 @@ static void check_machine(struct perfmon_table *table)
 
 int doctor(struct ctl *ctl, const struct arguments *given)
 {
-
 	struct perfmon_table table = { 0 }, bundles;
 	struct perfmon_buffer available = { 0 };
 	struct perfmon_error err;

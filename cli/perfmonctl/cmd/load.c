@@ -42,7 +42,6 @@ static int send_file(struct ctl *ctl, const char *path, char *name, struct perfm
 
 int load_bundles(struct ctl *ctl, const struct arguments *given)
 {
-
 	struct perfmon_table loaded = { 0 }, about;
 	int status = EXIT_SUCCESS;
 

@@ -21,7 +21,6 @@ static int check(struct ctl *ctl, struct perfmon_error *err)
 
 int await_dataplane(struct ctl *ctl, const struct arguments *given)
 {
-
 	double deadline = perfmon_seconds() + ctl->timeout;
 	struct perfmon_error err;
 

@@ -23,10 +23,7 @@ struct known_graph {
 	struct rte_graph *copy;		 /* from the inspection until its hooks are prepared */
 	struct perfmon_hook *replaced;
 	size_t node_count;
-	struct known_node {
-		struct perfmon_hook *hook;
-		bool hooked;
-	} nodes[];
+	struct perfmon_hook *hooks[]; /* for each node, or NULL */
 };
 
 struct sync {
@@ -53,7 +50,7 @@ static struct known_graph *add_known(struct rte_graph *graph)
 {
 	static uint32_t last_serial;
 	struct known_graph *record =
-		calloc(1, sizeof(*record) + graph->nb_nodes * sizeof(record->nodes[0]));
+		calloc(1, sizeof(*record) + graph->nb_nodes * sizeof(record->hooks[0]));
 	struct known_graph **place = record ? PERFMON_APPEND(known, known_count) : NULL;
 
 	if (!place) {
@@ -69,27 +66,35 @@ static struct known_graph *add_known(struct rte_graph *graph)
 	return *place = record;
 }
 
-/* Whoever replaced our function may have kept it and may call it, so it must go on working. */
-static void notice_replacement(struct known_graph *record, struct known_node *state,
-			       rte_node_process_t now)
+/*
+ * Brings a node's hook in line with `mode`, and returns whether it is in the node. The host may
+ * have replaced it, or may have put it back after a run, so only the node itself can tell.
+ */
+static bool update_hook(struct known_graph *record, size_t index, const struct rte_graph *graph,
+			struct rte_node *node, unsigned mode)
 {
-	state->hooked = false;
-	if (now == state->hook->original)
-		return;
-	perfmon_hook_set_mode(state->hook, 0, false);
-	state->hook->next = record->replaced;
-	record->replaced = state->hook;
-	state->hook = NULL;
-}
+	struct perfmon_hook *hook = record->hooks[index];
+	rte_node_process_t now = PERFMON_LOAD(node->process);
 
-static void unhook(struct known_graph *record, struct known_node *state, struct rte_node *node)
-{
-	rte_node_process_t ours = perfmon_hook_function(state->hook);
-
-	state->hooked = false;
-	if (!__atomic_compare_exchange_n(&node->process, &ours, state->hook->original, false,
-					 __ATOMIC_RELEASE, __ATOMIC_RELAXED))
-		notice_replacement(record, state, ours);
+	if (!hook || !hook->original)
+		return false;
+	if (now == perfmon_hook_function(hook)) {
+		if (mode) {
+			perfmon_hook_set_mode(hook, mode, perfmon_graph_starts_walk(graph, node));
+			return true;
+		}
+		if (__atomic_compare_exchange_n(&node->process, &now, hook->original, false,
+						__ATOMIC_RELEASE, __ATOMIC_RELAXED))
+			return false;
+	}
+	/* Whoever replaced the hook may have kept it and may call it, so it must go on working. */
+	if (now != hook->original) {
+		perfmon_hook_set_mode(hook, 0, false);
+		hook->next = record->replaced;
+		record->replaced = hook;
+		record->hooks[index] = NULL;
+	}
+	return false;
 }
 
 static void inspect(const struct rte_memzone *zone, void *context)
@@ -108,26 +113,14 @@ static void inspect(const struct rte_memzone *zone, void *context)
 		return;
 	record->seen = true;
 	rte_graph_foreach_node(i, at, graph, node) {
-		struct known_node *state = &record->nodes[i];
-		rte_node_process_t now = PERFMON_LOAD(node->process);
-
-		/* After a run, the host may put back a hook that it has kept, or wrap it. */
-		state->hooked = state->hook && state->hook->original;
-		if (state->hooked && now != perfmon_hook_function(state->hook))
-			notice_replacement(record, state, now);
-		if (state->hooked && sync->mode)
-			perfmon_hook_set_mode(state->hook, sync->mode,
-					      perfmon_graph_starts_walk(graph, node));
-		else if (state->hooked)
-			unhook(record, state, node);
-		sync->lacks_hooks |= !state->hooked;
-		needs_copy |= !state->hook;
+		sync->lacks_hooks |= !update_hook(record, i, graph, node, sync->mode);
+		needs_copy |= !record->hooks[i];
 	}
 	if (needs_copy && sync->mode)
 		sync->lacks_memory |= !(record->copy = perfmon_graph_copy(zone));
 }
 
-static int alloc_hook(const struct known_graph *record, struct known_node *state,
+static int alloc_hook(const struct known_graph *record, struct perfmon_hook **hook,
 		      const struct rte_node *node, struct perfmon_error *err)
 {
 	const struct rte_node *real = RTE_PTR_ADD(record->address, node->off);
@@ -136,10 +129,10 @@ static int alloc_hook(const struct known_graph *record, struct known_node *state
 
 	if (index < 0)
 		return index;
-	state->hook = perfmon_hook_alloc(
+	*hook = perfmon_hook_alloc(
 		(struct perfmon_instance){ (uint32_t)index, record->serial, &real->total_cycles },
 		source, err);
-	if (state->hook)
+	if (*hook)
 		return 0;
 	perfmon_node_put((size_t)index);
 	return err->code;
@@ -153,7 +146,7 @@ static void link_edges(const struct known_graph *record)
 
 	/* The copy is ours, so each node's id can stand for its index among our names. */
 	rte_graph_foreach_node(i, at, record->copy, node)
-		node->id = record->nodes[i].hook ? record->nodes[i].hook->instance.node : 0;
+		node->id = record->hooks[i] ? record->hooks[i]->instance.node : 0;
 	rte_graph_foreach_node(i, at, record->copy, node)
 		for (size_t edge = 0; edge < node->nb_edges; edge++)
 			if (node->id && node->nodes[edge] && node->nodes[edge]->id)
@@ -171,9 +164,9 @@ static int prepare(struct known_graph *record, struct perfmon_error *err)
 	if (!record->copy)
 		return 0;
 	rte_graph_foreach_node(i, at, record->copy, node) {
-		int result = record->nodes[i].hook || (rc && rc != -E2BIG)
+		int result = record->hooks[i] || (rc && rc != -E2BIG)
 				     ? 0
-				     : alloc_hook(record, &record->nodes[i], node, err);
+				     : alloc_hook(record, &record->hooks[i], node, err);
 
 		rc = result ? result : rc;
 	}
@@ -193,19 +186,17 @@ static void install(const struct rte_memzone *zone, void *context)
 	if (!record)
 		return;
 	rte_graph_foreach_node(i, at, graph, node) {
-		struct known_node *state = &record->nodes[i];
+		struct perfmon_hook *hook = record->hooks[i];
 		rte_node_process_t now = PERFMON_LOAD(node->process);
 
-		if (state->hooked || !state->hook ||
-		    (state->hook->original && state->hook->original != now))
+		/* A hook stands in for one function only. This also skips installed hooks. */
+		if (!hook || (hook->original && hook->original != now))
 			continue;
-		PERFMON_STORE(state->hook->original, now);
-		PERFMON_STORE(state->hook->instance.graph, record->serial);
-		perfmon_hook_set_mode(state->hook, sync->mode,
-				      perfmon_graph_starts_walk(graph, node));
-		state->hooked = __atomic_compare_exchange_n(
-			&node->process, &now, perfmon_hook_function(state->hook), false,
-			__ATOMIC_RELEASE, __ATOMIC_RELAXED);
+		PERFMON_STORE(hook->original, now);
+		PERFMON_STORE(hook->instance.graph, record->serial);
+		perfmon_hook_set_mode(hook, sync->mode, perfmon_graph_starts_walk(graph, node));
+		__atomic_compare_exchange_n(&node->process, &now, perfmon_hook_function(hook),
+					    false, __ATOMIC_RELEASE, __ATOMIC_RELAXED);
 	}
 }
 
@@ -224,8 +215,8 @@ static void forget_unseen(void)
 		if (record->seen)
 			continue;
 		for (size_t node = 0; node < record->node_count; node++)
-			if (record->nodes[node].hook)
-				free_hook(record->nodes[node].hook);
+			if (record->hooks[node])
+				free_hook(record->hooks[node]);
 		for (struct perfmon_hook *hook; (hook = record->replaced);) {
 			record->replaced = hook->next;
 			free_hook(hook);
