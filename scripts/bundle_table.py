@@ -22,9 +22,8 @@ RIGS = """
 
 
 def bundles_of(cpu: str, perfmonctl: str, model: str) -> dict[str, dict[str, Any]]:
-    intel = not cpu.startswith(("zen", "neoverse", "generic"))
     with tempfile.TemporaryDirectory() as sysfs:
-        env = {"LD_PRELOAD": model, "PMU_MODEL": f"intel={intel:d}", "PERFMON_CPU": cpu}
+        env = {"LD_PRELOAD": model, "PERFMON_CPU": cpu}
         env = {**os.environ, **env, "PERFMON_SYSFS": sysfs}
         output = subprocess.check_output(
             [perfmonctl, "--format", "json", "doctor", "--bundles"], env=env

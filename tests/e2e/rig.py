@@ -100,6 +100,10 @@ class Client:
         time.sleep(seconds)
         wait_for(lambda: not self.json("show perfmon status")["running"], what="the run's end")
 
+    def wait_until_measured(self, node):
+        """Until each group has had a turn, on a dataplane that is running."""
+        wait_for(lambda: self.nodes().get(node, {}).get("coverage"), what="every group's turn")
+
     def notes(self):
         return "\n".join(self.stats()["notes"])
 

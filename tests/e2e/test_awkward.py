@@ -133,8 +133,11 @@ def test_identical_sources_cost_the_same(lab, perf_events, bundles):
     dataplane.do("run")
     # docs/accuracy.md says why rare samples can be out by 60 cycles a batch.
     for rate, cycles in (("", 60), ("every 1", 20)):
-        dataplane.timed(f"{bundles} {rate}", 0.5)
-        costs = list(dataplane.metric("clocks_per_packet", "node rx*").values())
+        rounds = []
+        for _ in range(7):
+            dataplane.timed(f"{bundles} {rate}", 0.1)
+            rounds.append(dataplane.metric("clocks_per_packet", "node rx*").values())
+        costs = [median(node) for node in zip(*rounds, strict=True)]
         assert costs == approx([median(costs)] * 8, rel=0.15, abs=cycles / 32), rate
 
 

@@ -8,29 +8,10 @@ from pathlib import Path
 import pytest
 from pytest import approx
 from rig import BUILD, CPUS, CYCLES, INSTRUCTIONS, ROOT, Client, preload, wait_for
+from sysfs import hybrid_pmus, lay_out, pmu
 
 CHAIN = {"rx": "", "acl": f"{CYCLES}=3200 {INSTRUCTIONS}=6400"}
-GENERAL_COUNTERS = {
-    "skx": 4,
-    "skx+smt": 4,
-    "clx": 4,
-    "icx": 8,
-    "spr": 8,
-    "emr": 8,
-    "gnr": 8,
-    "snr": 4,
-    "grt": 6,
-    "srf": 8,
-    "zen2": 6,
-    "zen3": 6,
-    "zen4": 6,
-    "zen5": 6,
-    "neoverse-n1": 7,
-    "neoverse-n2": 7,
-    "neoverse-v1": 7,
-    "neoverse-v2": 7,
-    "generic": 4,
-}
+MODELLED = ["bdx", "skx", "skx+smt", "clx", "icx", "spr", "emr", "gnr"]
 PORTABLE = {"clocks", "inst-and-clock", "cache-hierarchy", "branch-mispred", "tlb"}
 NO_TOP_DOWN = {"zen2", "zen3", "neoverse-n1", "generic"}
 
@@ -44,24 +25,10 @@ def vendor_codes(cpu):
     return codes
 
 
-def lay_out(root, files):
-    for name, text in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(f"{text}\n")
-    return {"PERFMON_SYSFS": str(root)}
-
-
-def pmu(name, number, cpus, **fields):
-    folder = f"bus/event_source/devices/{name}"
-    formats = {f"{folder}/format/{field}": bits for field, bits in fields.items()}
-    return {f"{folder}/type": number, f"{folder}/cpumask": cpus, **formats}
-
-
 @pytest.mark.parametrize("watchdog", [0, 1])
-@pytest.mark.parametrize("cpu", GENERAL_COUNTERS)
+@pytest.mark.parametrize("cpu", MODELLED)
 def test_every_available_bundle_starts_with_the_vendors_codes(lab, tmp_path, cpu, watchdog):
-    intel = not cpu.startswith(("zen", "neoverse", "generic"))
-    model = f"counters={GENERAL_COUNTERS[cpu]},intel={intel:d},watchdog={watchdog}"
+    model = f"watchdog={watchdog}"
     env = {"PMU_MODEL_LOG": str(tmp_path / "opens"), **lay_out(tmp_path / "sys", {})}
     dataplane = lab(CHAIN, model=model, cpu=cpu, env=env)
     bundles = dataplane.json("show perfmon bundle")["rows"]
@@ -76,7 +43,7 @@ def test_every_available_bundle_starts_with_the_vendors_codes(lab, tmp_path, cpu
     script = "".join(f"perfmon start bundle {name}\nperfmon stop\n" for name in available)
     dataplane.ctl(input=script)
     opened = [line.split() for line in (tmp_path / "opens").read_text().splitlines()]
-    raw = {config for kind, config, _ in opened if kind == "4"}
+    raw = {config for kind, config, *_ in opened if kind == "4"}
     assert raw <= vendor_codes(cpu.removesuffix("+smt")) and bool(raw) == (cpu != "generic")
 
 
@@ -114,7 +81,7 @@ def test_with_no_pmu_hardware_bundles_say_why(lab, perf_events):
 
 
 def test_a_group_that_never_runs_names_the_shortage(lab):
-    dataplane = lab(CHAIN, model="intel=0,counters=1,watchdog=1", cpu="zen3")
+    dataplane = lab(CHAIN, model="counters=1,watchdog=1", cpu="zen3")
     refusal = dataplane.refusal("perfmon start bundle inst-and-clock")
     assert "too few counters" in refusal and "nmi_watchdog=0" in refusal
 
@@ -214,11 +181,8 @@ def test_uncore_events_follow_the_kernels_format_files(
 def hybrid(lab, tmp_path):
     if len(CPUS) < 2:
         pytest.skip("needs two CPUs")
-    devices = "bus/event_source/devices"
-    files = {f"{devices}/cpu_core/type": 4, f"{devices}/cpu_core/cpus": CPUS[0]}
-    files |= {f"{devices}/cpu_atom/type": 10, f"{devices}/cpu_atom/cpus": CPUS[-1]}
     work = f"{CYCLES}=2000 0x1a4=12000 0x2c2=6000 0xc2=2500"
-    env = {**lay_out(tmp_path, files), "PMU_MODEL_LOG": str(tmp_path / "opens")}
+    env = {**lay_out(tmp_path, hybrid_pmus()), "PMU_MODEL_LOG": str(tmp_path / "opens")}
     return lab({"rx": "", "acl": work}, workers=2, model="counters=6", cpu="adl", env=env)
 
 

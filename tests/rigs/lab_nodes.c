@@ -5,6 +5,7 @@
 #include <rte_lcore.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/rseq.h>
 #include <unistd.h>
 #ifdef LAB_REGIONS
 #include <perfmon/region.h>
@@ -12,7 +13,7 @@
 
 enum {
 	MOST_NODES = 1024,
-	MOST_WORK = 24
+	MOST_WORK = 32
 };
 
 #define SETTINGS(X)                                                                                \
@@ -24,20 +25,25 @@ enum {
 	X(instructions) /* to run, for each call */                                                \
 	X(faults)	/* page faults to take */                                                  \
 	X(syscalls)                                                                                \
-	X(sleep)    /* microseconds */                                                             \
-	X(table)    /* kilobytes of a table in which each packet reads a random line */            \
-	X(branches) /* for each packet; random ones if `random` */                                 \
+	X(clear_rseq) /* as the kernel may do at a tick, with no switch */                         \
+	X(sleep)      /* microseconds */                                                           \
+	X(table)      /* kilobytes of a table in which each packet reads a random line */          \
+	X(branches)   /* for each packet; random ones if `random` */                               \
 	X(random)                                                                                  \
 	X(period)   /* one call in this many declares ten times the work */                        \
 	X(by_lcore) /* the work is multiplied by the lcore's number */                             \
 	X(region)   /* instructions to run inside a region called "inner" */                       \
+	X(team)	    /* that region is a team region, and has the sleep inside */                   \
 	X(lcore)    /* in the mcore-dispatch model */
 
-/* Besides these, "0x3c=2000" declares work to the PMU model, and "k0x3c=..." in kernel mode. */
+/*
+ * Besides these, "0x3c=2000" declares work to the PMU model, "k0x3c=..." does so in kernel mode,
+ * and "kind=memory" declares a kind of code for each packet.
+ */
 struct behaviour {
 #define DECLARE(name) uint64_t name;
 	SETTINGS(DECLARE)
-	char name[RTE_NODE_NAMESIZE];
+	char name[RTE_NODE_NAMESIZE], kind[16];
 	bool last;
 	uint8_t *memory;
 	size_t work_count;
@@ -87,22 +93,26 @@ static void touch_packets(const struct behaviour *behaviour, uint16_t count)
 	}
 }
 
-static void run_region(uint64_t instructions, uint16_t count)
+/* With no packets, it only makes the region. */
+static void run_region(const struct behaviour *behaviour, uint16_t count)
 {
 #ifdef LAB_REGIONS
 	static struct perfmon_region *inner;
 
-	if (!instructions) {
-		inner = perfmon_region_get("inner", 0, NULL);
+	if (!count) {
+		inner = perfmon_region_get("inner", behaviour->team ? PERFMON_REGION_TEAM : 0,
+					   NULL);
 		return;
 	}
 	perfmon_region_enter(inner);
-	lab_run_instructions(instructions / 2);
+	lab_run_instructions(behaviour->region / 2);
 	if (pmu_model_work)
-		pmu_model_work(0xc0, instructions, false);
+		pmu_model_work(0xc0, behaviour->region, false);
+	if (behaviour->team)
+		usleep((useconds_t)behaviour->sleep);
 	perfmon_region_leave(inner, count);
 #else
-	(void)instructions, (void)count;
+	(void)behaviour, (void)count;
 #endif
 }
 
@@ -114,17 +124,22 @@ static void behave(const struct behaviour *behaviour, uint64_t call, uint16_t co
 	for (size_t i = 0; i < behaviour->work_count && pmu_model_work; i++)
 		pmu_model_work(behaviour->work[i].config, times * behaviour->work[i].count,
 			       behaviour->work[i].kernel);
+	if (*behaviour->kind && pmu_model_run)
+		pmu_model_run(behaviour->kind, times * count);
+	if (behaviour->clear_rseq && __rseq_size)
+		((volatile struct rseq *)((char *)__builtin_thread_pointer() + __rseq_offset))
+			->rseq_cs = 0;
 	if (behaviour->spin)
 		spin_for(times * behaviour->spin);
 	if (behaviour->instructions)
 		lab_run_instructions(behaviour->instructions / 2);
 	if (behaviour->region)
-		run_region(behaviour->region, count);
+		run_region(behaviour, count);
 	for (uint64_t i = 0; i < behaviour->faults; i++)
 		take_fault();
 	for (uint64_t i = 0; i < behaviour->syscalls; i++)
 		getppid();
-	if (behaviour->sleep)
+	if (behaviour->sleep && !behaviour->team)
 		usleep((useconds_t)behaviour->sleep);
 	if (behaviour->table || behaviour->branches)
 		touch_packets(behaviour, count);
@@ -199,13 +214,16 @@ void lab_change_node(const char *name, char *settings)
 	for (char *value; (value = strsep(&settings, " ")) && *value;) {
 		const char *key = strsep(&value, "=");
 
-		apply(behaviour, key, value ? strtoull(value, NULL, 0) : 1);
+		if (value && !strcmp(key, "kind"))
+			snprintf(behaviour->kind, sizeof(behaviour->kind), "%s", value);
+		else
+			apply(behaviour, key, value ? strtoull(value, NULL, 0) : 1);
 	}
 	if (behaviour->table && !behaviour->memory &&
 	    (behaviour->memory = malloc(behaviour->table << 10)))
 		memset(behaviour->memory, 1, behaviour->table << 10);
 	if (behaviour->region)
-		run_region(0, 0);
+		run_region(behaviour, 0);
 }
 
 void lab_add_node(const char *name, char *settings)

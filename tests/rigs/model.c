@@ -1,7 +1,8 @@
 /*
  * An x86 PMU, modelled from outside. Preloaded, it answers hardware perf_event_open calls with a
  * memfd that holds the kernel's page, and the real rdpmc instruction from the fault that it raises.
- * Programs declare their work, so the truth is known. PMU_MODEL="knob=value,..." sets the knobs.
+ * Programs declare their work, so the truth is known. PMU_MODEL="knob=value,..." sets the knobs,
+ * and PERFMON_CPU the CPU.
  */
 #include "model_state.h"
 
@@ -29,51 +30,6 @@ void unlock(void)
 	__atomic_clear(&busy, __ATOMIC_RELEASE);
 }
 
-bool is_metric(const struct event *event)
-{
-	return knob.intel && (event->attr.config & ~0x700ULL) == 0x8000;
-}
-
-/* Its fixed counter, or -1. */
-static int fixed_for(const struct event *event)
-{
-	uint64_t config = event->attr.config;
-
-	return !knob.intel	 ? -1
-	       : config == 0xc0	 ? 0
-	       : config == 0x3c	 ? 1
-	       : config == 0x300 ? 2
-	       : config == SLOTS ? 3
-				 : -1;
-}
-
-/* Gives a group counters out of those that are left. */
-bool assign(struct event *leader, unsigned *fixed_used, int64_t *general_used, int64_t general,
-	    bool commit)
-{
-	unsigned fixed = *fixed_used;
-	int64_t used = *general_used, low = 0;
-
-	EACH(event, event->leader == leader)
-	{
-		uint32_t selector = METRICS;
-
-		if (fixed_for(event) >= 0 && !(fixed >> fixed_for(event) & 1)) {
-			fixed |= 1U << fixed_for(event);
-			selector = FIXED | (uint32_t)fixed_for(event);
-		} else if (!is_metric(event)) {
-			selector = (uint32_t)((used++ + shuffles) % (general > 0 ? general : 1));
-			low += event->low;
-		}
-		event->selector = commit ? selector : event->selector;
-	}
-	if (used > general || low > 4)
-		return false;
-	*fixed_used = fixed;
-	*general_used = used;
-	return true;
-}
-
 static void publish(struct event *event, bool on_pmu)
 {
 	uint64_t top = 1ULL << (knob.width - (shuffles & 1)), start = top - (uint64_t)knob.headroom;
@@ -92,27 +48,48 @@ static void publish(struct event *event, bool on_pmu)
 	__atomic_store_n(&event->page->lock, event->page->lock + 1, __ATOMIC_RELEASE);
 }
 
-/* As the kernel does: groups get on the PMU in turn while they fit. */
+/* Adds a group to those on the PMU, if they all fit. */
+static bool add_group(struct event *leader, struct event **set, size_t *count)
+{
+	size_t with_group = *count;
+
+	EACH(event, event->leader == leader && with_group < MOST_ON_PMU)
+	set[with_group++] = event;
+	if (!assign(set, with_group, shuffles, true))
+		return false;
+	*count = with_group;
+	return true;
+}
+
+/* As the kernel does: pinned groups first, then the others in turn while they fit. */
 void schedule(pid_t tid, bool all_off)
 {
-	int64_t general = knob.counters - knob.taken - (knob.watchdog && !knob.intel), used = 0;
-	unsigned fixed = knob.watchdog ? 1U << 1 : 0, groups = 0;
+	struct event *set[MOST_ON_PMU];
+	unsigned groups = 0;
+	size_t count = 0;
 
 	EACH(leader, leader->tid == tid && leader->leader == leader)
 	groups++;
-	for (unsigned turn = 0; turn < groups; turn++) {
+	for (unsigned turn = 0; turn < 2 * groups; turn++) {
 		unsigned position = 0;
 
 		EACH(leader, leader->tid == tid && leader->leader == leader &&
-				     position++ == (turn + shuffles) % groups)
+				     position++ == (turn + shuffles) % groups &&
+				     leader->attr.pinned == (turn < groups))
 		{
-			bool on = leader->enabled && !all_off &&
-				  !(knob.off && tid != leader->opener) &&
-				  assign(leader, &fixed, &used, general, true);
-
-			EACH(event, event->leader == leader && (on || event->on_pmu))
-			publish(event, on);
+			if (leader->enabled && !leader->in_error && !all_off &&
+			    !(knob.off && tid != leader->opener) && !add_group(leader, set, &count))
+				leader->in_error = leader->attr.pinned;
 		}
+	}
+	EACH(event, event->tid == tid)
+	{
+		bool on = false;
+
+		for (size_t i = 0; i < count; i++)
+			on |= set[i] == event;
+		if (on || event->on_pmu)
+			publish(event, on);
 	}
 }
 
@@ -127,11 +104,17 @@ void pass_time(pid_t tid)
 
 static void add(struct event *event, uint64_t count)
 {
-	event->since_reset += knob.dead ? 0 : count;
-	event->count += knob.dead || is_metric(event) ? 0 : count;
+	bool top_down = event->cpu->metrics && (event->key & ~0x700ULL) == 0x8000;
+
+	if (knob.dead || (knob.zero && event->key == (uint64_t)knob.zero) ||
+	    (knob.old_kernel && top_down))
+		return;
+	event->since_reset += count;
+	event->count += is_metric(event) ? 0 : count;
 }
 
-void pmu_model_work(uint64_t config, uint64_t count, int in_kernel)
+/* Work of the calling thread: one event, or with `behaviour` all of them. */
+static void declare(uint64_t key, const struct behaviour *behaviour, uint64_t count, bool in_kernel)
 {
 	pid_t tid = self();
 	bool crowded = false, loses;
@@ -141,11 +124,16 @@ void pmu_model_work(uint64_t config, uint64_t count, int in_kernel)
 	if (loses)
 		schedule(tid, true);
 	pass_time(tid);
-	EACH(event, event->tid == tid)
+	EACH(event, event->tid == tid || (event->tid < 0 && behaviour))
 	{
-		crowded |= event->leader->enabled && !event->on_pmu && !knob.off;
-		if (event->on_pmu && event->attr.config == config &&
-		    !(in_kernel ? event->attr.exclude_kernel : event->attr.exclude_user))
+		crowded |=
+			event->tid == tid && event->leader->enabled && !event->on_pmu && !knob.off;
+		if ((!event->on_pmu && event->tid > 0) ||
+		    (in_kernel ? event->attr.exclude_kernel : event->attr.exclude_user))
+			continue;
+		if (behaviour)
+			add(event, (uint64_t)(count_of(event, behaviour) * (double)count + 0.5));
+		else if (event->key == key)
 			add(event, count);
 	}
 	/* At random, so that the turns do not keep step with the work. */
@@ -154,6 +142,21 @@ void pmu_model_work(uint64_t config, uint64_t count, int in_kernel)
 		schedule(tid, false);
 	}
 	unlock();
+}
+
+void pmu_model_work(uint64_t key, uint64_t count, int in_kernel)
+{
+	declare(key, NULL, count, in_kernel);
+}
+
+void behave(const struct behaviour *behaviour, uint64_t packets)
+{
+	declare(0, behaviour, packets, false);
+}
+
+void pmu_model_run(const char *kind, uint64_t packets)
+{
+	behave(behaviour_named(kind), packets);
 }
 
 uint64_t metric_byte(const struct event *metric)
@@ -192,7 +195,7 @@ static void on_fault(int number, siginfo_t *info, void *context)
 	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
 	if (info->si_code != SI_KERNEL ||
 	    memcmp((const void *)registers[REG_RIP], "\x0f\x33", 2) != 0) {
-		signal(number, SIG_DFL);
+		REAL(signal)(number, SIG_DFL);
 		return;
 	}
 	lock();

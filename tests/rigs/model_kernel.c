@@ -2,6 +2,8 @@
 #include "model_state.h"
 
 static struct event *by_fd[MOST_FDS];
+static void *mappings[MOST_FDS];
+static size_t mapping_count;
 
 static uint64_t now_ns(void)
 {
@@ -22,7 +24,7 @@ static void remove_event(struct event *gone)
 	event->leader = event;
 	by_fd[gone->fd] = NULL;
 	knob.open_events--;
-	munmap(gone->page, PAGE);
+	syscall(SYS_munmap, gone->page, PAGE);
 	free(gone);
 }
 
@@ -31,28 +33,33 @@ static void log_open(const struct perf_event_attr *attr, int cpu)
 	FILE *log = getenv("PMU_MODEL_LOG") ? fopen(getenv("PMU_MODEL_LOG"), "ae") : NULL;
 
 	if (log) {
-		fprintf(log, "%u %#llx %d\n", attr->type, attr->config, cpu);
+		fprintf(log, "%u %#llx %d %#llx %#llx %s\n", attr->type, attr->config, cpu,
+			attr->config1, attr->config2,
+			attr->freq	      ? "freq"
+			: attr->sample_period ? "period"
+					      : "count");
 		fclose(log);
 	}
 }
 
-/* Like x86, it checks a group against an empty PMU. */
-static bool is_valid(struct event *event)
+/* The kernel changes or reads a running thread's counters on that thread's CPU. */
+static void interrupt_owner(const struct event *event)
 {
-	unsigned fixed = 0;
-	int64_t used = 0;
+	knob.ipis += event->tid > 0 && event->tid != self();
+}
 
-	if (is_metric(event) && (knob.no_metrics || event->leader->attr.config != SLOTS))
-		return false;
-	if (event->attr.type >= FIRST_UNCORE_TYPE)
-		return event->tid < 0 && !event->attr.exclude_kernel && !event->attr.exclude_user &&
-		       !event->attr.exclude_hv;
-	return assign(event->leader, &fixed, &used, knob.counters, false);
+static uint64_t key_of(const struct perf_event_attr *attr)
+{
+	int64_t key = (int64_t)(attr->config | attr->config1 << 48);
+
+	if (knob.swap && (key == knob.swap || key == knob.swap_with))
+		key ^= knob.swap ^ knob.swap_with;
+	return (uint64_t)key;
 }
 
 static long open_event(const struct perf_event_attr *attr, pid_t tid, int cpu, int leader)
 {
-	static const char low_counters_only[] = "\xd1\x79\x80\xe6\x60\x61\xab\x28\x47\x48";
+
 	int fd = memfd_create("pmu-model", MFD_CLOEXEC),
 	    problem = fd < 0 || fd >= MOST_FDS ? EMFILE : 0;
 	struct event *event = problem || ftruncate(fd, PAGE) ? NULL : calloc(1, sizeof(*event)),
@@ -63,11 +70,13 @@ static long open_event(const struct perf_event_attr *attr, pid_t tid, int cpu, i
 					 tid ?: self(),
 					 self(),
 					 *attr,
+					 .cpu = cpu_of_pmu(attr->type),
+					 .cpu_number = cpu,
+					 .key = key_of(attr),
 					 .enabled = !attr->disabled,
 					 .opened_ns = now_ns() };
 		event->page = REAL(mmap)(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-		event->low = knob.intel && (attr->config & 0xff) &&
-			     strchr(low_counters_only, (int)(attr->config & 0xff));
+
 		lock();
 		event->leader = leader < 0 ? event : by_fd[leader];
 		while (*end)
@@ -79,6 +88,8 @@ static long open_event(const struct perf_event_attr *attr, pid_t tid, int cpu, i
 							      : EINVAL;
 		if (problem)
 			remove_event(event);
+		else
+			interrupt_owner(event);
 		unlock();
 	}
 	if (event && !problem) {
@@ -118,7 +129,8 @@ static struct event *event_of(int fd)
 static void advance_system_wide(struct event *event)
 {
 	event->enabled_ns = event->running_ns = now_ns() - event->opened_ns;
-	event->count = (event->attr.config & 0xffff) * event->running_ns / 1000;
+	if (!knob.quiet_system)
+		event->count = (event->attr.config & 0xffff) * event->running_ns / 1000;
 }
 
 ssize_t read(int fd, void *to, size_t size)
@@ -133,6 +145,8 @@ ssize_t read(int fd, void *to, size_t size)
 	uint64_t format = first->attr.read_format;
 
 	lock();
+	if (first->on_pmu)
+		interrupt_owner(first);
 	pass_time(first->tid);
 	EACH(event, event->leader == first->leader)
 	{
@@ -154,7 +168,7 @@ ssize_t read(int fd, void *to, size_t size)
 		if (format & PERF_FORMAT_GROUP)
 			*at++ = event->count;
 	}
-	bool in_error = first->attr.pinned && first->enabled && !first->on_pmu;
+	bool in_error = first->in_error;
 
 	unlock();
 	size_t length = in_error ? 0 : (size_t)(at - words) * sizeof(*at);
@@ -181,6 +195,8 @@ int ioctl(int fd, unsigned long request, ...)
 	lock();
 	if (request == PERF_EVENT_IOC_ENABLE || request == PERF_EVENT_IOC_DISABLE)
 		event->enabled = request == PERF_EVENT_IOC_ENABLE;
+	event->in_error &= request != PERF_EVENT_IOC_ENABLE;
+	interrupt_owner(event);
 	schedule(event->tid, false);
 	unlock();
 	return 0;
@@ -192,14 +208,37 @@ void *mmap(void *address, size_t size, int protection, int flags, int fd, off_t 
 		errno = EPERM;
 		return MAP_FAILED;
 	}
-	return (void *)syscall(SYS_mmap, address, size, protection, flags, fd,
-			       offset); /* NOLINT(performance-no-int-to-ptr) */
+	void *mapped = (void *)syscall(SYS_mmap, address, size, protection, flags, fd, offset);
+
+	if (!event_of(fd) || mapped == MAP_FAILED)
+		return mapped;
+	lock();
+	/* The first mapping allows rdpmc on each CPU of the process. */
+	knob.ipis += !mapping_count;
+	mappings[mapping_count++] = mapped;
+	unlock();
+	return mapped;
+}
+
+/* Each costs a TLB shootdown, and the last also forbids rdpmc again. */
+int munmap(void *address, size_t size)
+{
+	lock();
+	for (size_t i = 0; i < mapping_count; i++) {
+		if (mappings[i] != address)
+			continue;
+		mappings[i] = mappings[--mapping_count];
+		knob.ipis += 1 + !mapping_count;
+	}
+	unlock();
+	return (int)syscall(SYS_munmap, address, size);
 }
 
 int close(int fd)
 {
 	if (event_of(fd)) {
 		lock();
+		interrupt_owner(by_fd[fd]);
 		remove_event(by_fd[fd]);
 		unlock();
 	}
@@ -210,4 +249,10 @@ int close(int fd)
 int sigaction(int number, const struct sigaction *action, struct sigaction *old)
 {
 	return REAL(sigaction)(number, number == SIGSEGV ? NULL : action, old);
+}
+
+/* So does cmocka. */
+sighandler_t signal(int number, sighandler_t handler)
+{
+	return number == SIGSEGV ? SIG_DFL : REAL(signal)(number, handler);
 }
