@@ -6,33 +6,25 @@
 #include <math.h>
 #include <string.h>
 
-struct guess {
-	struct perfmon_suggestion suggestion;
-	struct perfmon_arena *arena;
-};
-
-static void guess_word(void *context, const char *word)
+static void guess_word(void *suggestion, const char *word)
 {
-	struct guess *guess = context;
-
-	perfmon_suggest(&guess->suggestion, perfmon_arena_copy(guess->arena, word));
+	perfmon_suggest(suggestion, word);
 }
 
 static int fail_unknown(const struct perfmon_match *match, const char *word,
-			struct perfmon_arena *arena, struct perfmon_error *err)
+			struct perfmon_error *err)
 {
-	struct guess guess = { { .word = word }, arena };
+	struct perfmon_suggestion guess = { .word = word };
 
 	perfmon_cli_next_words(match->path, guess_word, &guess);
 	for (const struct perfmon_option *option = match->command ? match->command->options : NULL;
 	     option && option->help; option++)
 		guess_word(&guess, option->word ?: "");
-	const char *nearest = perfmon_suggestion_text(&guess.suggestion);
 
-	return perfmon_fail(err, -EINVAL,
-			    "%s%sunknown input '%.60s'%s `%s%s?` shows what may follow",
-			    match->path, *match->path ? ": " : "", word, *nearest ? nearest : ";",
-			    match->path, *match->path ? " " : "");
+	return perfmon_fail(
+		err, -EINVAL, "%s%sunknown input '%.60s'%s `%s%s?` shows what may follow",
+		match->path, *match->path ? ": " : "", word, perfmon_suggestion_text(&guess, ";"),
+		match->path, *match->path ? " " : "");
 }
 
 static int set_option(const struct perfmon_option *option, const char *value,
@@ -80,7 +72,7 @@ static int read_options(const struct perfmon_match *match, const struct perfmon_
 			continues ? NULL : perfmon_cli_option(match->command, word);
 
 		if (!option && !continues && !by_themselves)
-			return fail_unknown(match, word, arena, err);
+			return fail_unknown(match, word, err);
 		if (!option) {
 			rc = set_option(continues ? list : by_themselves, word, request, arena,
 					err);
@@ -113,7 +105,7 @@ static int run_words(struct perfmon_words *words, struct perfmon_reader *reader,
 	struct perfmon_request request = { .reader = reader };
 
 	if (!match.command && match.used < count)
-		return fail_unknown(&match, words->all[help_first + match.used], arena, err);
+		return fail_unknown(&match, words->all[help_first + match.used], err);
 	if (help_first || help_last) {
 		perfmon_cli_help(&match, table);
 		return perfmon_table_failed(table) ? perfmon_fail_memory(err) : 0;

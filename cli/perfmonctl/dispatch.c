@@ -84,8 +84,7 @@ int ctl_dispatch(struct ctl *ctl, int argc, char **argv)
 	}
 	int status = ask_dataplane(ctl, argc, argv);
 
-	if (status && strlen(argv[0]) > 3 &&
-	    suggestion.best[0].distance <= PERFMON_MIN(2U, strlen(argv[0]) / 3))
+	if (status && strlen(argv[0]) > 3 && *suggestion.best[0].text)
 		fprintf(stderr, "perfmonctl: or did you mean `perfmonctl %s`?\n",
 			suggestion.best[0].text);
 	return status;

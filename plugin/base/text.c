@@ -1,6 +1,5 @@
 #include "base/text.h"
 
-#include <ctype.h>
 #include <fnmatch.h>
 #include <locale.h>
 #include <math.h>
@@ -153,61 +152,4 @@ void perfmon_format_real(struct perfmon_buffer *out, double value, unsigned deci
 		value = 0;
 	perfmon_buffer_printf(out, "%.*f", (int)decimals, value);
 	uselocale(previous);
-}
-
-static size_t edit_distance(const char *a, const char *b)
-{
-	enum {
-		LONGEST = 80
-	};
-	size_t a_length = strnlen(a, LONGEST), b_length = strnlen(b, LONGEST), row[LONGEST + 1];
-
-	for (size_t j = 0; j <= b_length; j++)
-		row[j] = j;
-	for (size_t i = 0; i < a_length; i++) {
-		size_t diagonal = row[0]++;
-
-		for (size_t j = 0; j < b_length; j++) {
-			size_t replace = diagonal + (tolower((unsigned char)a[i]) !=
-						     tolower((unsigned char)b[j]));
-
-			diagonal = row[j + 1];
-			row[j + 1] = PERFMON_MIN(replace, PERFMON_MIN(row[j], diagonal) + 1);
-		}
-	}
-	return row[b_length];
-}
-
-void perfmon_suggest(struct perfmon_suggestion *suggestion, const char *candidate)
-{
-	size_t places = PERFMON_COUNT_OF(suggestion->best);
-	size_t distance = edit_distance(suggestion->word, candidate);
-
-	if (strlen(suggestion->word) > 1 && strcasestr(candidate, suggestion->word))
-		distance = 1;
-	for (size_t i = 0; i < places; i++) {
-		if (suggestion->best[i].text && !strcmp(suggestion->best[i].text, candidate))
-			return;
-		if (suggestion->best[i].text && suggestion->best[i].distance <= distance)
-			continue;
-		memmove(&suggestion->best[i + 1], &suggestion->best[i],
-			(places - i - 1) * sizeof(suggestion->best[0]));
-		suggestion->best[i].text = candidate;
-		suggestion->best[i].distance = distance;
-		return;
-	}
-}
-
-const char *perfmon_suggestion_text(struct perfmon_suggestion *suggestion)
-{
-	struct perfmon_buffer names = { 0 };
-
-	for (size_t i = 0; i < PERFMON_COUNT_OF(suggestion->best) && suggestion->best[i].text; i++)
-		if (suggestion->best[i].distance <= suggestion->best[0].distance + 1)
-			perfmon_buffer_join(&names, " or ", suggestion->best[i].text);
-	if (names.length)
-		snprintf(suggestion->text, sizeof(suggestion->text), "; did you mean %s?",
-			 names.bytes);
-	perfmon_buffer_free(&names);
-	return suggestion->text;
 }

@@ -28,16 +28,17 @@ bool perfmon_matches(const char *patterns, const char *name);
 double perfmon_parse_real(const char *text, char **end);
 void perfmon_format_real(struct perfmon_buffer *out, double value, unsigned decimals);
 
-/* Collects the candidates nearest to `word`. Start with { .word = ... }. */
+/* Collects the candidates that `word` could be a mistyping or a part of. Start with { .word = ...
+ * }. */
 struct perfmon_suggestion {
 	const char *word;
 	struct {
-		const char *text;
+		char text[80];
 		size_t distance;
 	} best[3];
-	char text[256];
+	char text[272];
 };
 
 void perfmon_suggest(struct perfmon_suggestion *suggestion, const char *candidate);
-/* "; did you mean a or b?", or "" when there was no candidate. */
-const char *perfmon_suggestion_text(struct perfmon_suggestion *suggestion);
+/* "; did you mean a or b?", or `otherwise` when no candidate was near. */
+const char *perfmon_suggestion_text(struct perfmon_suggestion *suggestion, const char *otherwise);

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "bundle/formula.h"
-#include "pmu/cpu.h"
+#include "pmu/event.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -11,8 +11,7 @@
 enum {
 	FORMAT_VERSION = 1,
 	DEFAULT_DECIMALS = 2,
-	MOST_DECIMALS = 9,
-	MOST_DEFINITIONS = 1024
+	MOST_DECIMALS = 9
 };
 
 const char *const perfmon_type_names[PERFMON_TYPES + 1] = { "node", "thread", "system" };
@@ -97,10 +96,10 @@ static int define(struct parser *parser, enum perfmon_definition_kind kind, cons
 
 	if (rc)
 		return rc;
-	if (bundle->definition_count == MOST_DEFINITIONS)
+	if (bundle->definition_count == PERFMON_MAX_BUNDLE_DEFINITIONS)
 		return perfmon_fail(parser->err, -E2BIG,
 				    "more than %d events and formulas; split the bundle",
-				    MOST_DEFINITIONS);
+				    PERFMON_MAX_BUNDLE_DEFINITIONS);
 	for (size_t i = 0; i < bundle->definition_count; i++) {
 		const struct perfmon_definition *earlier = &bundle->definitions[i];
 
@@ -259,6 +258,14 @@ static const struct setting finding_settings[] = {
 	{ 0 },
 };
 
+static const struct setting bottleneck_settings[] = {
+	{ "when", set_finding_text, offsetof(struct perfmon_finding, when) },
+	{ "text", set_finding_text, offsetof(struct perfmon_finding, text) },
+	{ "under", set_text, offsetof(struct perfmon_finding, under) },
+	{ "next", set_text, offsetof(struct perfmon_finding, next) },
+	{ 0 },
+};
+
 static int apply_setting(struct parser *parser, const struct setting *settings, void *object)
 {
 	struct perfmon_suggestion suggestion = { .word = parser->line->key };
@@ -268,9 +275,10 @@ static int apply_setting(struct parser *parser, const struct setting *settings, 
 			return settings->set(parser, (char *)object + settings->offset);
 		perfmon_suggest(&suggestion, settings->key);
 	}
-	return perfmon_fail(parser->err, -EINVAL, "unknown key '%.60s' in [%s]%s",
-			    parser->line->key, parser->line->section,
-			    perfmon_suggestion_text(&suggestion));
+	return perfmon_fail(
+		parser->err, -EINVAL, "unknown key '%.60s' in [%s]%s", parser->line->key,
+		parser->line->section,
+		perfmon_suggestion_text(&suggestion, "; docs/bundle-format.md lists the keys"));
 }
 
 static int add_metric(struct parser *parser, const char *key)
@@ -298,7 +306,7 @@ static int add_metric(struct parser *parser, const char *key)
 	return 0;
 }
 
-static int add_finding(struct parser *parser, const char *key)
+static int add_finding(struct parser *parser, const char *key, bool is_bottleneck)
 {
 	struct perfmon_bundle *bundle = parser->bundle;
 
@@ -310,13 +318,22 @@ static int add_finding(struct parser *parser, const char *key)
 	if (!added)
 		return perfmon_fail_memory(parser->err);
 	*added = (struct perfmon_finding){ .key = keep_lowercase(parser, key),
+					   .is_bottleneck = is_bottleneck,
 					   .line = parser->line->number };
 	return check_key(parser, key);
 }
 
-static int on_line(void *context, const struct perfmon_line *line, struct perfmon_error *err)
+/* People read these, so a # or ; in them is text. */
+static bool is_prose(const char *kind, const char *key)
+{
+	return key && !perfmon_list_has("events formulas", kind) &&
+	       perfmon_list_has("summary title legend unavailable header unit help text", key);
+}
+
+static int on_line(void *context, const struct perfmon_line *given, struct perfmon_error *err)
 {
 	struct perfmon_bundle *bundle = context;
+	struct perfmon_line copy = *given, *line = &copy;
 	size_t length = strcspn(line->section, " \t");
 	struct parser parser = { bundle, line,
 				 line->section + length + strspn(line->section + length, " \t"),
@@ -324,20 +341,30 @@ static int on_line(void *context, const struct perfmon_line *line, struct perfmo
 	char kind[16];
 
 	perfmon_copy_text(kind, PERFMON_MIN(sizeof(kind), length + 1), line->section);
-	if (!perfmon_list_has("bundle events formulas metric finding", kind))
+	if (is_prose(kind, line->key))
+		line->value = line->prose;
+	if (line->key && !*line->value)
+		return perfmon_fail(err, -EINVAL,
+				    "'%.60s' has no value; give it one or remove the line",
+				    line->key);
+	if (!perfmon_list_has("bundle events formulas metric finding bottleneck", kind))
 		return perfmon_fail(err, -EINVAL,
 				    "%s; the sections are [bundle], [events], [formulas], [metric "
-				    "NAME] and [finding NAME]",
+				    "NAME], [finding NAME] and [bottleneck NAME]",
 				    line->key ? "this line is outside any section"
 					      : "unknown section");
 	if (!strcasecmp(kind, "metric"))
 		return line->key ? apply_setting(&parser, metric_settings,
 						 &bundle->metrics[bundle->metric_count - 1])
 				 : add_metric(&parser, parser.argument);
-	if (!strcasecmp(kind, "finding"))
-		return line->key ? apply_setting(&parser, finding_settings,
+	bool is_bottleneck = !strcasecmp(kind, "bottleneck");
+
+	if (is_bottleneck || !strcasecmp(kind, "finding"))
+		return line->key ? apply_setting(&parser,
+						 is_bottleneck ? bottleneck_settings
+							       : finding_settings,
 						 &bundle->findings[bundle->finding_count - 1])
-				 : add_finding(&parser, parser.argument);
+				 : add_finding(&parser, parser.argument, is_bottleneck);
 	if (!line->key)
 		return check_cpus(&parser, parser.argument);
 	if (strcasecmp(kind, "bundle") != 0)
@@ -409,7 +436,7 @@ static int show_unused_events(struct perfmon_bundle *bundle, struct perfmon_erro
 			continue;
 		int rc = add_plain_metric(&parser, event.key, false);
 
-		if (!rc && !strchr(event.text, '/'))
+		if (!rc && !perfmon_event_is_uncore(event.text))
 			rc = add_plain_metric(&parser, event.key, true);
 		if (rc) {
 			perfmon_error_prefix(err, "%s:%d: ", bundle->file, event.line);
@@ -429,7 +456,7 @@ static int complete(struct perfmon_bundle *bundle, struct perfmon_error *err)
 				    bundle->file);
 	for (size_t i = 0; i < bundle->definition_count; i++)
 		uncore |= bundle->definitions[i].kind == PERFMON_DEFINES_EVENT &&
-			  strchr(bundle->definitions[i].text, '/');
+			  perfmon_event_is_uncore(bundle->definitions[i].text);
 	if (!bundle->types) {
 		bundle->types = uncore ? 1U << PERFMON_TYPE_SYSTEM : (1U << PERFMON_TYPES) - 1;
 		bundle->default_type = uncore ? PERFMON_TYPE_SYSTEM : PERFMON_TYPE_NODE;
@@ -462,29 +489,6 @@ struct perfmon_bundle *perfmon_bundle_parse(const char *file, const char *text, 
 		return NULL;
 	}
 	return bundle;
-}
-
-int perfmon_bundle_inherit(struct perfmon_bundle *bundle, const struct perfmon_bundle *parent,
-			   struct perfmon_error *err)
-{
-	struct perfmon_arena *arena = &bundle->arena;
-
-	if (bundle->definition_count + parent->definition_count > MOST_DEFINITIONS)
-		return perfmon_fail(err, -E2BIG,
-				    "%s:1: more than %d events and formulas with those of %s",
-				    bundle->file, MOST_DEFINITIONS, parent->name);
-	for (size_t i = 0; i < parent->definition_count; i++) {
-		const struct perfmon_definition *from = &parent->definitions[i];
-		struct perfmon_definition *to =
-			PERFMON_APPEND(bundle->definitions, bundle->definition_count);
-
-		if (!to)
-			return perfmon_fail_memory(err);
-		*to = (struct perfmon_definition){ from->kind, perfmon_arena_copy(arena, from->key),
-						   perfmon_arena_copy(arena, from->text),
-						   perfmon_arena_copy(arena, from->cpus), 1 };
-	}
-	return arena->failed ? perfmon_fail_memory(err) : 0;
 }
 
 void perfmon_bundle_release(struct perfmon_bundle *bundle)

@@ -15,6 +15,9 @@ enum perfmon_type {
 
 extern const char *const perfmon_type_names[PERFMON_TYPES + 1];
 
+/* The name that asks for a descent from level 1, unless a user's bundle has it. */
+#define PERFMON_AUTO "auto"
+
 enum perfmon_definition_kind {
 	PERFMON_DEFINES_EVENT,
 	PERFMON_DEFINES_FORMULA,
@@ -36,9 +39,12 @@ struct perfmon_metric {
 	int line;
 };
 
+/* A [finding], or a [bottleneck]: one step on the way down from level 1. */
 struct perfmon_finding {
 	const char *key, *when, *text;
-	bool of_thread; /* about a whole thread, not one node */
+	bool is_bottleneck;
+	const char *under, *next; /* lists: the steps that it follows, and bundles to go on with */
+	bool of_thread;		  /* about a whole thread, not one node */
 	int line, when_line, text_line;
 };
 
@@ -52,6 +58,8 @@ struct perfmon_bundle {
 	struct perfmon_metric *metrics;
 	struct perfmon_finding *findings;
 	size_t definition_count, metric_count, finding_count;
+	size_t brace_count; /* of `events {a,b}`: a bit for each event that should share a group */
+	uint32_t braces[PERFMON_MAX_BUNDLE_EVENTS];
 	unsigned references;
 	struct perfmon_arena arena;
 };
@@ -78,6 +86,7 @@ struct perfmon_line {
 	int number;
 	const char *section;
 	const char *key, *value; /* NULL on the section's heading */
+	const char *prose;	 /* the value with what would be a comment after it */
 };
 
 typedef int perfmon_line_fn(void *context, const struct perfmon_line *line,

@@ -170,8 +170,9 @@ static int resolve_elsewhere(struct perfmon_compiler *formula, const char *name)
 		perfmon_suggest(&suggestion, bundle->definitions[i].key);
 	for (size_t i = 0; i < PERFMON_COUNT_OF(variable_names); i++)
 		perfmon_suggest(&suggestion, variable_names[i]);
-	return perfmon_fail(formula->err, -EINVAL, "unknown name '%s'%s", name,
-			    perfmon_suggestion_text(&suggestion));
+	return perfmon_fail(
+		formula->err, -EINVAL, "unknown name '%s'%s", name,
+		perfmon_suggestion_text(&suggestion, "; define it in [events] or [formulas]"));
 }
 
 static int resolve(struct perfmon_compiler *formula, const char *name)
@@ -205,18 +206,18 @@ static int compile_finding(struct compiler *compiler, const struct perfmon_findi
 			   struct perfmon_compiled_finding *result)
 {
 	struct perfmon_definition part = { .key = finding->key,
-					   .text = finding->when,
+					   .text = finding->when ?: "1",
 					   .line = finding->when_line };
 	size_t values = 0;
 	int rc = 0;
 
-	if (!finding->when || !finding->text)
+	if (!finding->is_bottleneck && (!finding->when || !finding->text))
 		rc = perfmon_fail(compiler->formula.err, -EINVAL,
 				  "a finding needs both when and text");
 	else
 		rc = compile(compiler, &part, &result->when);
 	part.line = finding->text_line;
-	for (const char *at = finding->text; !rc && (at = strchr(at, '{')); at++) {
+	for (const char *at = finding->text ?: ""; !rc && (at = strchr(at, '{')); at++) {
 		const char *end = strchr(at, '}');
 
 		if (!end || values == PERFMON_MAX_FINDING_VALUES) {
@@ -336,6 +337,24 @@ struct perfmon_compiled_bundle *perfmon_bundle_compile(struct perfmon_bundle *bu
 						       struct perfmon_error *err)
 {
 	return make(bundle, core, metrics_register ? "metrics" : "", compile_all, err);
+}
+
+static bool is_countable(const struct perfmon_compiled_bundle *compiled,
+			 const struct perfmon_compiled_formula *formula)
+{
+	for (size_t i = 0; i < compiled->event_count; i++)
+		if (perfmon_formula_events(formula) >> i & 1 && compiled->events[i].code)
+			return false;
+	return !formula->undefined;
+}
+
+bool perfmon_finding_is_countable(const struct perfmon_compiled_bundle *compiled, size_t finding)
+{
+	bool countable = is_countable(compiled, &compiled->findings[finding].when);
+
+	for (size_t i = 0; i < PERFMON_MAX_FINDING_VALUES; i++)
+		countable &= is_countable(compiled, &compiled->findings[finding].values[i]);
+	return countable;
 }
 
 void perfmon_compiled_free(struct perfmon_compiled_bundle *compiled)

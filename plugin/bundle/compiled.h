@@ -66,6 +66,9 @@ struct perfmon_compiled_bundle *perfmon_bundle_compile(struct perfmon_bundle *bu
 						       struct perfmon_error *err);
 void perfmon_compiled_free(struct perfmon_compiled_bundle *compiled);
 
+/* Whether this core has all the events that a finding or bottleneck reads. */
+bool perfmon_finding_is_countable(const struct perfmon_compiled_bundle *compiled, size_t finding);
+
 /* Whether every formula makes sense, and every event for this machine has a known name. */
 int perfmon_bundle_check(struct perfmon_bundle *bundle, struct perfmon_error *err);
 

@@ -7,19 +7,24 @@
 #include <string.h>
 
 /* A comment fills a line, or follows white space and has white space after its mark. */
-static void cut_comment(char *line)
+static char *cut_comment(char *text)
 {
-	for (char *at = line; (at = strpbrk(at, "#;")); at++) {
-		if (at == line || (strchr(" \t", at[-1]) && strchr(" \t\r", at[1]))) {
+	for (char *at = text; (at = strpbrk(at, "#;")); at++) {
+		if (at > text && strchr(" \t", at[-1]) && strchr(" \t\r", at[1])) {
 			*at = '\0';
-			return;
+			break;
 		}
 	}
+	return perfmon_trim(text);
 }
 
-static int split(struct perfmon_line *line, char *text, struct perfmon_error *err)
+/* `spare` has room for a copy of `text`. */
+static int split(struct perfmon_line *line, char *text, char *spare, struct perfmon_error *err)
 {
-	line->key = line->value = NULL;
+	char *whole = memcpy(spare, text, strlen(text) + 1);
+
+	line->key = line->value = line->prose = NULL;
+	cut_comment(text);
 	if (*text == '[') {
 		if (text[strlen(text) - 1] != ']')
 			return perfmon_fail(err, -EINVAL, "a section's heading must end with ']'");
@@ -35,10 +40,7 @@ static int split(struct perfmon_line *line, char *text, struct perfmon_error *er
 	*separator = '\0';
 	line->key = perfmon_trim(text);
 	line->value = perfmon_trim(separator + 1);
-	if (!*line->value)
-		return perfmon_fail(err, -EINVAL,
-				    "'%.60s' has no value; give it one or remove the line",
-				    line->key);
+	line->prose = perfmon_trim(whole + (separator - text) + 1);
 	return 0;
 }
 
@@ -55,10 +57,11 @@ int perfmon_read_lines(const char *file, const char *text, size_t length, perfmo
 	if (memchr(text, '\0', length))
 		return perfmon_fail(err, -EINVAL,
 				    "%s:1: this is UTF-16 or not text; save it as UTF-8", file);
-	char *copy = strndup(text, length), *rest = copy;
+	char *copy = calloc(2, length + 1), *rest = copy;
 
 	if (!copy)
 		return perfmon_fail_memory(err);
+	memcpy(copy, text, length);
 	if (!strncmp(rest, "\xef\xbb\xbf", 3))
 		rest += 3;
 	const char *line_end = strchr(rest, '\n') ? "\n" : "\r";
@@ -67,10 +70,9 @@ int perfmon_read_lines(const char *file, const char *text, size_t length, perfmo
 		char *line = perfmon_trim(strsep(&rest, line_end));
 
 		parsed.number++;
-		cut_comment(line);
-		if (!*line)
+		if (!*line || strchr("#;", *line))
 			continue;
-		rc = split(&parsed, perfmon_trim(line), err);
+		rc = split(&parsed, line, copy + length + 1, err);
 		if (!rc)
 			rc = on_line(context, &parsed, err);
 	}

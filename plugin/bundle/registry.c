@@ -146,9 +146,15 @@ struct perfmon_bundle *perfmon_registry_find(const char *name, struct perfmon_er
 			aliased = bundles[i];
 		perfmon_suggest(&suggestion, bundles[i]->name);
 	}
-	if (!aliased)
-		perfmon_fail(err, -ENOENT, "unknown input '%.60s': no such bundle%s", name,
-			     perfmon_suggestion_text(&suggestion));
+	perfmon_suggest(&suggestion, PERFMON_AUTO);
+	if (!aliased && !strcasecmp(name, PERFMON_AUTO))
+		perfmon_fail(err, -ENOENT,
+			     "auto chooses among the bundles, and has no events of its own; use it "
+			     "as `perfmon start bundle auto`");
+	else if (!aliased)
+		perfmon_fail(
+			err, -ENOENT, "unknown input '%.60s': no such bundle%s", name,
+			perfmon_suggestion_text(&suggestion, "; `show perfmon bundle` lists them"));
 	return aliased;
 }
 

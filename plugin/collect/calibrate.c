@@ -83,7 +83,8 @@ static void run_regions(void)
 
 static void sample_counters(struct calibration *calibration)
 {
-	const struct perfmon_probe_group *group = calibration->target->group_on_pmu;
+	const struct perfmon_probe_group *group =
+		calibration->target->probe.turns[PERFMON_ON_PMU].wanted;
 	size_t events = calibration->spec->count;
 
 	perfmon_host()->hooks->calibrate(calibration->conditions.hook_mode, 1);
@@ -128,6 +129,33 @@ static void sample_clock(struct calibration *calibration)
 	}
 }
 
+static int add_group(struct calibration *calibration, const struct perfmon_group_spec *spec,
+		     bool on_budget)
+{
+	struct perfmon_target *target = calibration->target;
+	enum perfmon_group_kind kind = perfmon_group_kind(spec->method);
+	int rc = perfmon_target_open_group(target, kind, spec, 0, calibration->err);
+
+	if (rc)
+		return rc;
+	target->groups[kind]->group.rate = perfmon_rate_of(1, on_budget ? 100 : 0);
+	perfmon_target_switch(target, kind, &target->groups[kind]->group);
+	return 0;
+}
+
+/* All words cost the same to read. */
+static int add_words(struct calibration *calibration)
+{
+	static const struct perfmon_event any = { "context-switches", PERFMON_EVENT_SWITCHES,
+						  .type = PERF_TYPE_SOFTWARE };
+	struct perfmon_group_spec spec = { .method = PERFMON_READ_WORDS };
+
+	while (spec.count < calibration->conditions.words)
+		spec.events[spec.count++] = &any;
+	return spec.count ? add_group(calibration, &spec, calibration->conditions.words_on_budget)
+			  : 0;
+}
+
 static int prepare_probe(struct calibration *calibration)
 {
 	struct perfmon_target *target = calibration->target;
@@ -141,14 +169,9 @@ static int prepare_probe(struct calibration *calibration)
 	struct perfmon_group_spec pinned = *calibration->spec;
 
 	pinned.pinned = true;
-	int rc = perfmon_target_open_group(target, 0, &pinned, 0, calibration->err);
+	int rc = add_group(calibration, &pinned, calibration->conditions.on_budget);
 
-	if (rc)
-		return rc;
-	target->groups[0]->group.rate =
-		perfmon_rate_of(1, calibration->conditions.on_budget ? 100 : 0);
-	perfmon_target_switch(target, &target->groups[0]->group);
-	return 0;
+	return rc ? rc : add_words(calibration);
 }
 
 static int run_rounds(void *argument)

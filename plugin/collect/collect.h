@@ -13,13 +13,15 @@ enum {
 /* Start with { .plan = ... }. */
 struct perfmon_subscription {
 	struct perfmon_run_plan *plan;
+	double horizon; /* seconds within which each group should have several turns; 0 if not known
+			 */
 	/* Why some threads are not measured. These outlast the subscription. */
 	struct perfmon_error problems[PERFMON_MOST_PROBLEMS];
 	size_t problem_count;
 
 	/* The rest is the collector's. */
 	struct perfmon_subscription *next;
-	uint64_t started_ticks, lent_slices;
+	uint64_t started_ticks, lent_slices[PERFMON_GROUP_KINDS];
 	struct perfmon_snapshot ended; /* the threads that have exited */
 	struct perfmon_shared_group *groups[PERFMON_MAX_CORE_TYPES][PERFMON_MAX_RUN_GROUPS];
 	struct perfmon_counted_unit *threads[PERFMON_MAX_THREADS]; /* of type thread */
@@ -30,6 +32,9 @@ struct perfmon_subscription {
 /* If it fails, nothing has changed. */
 int perfmon_collect_subscribe(struct perfmon_subscription *subscription, struct perfmon_error *err);
 void perfmon_collect_unsubscribe(struct perfmon_subscription *subscription);
+
+/* After the plan's `counting` has changed. What cannot be opened becomes one of the `problems`. */
+void perfmon_collect_follow_plan(struct perfmon_subscription *subscription);
 
 /* All that has been counted so far. Free `snapshot` whatever the result. */
 int perfmon_collect_snapshot(struct perfmon_subscription *subscription, bool histograms,

@@ -16,10 +16,6 @@ enum {
 static const double TICK_SECONDS = 0.01;
 /* Each round costs a sample of every node, so large graphs get longer ones than a tick. */
 static const double ROUND_SECONDS_FOR_NODE = 0.00025, LONGEST_ROUND = 0.5;
-/* Slices vary around this, so that they do not keep step with a periodic load. */
-static const double SLICE_SECONDS = 0.005;
-/* Simulation is so slow that a short slice would end before the first walk did. */
-static const double SIMULATED_SLICE_SECONDS = 0.2;
 
 static struct {
 	struct perfmon_subscription *subscriptions;
@@ -27,7 +23,7 @@ static struct {
 	union perfmon_rate clock_rate;
 	unsigned timing_calibrated_for; /* a hook mode */
 	struct perfmon_timing_overhead timing_overhead;
-	double next_tick, next_round, next_slice;
+	double next_tick, next_round;
 } collector;
 
 #define EACH_SUBSCRIPTION(each)                                                                    \
@@ -45,7 +41,8 @@ unsigned perfmon_collect_hook_mode(void)
 
 	EACH_SUBSCRIPTION(each) {
 		mode |= needs_probes(each) ? PERFMON_HOOK_PROBE : 0;
-		mode |= each->plan->counter_rate.every == 1 ? PERFMON_HOOK_COUNTERS : 0;
+		PERFMON_EACH_KIND(kind)
+			mode |= each->plan->rates[kind].every == 1 ? PERFMON_HOOK_COUNTERS : 0;
 	}
 	return mode;
 }
@@ -70,7 +67,8 @@ static void apply_settings(struct perfmon_target *target)
 	PERFMON_STORE(settings->region_overhead_x256, (uint32_t)(overhead->region * 256));
 	PERFMON_STORE(settings->region_cost_x256, (uint32_t)(overhead->region_cost * 256));
 	PERFMON_RELEASE(settings->rate.word, collector.clock_rate.word);
-	perfmon_groups_apply(collector.subscriptions, target);
+	perfmon_groups_apply(target);
+	perfmon_slices_apply(collector.subscriptions, target);
 	perfmon_target_next_period(target, false);
 }
 
@@ -106,7 +104,7 @@ static int configure(struct perfmon_error *err)
 		return rc;
 	collector.timing_calibrated_for = conditions.timing && !rc ? conditions.hook_mode : 0;
 	collector.clock_rate = clock_rate;
-
+	perfmon_slices_restart();
 	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++)
 		if (perfmon_targets[record])
 			apply_settings(perfmon_targets[record]);
@@ -311,6 +309,23 @@ int perfmon_collect_subscribe(struct perfmon_subscription *subscription, struct 
 	return rc;
 }
 
+void perfmon_collect_follow_plan(struct perfmon_subscription *subscription)
+{
+	struct perfmon_error problem;
+
+	if (perfmon_groups_get(subscription, &problem))
+		note_problem(subscription, &problem);
+	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++)
+		if (perfmon_thread_name(record) && perfmon_targets[record])
+			open_counters(subscription, record, &problem);
+	/* Counts that are not calibrated would be wrong, so those bundles then get no turn. */
+	if (configure(&problem)) {
+		note_problem(subscription, &problem);
+		subscription->plan->counting = 0;
+		configure(NULL);
+	}
+}
+
 void perfmon_collect_unsubscribe(struct perfmon_subscription *subscription)
 {
 	struct perfmon_subscription **link = &collector.subscriptions;
@@ -341,8 +356,8 @@ int perfmon_collect_snapshot(struct perfmon_subscription *subscription, bool his
 {
 	bool copied = true;
 
-	*snapshot = (struct perfmon_snapshot){ .seconds = perfmon_seconds(),
-					       .lent_slices = subscription->lent_slices };
+	*snapshot = (struct perfmon_snapshot){ .seconds = perfmon_seconds() };
+	memcpy(snapshot->lent_slices, subscription->lent_slices, sizeof(snapshot->lent_slices));
 	for (size_t record = 0; needs_probes(subscription) && record <= PERFMON_MAX_THREADS;
 	     record++) {
 		snapshot->missed_batches += PERFMON_LOAD(perfmon_threads[record].missed_batches);
@@ -409,15 +424,7 @@ double perfmon_collect_tick(double now)
 	add_spares();
 	if (now >= collector.next_tick)
 		tick_targets(now);
-	if (!perfmon_groups_compete(collector.subscriptions))
-		return collector.next_tick;
-	if (now >= collector.next_slice) {
-		perfmon_groups_next_slice(collector.subscriptions);
-		collector.next_slice = now + (0.5 + perfmon_scatter(now)) *
-						     (perfmon_simulating() ? SIMULATED_SLICE_SECONDS
-									   : SLICE_SECONDS);
-	}
-	return fmin(collector.next_tick, collector.next_slice);
+	return fmin(collector.next_tick, perfmon_slices_tick(collector.subscriptions, now));
 }
 
 /* The parent's counters have no pages here, so nothing is closed. */

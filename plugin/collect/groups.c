@@ -1,13 +1,9 @@
-/*
- * Runs that count the same events share one group. Different groups take turns on the PMU in
- * slices, and each run gets an equal share of those, however many groups it has.
- */
+/* Runs that count the same events share one group. */
 #include "collect/internal.h"
 
 #include <stdlib.h>
 
 static struct perfmon_shared_group *shared_groups[PERFMON_MAX_GROUPS];
-static size_t slice;
 
 static bool counts_the_same(const struct perfmon_shared_group *shared,
 			    const struct perfmon_core *core, const struct perfmon_group_spec *spec)
@@ -15,17 +11,13 @@ static bool counts_the_same(const struct perfmon_shared_group *shared,
 	bool same = shared->core == core && shared->spec.method == spec->method &&
 		    shared->spec.count == spec->count;
 
-	for (size_t i = 0; same && i < spec->count; i++) {
-		const struct perfmon_event *a = &shared->events[i], *b = spec->events[i];
-
-		same = a->class == b->class && a->type == b->type && a->config == b->config &&
-		       a->config1 == b->config1 && a->user == b->user && a->kernel == b->kernel;
-	}
+	for (size_t i = 0; same && i < spec->count; i++)
+		same = perfmon_events_equal(&shared->events[i], spec->events[i]);
 	return same;
 }
 
-static bool has_group(struct perfmon_shared_group *const *groups,
-		      const struct perfmon_shared_group *shared)
+bool perfmon_groups_include(struct perfmon_shared_group *const *groups,
+			    const struct perfmon_shared_group *shared)
 {
 	for (size_t i = 0; i < PERFMON_MAX_RUN_GROUPS; i++)
 		if (groups[i] == shared)
@@ -44,7 +36,7 @@ static int get_group(const struct perfmon_plan *plan, size_t index,
 		if (!shared_groups[id]) {
 			free_id = id;
 		} else if (counts_the_same(shared_groups[id], plan->core, spec) &&
-			   !has_group(groups, shared_groups[id])) {
+			   !perfmon_groups_include(groups, shared_groups[id])) {
 			groups[index] = shared_groups[id];
 			shared_groups[id]->users++;
 			return 0;
@@ -77,7 +69,9 @@ int perfmon_groups_get(struct perfmon_subscription *subscription, struct perfmon
 		const struct perfmon_plan *plan = &run->cores[core];
 
 		for (size_t i = 0; i < plan->group_count && !rc; i++)
-			if (!perfmon_times_nodes(plan, &plan->groups[i]))
+			if (!perfmon_times_nodes(plan, &plan->groups[i]) &&
+			    plan->groups[i].bundles & run->counting &&
+			    !subscription->groups[core][i])
 				rc = get_group(plan, i, subscription->groups[core], err);
 	}
 	return rc;
@@ -131,8 +125,10 @@ static union perfmon_rate rate_for(const struct perfmon_subscription *all,
 
 	for (; all; all = all->next)
 		for (size_t core = 0; core < all->plan->core_count; core++)
-			if (has_group(all->groups[core], shared))
-				rate = perfmon_denser_rate(rate, all->plan->counter_rate);
+			if (perfmon_groups_include(all->groups[core], shared))
+				rate = perfmon_denser_rate(
+					rate,
+					all->plan->rates[perfmon_group_kind(shared->spec.method)]);
 	return rate;
 }
 
@@ -143,7 +139,8 @@ static int calibrate_if_due(struct perfmon_shared_group *shared,
 
 	conditions.on_budget = shared->rate.share_x65536;
 	if (old->hook_mode == conditions.hook_mode && old->timing == conditions.timing &&
-	    old->on_budget == conditions.on_budget)
+	    old->on_budget == conditions.on_budget && old->words == conditions.words &&
+	    old->words_on_budget == conditions.words_on_budget)
 		return 0;
 	int rc = perfmon_calibrate_group(&shared->spec, shared->core, conditions, &shared->overhead,
 					 err);
@@ -159,11 +156,18 @@ int perfmon_groups_configure(struct perfmon_subscription *all, struct perfmon_co
 	int rc = 0;
 
 	for (size_t id = 0; id < PERFMON_MAX_GROUPS; id++) {
-		if (shared_groups[id])
-			shared_groups[id]->rate = rate_for(all, shared_groups[id]);
-		if (shared_groups[id] && !rc)
-			rc = calibrate_if_due(shared_groups[id], conditions, err);
+		struct perfmon_shared_group *shared = shared_groups[id];
+
+		if (shared)
+			shared->rate = rate_for(all, shared);
+		if (shared && shared->spec.method == PERFMON_READ_WORDS) {
+			conditions.words = shared->spec.count;
+			conditions.words_on_budget = shared->rate.share_x65536;
+		}
 	}
+	for (size_t id = 0; id < PERFMON_MAX_GROUPS && !rc; id++)
+		if (shared_groups[id])
+			rc = calibrate_if_due(shared_groups[id], conditions, err);
 	for (; all; all = all->next)
 		for (size_t core = 0; core < all->plan->core_count; core++)
 			for (size_t i = 0; i < PERFMON_MAX_RUN_GROUPS; i++)
@@ -174,50 +178,7 @@ int perfmon_groups_configure(struct perfmon_subscription *all, struct perfmon_co
 	return rc;
 }
 
-static bool has_counters(const struct perfmon_subscription *subscription)
-{
-	return subscription->plan->counter_rate.word;
-}
-
-/* The run whose slice it is, or NULL; and how many slices that run has had. */
-static const struct perfmon_subscription *owner_of_slice(const struct perfmon_subscription *all,
-							 size_t *round)
-{
-	size_t count = 0;
-
-	for (const struct perfmon_subscription *each = all; each; each = each->next)
-		count += has_counters(each);
-	*round = count ? slice / count : 0;
-	for (size_t skip = count ? slice % count : 0; all; all = all->next)
-		if (has_counters(all) && !skip--)
-			return all;
-	return NULL;
-}
-
-static struct perfmon_shared_group *group_of_round(const struct perfmon_subscription *owner,
-						   size_t core, size_t round)
-{
-	struct perfmon_shared_group *own[PERFMON_MAX_RUN_GROUPS];
-	size_t count = 0;
-
-	for (size_t i = 0; i < PERFMON_MAX_RUN_GROUPS; i++)
-		if (owner->groups[core][i])
-			own[count++] = owner->groups[core][i];
-	return count ? own[round % count] : NULL;
-}
-
-static void switch_to_slice(const struct perfmon_subscription *all, struct perfmon_target *target)
-{
-	size_t round;
-	const struct perfmon_subscription *owner = owner_of_slice(all, &round);
-	const struct perfmon_shared_group *shared =
-		owner ? group_of_round(owner, perfmon_target_core(target, owner), round) : NULL;
-	struct perfmon_target_group *open = shared ? target->groups[shared->id] : NULL;
-
-	perfmon_target_switch(target, open ? &open->group : NULL);
-}
-
-void perfmon_groups_apply(const struct perfmon_subscription *all, struct perfmon_target *target)
+void perfmon_groups_apply(struct perfmon_target *target)
 {
 	for (size_t id = 0; id < PERFMON_MAX_GROUPS; id++) {
 		if (!target->groups[id])
@@ -229,32 +190,6 @@ void perfmon_groups_apply(const struct perfmon_subscription *all, struct perfmon
 		for (size_t i = 0; i < sizeof(group->overhead) / sizeof(*from); i++)
 			PERFMON_STORE(((int64_t *)&group->overhead)[i], from[i]);
 	}
-	switch_to_slice(all, target);
-}
-
-bool perfmon_groups_compete(const struct perfmon_subscription *all)
-{
-	size_t count = 0;
-
-	for (; all; all = all->next)
-		count += has_counters(all) + all->plan->takes_slices;
-	return count > 1;
-}
-
-void perfmon_groups_next_slice(struct perfmon_subscription *all)
-{
-	size_t round;
-
-	slice++;
-	const struct perfmon_subscription *owner = owner_of_slice(all, &round);
-	const struct perfmon_shared_group *shared = owner ? group_of_round(owner, 0, round) : NULL;
-
-	for (struct perfmon_subscription *each = all; each; each = each->next)
-		each->lent_slices +=
-			each != owner && has_counters(each) && !has_group(each->groups[0], shared);
-	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++)
-		if (perfmon_targets[record])
-			switch_to_slice(all, perfmon_targets[record]);
 }
 
 void perfmon_groups_forget(void)

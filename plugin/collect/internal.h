@@ -19,7 +19,6 @@ struct perfmon_target {
 	int core;	   /* the type of core that the thread runs on, or negative */
 	struct perfmon_error core_problem;
 	struct perfmon_target_group *groups[PERFMON_MAX_GROUPS]; /* by a shared group's id */
-	struct perfmon_probe_group *group_on_pmu;
 
 	/* copy.c: what its sources have brought in, and each node's counts at the latest copy. */
 	union perfmon_batches brought_in;
@@ -60,8 +59,9 @@ int perfmon_target_open_group(struct perfmon_target *target, size_t id,
 			      struct perfmon_error *err);
 void perfmon_target_close_group(struct perfmon_target *target, size_t id);
 
-/* Gives the PMU to a group, or to none. The worker follows at its next call. */
-void perfmon_target_switch(struct perfmon_target *target, struct perfmon_probe_group *group);
+/* Gives the turn of its kind to a group, or to none. The worker follows at its next call. */
+void perfmon_target_switch(struct perfmon_target *target, enum perfmon_group_kind kind,
+			   struct perfmon_probe_group *group);
 
 /* The plan that a subscription has for the target's type of core. */
 static inline size_t perfmon_target_core(const struct perfmon_target *target,
@@ -87,6 +87,8 @@ void perfmon_cpu_time_read(struct perfmon_target *target, bool off_cpu, struct p
 struct perfmon_conditions {
 	unsigned hook_mode;
 	bool timing, on_budget;
+	bool words_on_budget;
+	size_t words; /* in the group of words that is read beside it */
 };
 
 struct perfmon_timing_overhead {
@@ -126,13 +128,23 @@ union perfmon_rate perfmon_denser_rate(union perfmon_rate one, union perfmon_rat
 int perfmon_groups_configure(struct perfmon_subscription *all, struct perfmon_conditions conditions,
 			     struct perfmon_error *err);
 
-/* Passes the rates and overheads on to a target, and gives the PMU to the group of this slice. */
-void perfmon_groups_apply(const struct perfmon_subscription *all, struct perfmon_target *target);
+/* Passes the rates and overheads on to a target. */
+void perfmon_groups_apply(struct perfmon_target *target);
 
-/* Whether there are groups that must take turns. */
-bool perfmon_groups_compete(const struct perfmon_subscription *all);
-void perfmon_groups_next_slice(struct perfmon_subscription *all);
+bool perfmon_groups_include(struct perfmon_shared_group *const *groups,
+			    const struct perfmon_shared_group *shared);
 void perfmon_groups_forget(void);
+
+/* slices.c: whose turn it is. */
+
+/* Switches a target to the groups of the present slice. */
+void perfmon_slices_apply(const struct perfmon_subscription *all, struct perfmon_target *target);
+
+/* Starts a slice if one is due. Returns when the next is. */
+double perfmon_slices_tick(struct perfmon_subscription *all, double now);
+
+/* After the subscriptions have changed: the present slice may be too long for them. */
+void perfmon_slices_restart(void);
 
 /* units.c: counting a whole thread, CPU or uncore unit, with no help from a worker. */
 

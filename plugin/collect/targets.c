@@ -138,17 +138,39 @@ int perfmon_target_open_group(struct perfmon_target *target, size_t id,
 	return rc;
 }
 
-void perfmon_target_switch(struct perfmon_target *target, struct perfmon_probe_group *group)
+static void each_group_of_words(struct perfmon_target *target, void (*call)(struct perfmon_group *))
 {
-	if (group == target->group_on_pmu)
+	for (size_t id = 0; id < PERFMON_MAX_GROUPS; id++)
+		if (target->groups[id] &&
+		    target->groups[id]->group.group.method == PERFMON_READ_WORDS)
+			call(&target->groups[id]->group.group);
+}
+
+/* The kernel interrupts the worker to do it, which `noise` must not blame on the machine. */
+static void switch_counters(struct perfmon_target *target, struct perfmon_probe_group *group,
+			    bool on)
+{
+	if (!group || group->group.method == PERFMON_READ_WORDS)
 		return;
-	if (target->group_on_pmu)
-		perfmon_group_switch(&target->group_on_pmu->group, false);
+	each_group_of_words(target, perfmon_group_announce_interrupt);
+	perfmon_group_switch(&group->group, on);
+	each_group_of_words(target, perfmon_group_confirm_interrupt);
+}
+
+void perfmon_target_switch(struct perfmon_target *target, enum perfmon_group_kind kind,
+			   struct perfmon_probe_group *group)
+{
+	struct perfmon_turn *turn = &target->probe.turns[kind];
+	uint32_t generation = target->probe.wanted_generation + 1;
+
+	if (group == turn->wanted)
+		return;
+	switch_counters(target, turn->wanted, false);
+	switch_counters(target, group, true);
 	if (group)
-		perfmon_group_switch(&group->group, true);
-	target->group_on_pmu = group;
-	PERFMON_RELEASE(target->probe.wanted_group, group);
-	PERFMON_RELEASE(target->probe.wanted_generation, target->probe.wanted_generation + 1);
+		PERFMON_STORE(group->turn, generation);
+	PERFMON_RELEASE(turn->wanted, group);
+	PERFMON_RELEASE(target->probe.wanted_generation, generation);
 	perfmon_target_next_period(target, false);
 }
 
@@ -158,8 +180,9 @@ void perfmon_target_close_group(struct perfmon_target *target, size_t id)
 
 	if (!closed)
 		return;
-	if (target->group_on_pmu == &closed->group)
-		perfmon_target_switch(target, NULL);
+	PERFMON_EACH_KIND(kind)
+		if (target->probe.turns[kind].wanted == &closed->group)
+			perfmon_target_switch(target, kind, NULL);
 	target->groups[id] = NULL;
 	perfmon_rcu_defer(&closed->rcu, target->thread, destroy_group);
 }

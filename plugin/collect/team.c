@@ -2,13 +2,15 @@
 
 #include "base/system.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
-/* One team region in one run. */
+/* One team region in one run. Core types that do not count alike have one each. */
 struct team {
 	struct team *next;
 	const struct perfmon_subscription *subscription;
 	struct perfmon_view view;
+	bool all_cores;
 	unsigned inside;
 	double span_started;
 	struct perfmon_counts at_start[]; /* for each group of each unit */
@@ -24,41 +26,54 @@ void perfmon_teams_init(void)
 	teams = NULL;
 }
 
-static bool has_team(const struct perfmon_subscription *subscription, size_t node)
+static bool has_team(const struct perfmon_subscription *subscription,
+		     const struct perfmon_plan *plan, size_t node)
 {
 	for (const struct team *team = teams; team; team = team->next)
-		if (team->subscription == subscription && team->view.id.index == node)
+		if (team->subscription == subscription && team->view.id.index == node &&
+		    team->view.plan == plan)
 			return true;
 	return false;
 }
 
+static bool add_team(const struct perfmon_subscription *subscription,
+		     const struct perfmon_plan *plan, size_t node, bool all_cores)
+{
+	struct team *team = calloc(1, sizeof(*team) + subscription->unit_count * plan->group_count *
+							      sizeof(team->at_start[0]));
+
+	if (!team)
+		return false;
+	team->next = teams;
+	team->subscription = subscription;
+	team->all_cores = all_cores;
+	team->view = (struct perfmon_view){ .id.index = (unsigned)node,
+					    .kind = PERFMON_ROW_REGION,
+					    .plan = plan };
+	snprintf(team->view.id.name, sizeof(team->view.id.name), all_cores ? "%s" : "%.48s-%.14s",
+		 perfmon_node(node)->name, plan->core->uarch->name);
+	if (!perfmon_view_grow(&team->view, 1, false)) {
+		free(team);
+		return false;
+	}
+	pthread_mutex_lock(&lock);
+	PERFMON_RELEASE(teams, team);
+	pthread_mutex_unlock(&lock);
+	return true;
+}
+
 bool perfmon_teams_add(const struct perfmon_subscription *subscription)
 {
-	const struct perfmon_plan *plan = subscription->plan->cores;
+	const struct perfmon_run_plan *run = subscription->plan;
+	bool alike = run->core_count == 1 || perfmon_plans_alike(&run->cores[0], &run->cores[1]);
 
-	for (size_t node = PERFMON_FIRST_NODE; node < perfmon_node_count(); node++) {
-		if (!perfmon_node(node)->region.team || has_team(subscription, node))
-			continue;
-		struct team *team =
-			calloc(1, sizeof(*team) + subscription->unit_count * plan->group_count *
-							  sizeof(team->at_start[0]));
-
-		if (!team)
-			return false;
-		team->next = teams;
-		team->subscription = subscription;
-		team->view = (struct perfmon_view){ .id.index = (unsigned)node,
-						    .kind = PERFMON_ROW_REGION,
-						    .plan = plan };
-		memcpy(team->view.id.name, perfmon_node(node)->name, sizeof(team->view.id.name));
-		if (!perfmon_view_grow(&team->view, 1, false)) {
-			free(team);
-			return false;
-		}
-		pthread_mutex_lock(&lock);
-		PERFMON_RELEASE(teams, team);
-		pthread_mutex_unlock(&lock);
-	}
+	for (size_t node = PERFMON_FIRST_NODE; node < perfmon_node_count(); node++)
+		for (size_t core = 0;
+		     perfmon_node(node)->region.team && core < (alike ? 1 : run->core_count);
+		     core++)
+			if (!has_team(subscription, &run->cores[core], node) &&
+			    !add_team(subscription, &run->cores[core], node, alike))
+				return false;
 	return true;
 }
 
@@ -106,7 +121,8 @@ static void read_units(struct team *team, bool span_ends)
 	for (size_t index = 0; index < subscription->unit_count; index++) {
 		const struct perfmon_counted_unit *unit = subscription->units[index];
 
-		for (size_t i = 0; i < plan->group_count && unit->view.plan == plan;
+		for (size_t i = 0;
+		     i < plan->group_count && (team->all_cores || unit->view.plan == plan);
 		     i++, at_start++) {
 			const struct perfmon_group *group = &unit->groups[i].group;
 

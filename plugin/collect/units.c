@@ -100,6 +100,9 @@ static int add_uncore_unit(void *context, const struct perfmon_unit *uncore,
 	else
 		snprintf(view.id.name, sizeof(view.id.name), "%.32s:%u/%u", uncore->family,
 			 uncore->socket, uncore->instance);
+	if (uncore->die)
+		snprintf(strchr(view.id.name, 0), sizeof(view.id.name) - strlen(view.id.name),
+			 ".%u", uncore->die);
 	for (size_t i = 0; i < subscription->unit_count; i++)
 		if (!strcmp(subscription->units[i]->view.id.name, view.id.name))
 			return 0;

@@ -9,6 +9,11 @@ static uint16_t add(struct perfmon_table *table, struct perfmon_column column)
 	return (uint16_t)(table->column_count - 1);
 }
 
+static uint8_t last_part(const struct perfmon_table *table)
+{
+	return (uint8_t)(table->part_count - 1);
+}
+
 /* Two bundles of one run may use the same key. The first keeps it. */
 static const char *unique_key(struct perfmon_table *table, enum perfmon_role role,
 			      const char *bundle, const char *key)
@@ -19,12 +24,12 @@ static const char *unique_key(struct perfmon_table *table, enum perfmon_role rol
 }
 
 static void add_counts(struct perfmon_bundle_columns *columns, struct perfmon_table *table,
-		       const struct perfmon_run_plan *run, uint8_t part, bool shown)
+		       const struct perfmon_run_plan *run, size_t place, bool shown)
 {
 	for (size_t core = 0; core < run->core_count; core++) {
 		const struct perfmon_compiled_bundle
-			*compiled = run->cores[core].bundles[part].compiled,
-			*first = run->cores[0].bundles[part].compiled;
+			*compiled = run->cores[core].bundles[place].compiled,
+			*first = run->cores[0].bundles[place].compiled;
 
 		for (size_t i = 0; i < compiled->event_count; i++) {
 			const struct perfmon_compiled_event *event = &compiled->events[i];
@@ -37,29 +42,30 @@ static void add_counts(struct perfmon_bundle_columns *columns, struct perfmon_ta
 			const char *key = unique_key(table, PERFMON_ROLE_COUNT,
 						     compiled->bundle->name, event->key);
 
-			columns->counts[core][i] = add(
-				table, (struct perfmon_column){ key, shown ? event->key : NULL,
-								NULL, event->event.name,
-								PERFMON_ROLE_COUNT, .part = part });
+			columns->counts[core][i] =
+				add(table,
+				    (struct perfmon_column){ key, shown ? event->key : NULL, NULL,
+							     event->event.name, PERFMON_ROLE_COUNT,
+							     .part = last_part(table) });
 			add(table, (struct perfmon_column){ key, .role = PERFMON_ROLE_COUNT_PACKETS,
-							    .part = part });
+							    .part = last_part(table) });
 			add(table, (struct perfmon_column){ key, .role = PERFMON_ROLE_COUNT_CALLS,
-							    .part = part });
+							    .part = last_part(table) });
 		}
 	}
 }
 
 static void add_metric(struct perfmon_bundle_columns *columns, struct perfmon_table *table,
-		       const struct perfmon_run_plan *run, uint8_t part, size_t index,
+		       const struct perfmon_run_plan *run, size_t place, size_t index,
 		       const struct perfmon_request *request)
 {
-	const struct perfmon_bundle *bundle = run->cores[0].bundles[part].compiled->bundle;
+	const struct perfmon_bundle *bundle = run->cores[0].bundles[place].compiled->bundle;
 	const struct perfmon_metric *metric = &bundle->metrics[index];
 	const struct perfmon_formula *formula = NULL;
 
 	for (size_t core = run->core_count; core--;)
-		if (run->cores[core].bundles[part].compiled->metrics[index].formula.count)
-			formula = &run->cores[core].bundles[part].compiled->metrics[index].formula;
+		if (run->cores[core].bundles[place].compiled->metrics[index].formula.count)
+			formula = &run->cores[core].bundles[place].compiled->metrics[index].formula;
 	if (!formula)
 		return;
 	bool shown = !request->raw && (!metric->hidden || request->verbose);
@@ -68,7 +74,7 @@ static void add_metric(struct perfmon_bundle_columns *columns, struct perfmon_ta
 					 metric->unit,
 					 metric->help,
 					 PERFMON_ROLE_METRIC,
-					 part,
+					 last_part(table),
 					 (uint8_t)metric->decimals,
 					 metric->cost,
 					 metric->stacked };
@@ -84,19 +90,20 @@ static void add_metric(struct perfmon_bundle_columns *columns, struct perfmon_ta
 	column.key = unique_key(table, PERFMON_ROLE_METRIC, bundle->name, metric->key);
 	columns->metrics[index] = add(table, column);
 	bool error_shown = shown && request->verbose &&
-			   (run->every != 1 || run->takes_slices || run->clock_rate.share_x65536) &&
+			   (run->every != 1 || run->takes_slices[PERFMON_ON_PMU] ||
+			    run->takes_slices[PERFMON_IN_WORDS] || run->clock_rate.share_x65536) &&
 			   (uint32_t)formula->variables;
 
 	add(table, (struct perfmon_column){ column.key, error_shown ? "+/-" : NULL,
-					    .role = PERFMON_ROLE_ERROR, .part = part,
+					    .role = PERFMON_ROLE_ERROR, .part = last_part(table),
 					    .decimals = column.decimals });
 }
 
 static void add_bundle(struct perfmon_bundle_columns *columns, struct perfmon_table *table,
-		       const struct perfmon_run_plan *run, uint8_t part,
+		       const struct perfmon_run_plan *run, size_t place,
 		       const struct perfmon_request *request)
 {
-	const struct perfmon_compiled_bundle *compiled = run->cores[0].bundles[part].compiled;
+	const struct perfmon_compiled_bundle *compiled = run->cores[0].bundles[place].compiled;
 	const struct perfmon_bundle *bundle = compiled->bundle;
 	const char *title =
 		perfmon_simulating()
@@ -108,12 +115,14 @@ static void add_bundle(struct perfmon_bundle_columns *columns, struct perfmon_ta
 			       bundle->name, title, request->raw ? NULL : compiled->legend,
 			       bundle->shows_remainder || request->raw || request->verbose });
 	for (size_t i = 0; i < bundle->metric_count; i++)
-		add_metric(columns, table, run, part, i, request);
-	add_counts(columns, table, run, part, request->raw);
-	columns->coverage = add(
-		table, (struct perfmon_column){
-			       bundle->name, request->raw || request->verbose ? "Coverage" : NULL,
-			       .role = PERFMON_ROLE_COVERAGE, .part = part, .decimals = 4 });
+		add_metric(columns, table, run, place, i, request);
+	add_counts(columns, table, run, place, request->raw);
+	columns->coverage =
+		add(table,
+		    (struct perfmon_column){ bundle->name,
+					     request->raw || request->verbose ? "Coverage" : NULL,
+					     .role = PERFMON_ROLE_COVERAGE,
+					     .part = last_part(table), .decimals = 4 });
 }
 
 void perfmon_columns_add(struct perfmon_columns *columns, struct perfmon_table *table,
@@ -132,7 +141,7 @@ void perfmon_columns_add(struct perfmon_columns *columns, struct perfmon_table *
 		[PERFMON_COLUMN_PROBLEM] = "problem",
 	};
 
-	*columns = (struct perfmon_columns){ 0 };
+	*columns = (struct perfmon_columns){ .shown = run->shown };
 	table->layout = PERFMON_LAYOUT_THREADS;
 	for (size_t i = 0; i < PERFMON_COUNT_OF(fields); i++) {
 		const char *header = i == PERFMON_COLUMN_CALLS	   ? "Calls"
@@ -156,8 +165,8 @@ void perfmon_columns_add(struct perfmon_columns *columns, struct perfmon_table *
 				    "elapsed", request->raw || request->verbose ? "Elapsed" : NULL,
 				    "seconds", "Time inside a region, over all its calls",
 				    .decimals = 6 });
-	for (size_t i = 0; i < run->cores[0].bundle_count; i++)
-		add_bundle(&columns->bundles[i], table, run, (uint8_t)i, request);
+	PERFMON_EACH_BIT(i, run->shown)
+		add_bundle(&columns->bundles[i], table, run, i, request);
 }
 
 int perfmon_columns_find(const struct perfmon_table *table, const char *name,
@@ -173,6 +182,7 @@ int perfmon_columns_find(const struct perfmon_table *table, const char *name,
 			return (int)i;
 		perfmon_suggest(&suggestion, column->key);
 	}
-	return perfmon_fail(err, -EINVAL, "unknown input '%.60s': no such column%s", name,
-			    perfmon_suggestion_text(&suggestion));
+	return perfmon_fail(
+		err, -EINVAL, "unknown input '%.60s': no such column%s", name,
+		perfmon_suggestion_text(&suggestion, "; give a key or header of this table"));
 }

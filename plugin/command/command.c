@@ -12,6 +12,10 @@ static int start(const struct perfmon_request *request, struct perfmon_table *ta
 		rc = perfmon_reader_start(request->reader, &request->run, err);
 	if (!rc)
 		perfmon_describe_run(table, request->reader->run);
+	if (!rc && request->reader->run->plan.descends)
+		perfmon_table_note(table,
+				   "The descent takes a few seconds of traffic and then stops. "
+				   "`show perfmon findings` gives a line for each node.");
 	/* The run has started, whether or not there is memory to say how. */
 	table->arena.failed = false;
 	return rc;
@@ -107,6 +111,7 @@ static void list_bundles(perfmon_word_fn *found, void *context)
 {
 	for (size_t i = 0; i < perfmon_registry_count(); i++)
 		found(context, perfmon_registry_at(i)->name);
+	found(context, PERFMON_AUTO);
 }
 
 static void list_types(perfmon_word_fn *found, void *context)
@@ -146,7 +151,7 @@ static void list_metrics(perfmon_word_fn *found, void *context)
 
 static const struct perfmon_option start_options[] = {
 	{ "bundle", PERFMON_VALUE_TEXT, FIELD(run.bundles), "NAME[,NAME...]",
-	  "what to measure; several take turns", list_bundles },
+	  "what to measure; auto finds each node's bottleneck", list_bundles },
 	{ "events", PERFMON_VALUE_TEXT, FIELD(run.events), "EVENT[,EVENT...]",
 	  "count these, with no bundle file", NULL },
 	{ "type", PERFMON_VALUE_TEXT, FIELD(run.type), "node|thread|system",

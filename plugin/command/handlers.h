@@ -18,8 +18,12 @@ struct perfmon_run *perfmon_updated_run(const struct perfmon_request *request,
 void perfmon_describe_run(struct perfmon_table *table, const struct perfmon_run *run);
 void perfmon_note_run(struct perfmon_table *table, const struct perfmon_run *run);
 void perfmon_describe_simulation(struct perfmon_table *table);
+void perfmon_note_restriction(struct perfmon_table *table);
 void perfmon_note_simulation(struct perfmon_table *table);
 const char *perfmon_read_method_name(enum perfmon_read_method method);
+
+/* show_findings.c: a note for each costly node, with its bottleneck. */
+void perfmon_note_bottlenecks(struct perfmon_table *table, const struct perfmon_run *run);
 
 /* columns.c: the columns of a statistics table, and where each bundle's figures go in a row. */
 
@@ -34,6 +38,7 @@ struct perfmon_bundle_columns {
 };
 
 struct perfmon_columns {
+	uint32_t shown;		 /* the bundles that have columns, a bit for each */
 	uint16_t interval, time; /* of history */
 	uint16_t elapsed;	 /* of regions */
 	struct perfmon_bundle_columns bundles[PERFMON_MAX_RUN_BUNDLES];

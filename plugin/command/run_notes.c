@@ -107,12 +107,14 @@ static void note_groups(struct perfmon_table *table, const struct perfmon_run_pl
 			const struct perfmon_plan *plan)
 {
 	bool by_node = run->type == PERFMON_TYPE_NODE, hardware = false, kernel = false;
-	size_t counter_groups = 0;
+	size_t of_kind[PERFMON_GROUP_KINDS] = { 0 };
 
 	for (size_t i = 0; i < plan->group_count; i++) {
 		const struct perfmon_group_spec *spec = &plan->groups[i].spec;
 
-		counter_groups += spec->method != PERFMON_READ_CLOCK;
+		if (!(plan->groups[i].bundles & run->shown))
+			continue;
+		of_kind[perfmon_group_kind(spec->method)] += spec->method != PERFMON_READ_CLOCK;
 		for (size_t event = 0; event < spec->count; event++) {
 			hardware |= spec->events[event]->class == PERFMON_EVENT_HARDWARE;
 			kernel |= spec->events[event]->kernel;
@@ -132,11 +134,13 @@ static void note_groups(struct perfmon_table *table, const struct perfmon_run_pl
 	if (hardware && !kernel)
 		perfmon_table_note(table,
 				   "Counts are for user mode; time in the kernel is left out.");
-	if (by_node && counter_groups > 1)
-		perfmon_table_note(table,
-				   "%zu groups of events took turns; each figure uses the packets "
-				   "seen in its own turns.",
-				   counter_groups);
+	PERFMON_EACH_KIND(kind)
+		if (by_node && of_kind[kind] > 1)
+			perfmon_table_note(
+				table,
+				"%zu groups of events took turns; each figure uses the packets "
+				"seen in its own turns.",
+				of_kind[kind]);
 }
 
 static void note_threads(struct perfmon_table *table, const struct perfmon_run *run)
@@ -148,7 +152,7 @@ static void note_threads(struct perfmon_table *table, const struct perfmon_run *
 	for (size_t i = 0; i < result->view_count; i++) {
 		const struct perfmon_view *view = &result->views[i];
 
-		if (view->dead_groups)
+		if (view->dead_uses)
 			perfmon_table_note(table,
 					   "On %s the counters are not counting: they open but "
 					   "stand still while packets flow, as in a VM without a "
@@ -183,7 +187,8 @@ static void note_rate(struct perfmon_table *table, const struct perfmon_run *run
 				   "Counter reads are slow here (trapped, or made by system call), "
 				   "so the default is budget %g; `every 1` measures every batch.",
 				   plan->budget);
-	else if (plan->budget > 0 && plan->counter_rate.word)
+	else if (plan->budget > 0 &&
+		 (plan->rates[PERFMON_ON_PMU].word || plan->rates[PERFMON_IN_WORDS].word))
 		perfmon_table_note(table,
 				   "Sampled within a budget of %g%% of each worker's time; calls "
 				   "and packets are exact.",
@@ -194,10 +199,18 @@ static void note_rate(struct perfmon_table *table, const struct perfmon_run *run
 	if (plan->clock_rate.word && plan->clock_rate.every != 1)
 		perfmon_table_note(table, "Times come from a sample of the batches and from every "
 					  "long one; calls and packets are exact.");
-	if (run->result.lent_slices)
+	if (run->result.lent_slices[PERFMON_ON_PMU] || run->result.lent_slices[PERFMON_IN_WORDS])
 		perfmon_table_note(table,
 				   "The counters took turns with those of `top` or `record`; each "
 				   "figure uses the packets seen in its own turns.");
+}
+
+void perfmon_note_restriction(struct perfmon_table *table)
+{
+	const char *restriction = perfmon_cpu_restriction(perfmon_cpu());
+
+	if (restriction)
+		perfmon_table_note(table, "On %s, %s.", perfmon_cpu()->name, restriction);
 }
 
 void perfmon_note_simulation(struct perfmon_table *table)
@@ -210,11 +223,13 @@ void perfmon_note_simulation(struct perfmon_table *table)
 void perfmon_note_run(struct perfmon_table *table, const struct perfmon_run *run)
 {
 	perfmon_note_simulation(table);
+	if (run->plan.needs_pmu)
+		perfmon_note_restriction(table);
 	note_rate(table, run);
 	for (const struct perfmon_plan *plan = run->plan.cores;
 	     plan < run->plan.cores + run->plan.core_count; plan++) {
 		note_groups(table, &run->plan, plan);
-		for (size_t i = 0; i < plan->bundle_count; i++)
+		PERFMON_EACH_BIT(i, run->plan.shown)
 			note_absent_metrics(table, plan, &plan->bundles[i]);
 	}
 	note_threads(table, run);

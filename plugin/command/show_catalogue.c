@@ -111,8 +111,10 @@ int perfmon_show_bundle(const struct perfmon_request *request, struct perfmon_ta
 		rc = add_bundle(table, perfmon_registry_at(i), err);
 	while (names && !rc)
 		rc = add_bundle(table, perfmon_registry_find(strsep(&names, ","), err), err);
-	if (!detail)
+	if (!detail) {
 		note_reasons(table);
+		perfmon_note_restriction(table);
+	}
 	if (*perfmon_registry_problems())
 		perfmon_table_note(table, "Refused at start-up:\n%s", perfmon_registry_problems());
 	perfmon_note_simulation(table);
@@ -130,7 +132,7 @@ int perfmon_show_active_bundle(const struct perfmon_request *request, struct per
 	if (!run)
 		perfmon_table_note(table, "no bundle selected");
 	for (size_t core = 0; run && core < run->core_count; core++) {
-		for (size_t i = 0; i < run->cores[core].bundle_count; i++) {
+		PERFMON_EACH_BIT(i, run->shown) {
 			const struct perfmon_planned_bundle *planned = &run->cores[core].bundles[i];
 
 			add_bundle_row(table, run->cores[core].core, planned->compiled,
@@ -182,9 +184,11 @@ static int check_source_names(struct perfmon_table *table, const struct sources 
 			perfmon_suggest(&suggestion, sources->all[i].name);
 		}
 		if (!known)
-			return perfmon_fail(err, -ENOENT,
-					    "unknown input '%.60s': no such source here%s",
-					    suggestion.word, perfmon_suggestion_text(&suggestion));
+			return perfmon_fail(
+				err, -ENOENT, "unknown input '%.60s': no such source here%s",
+				suggestion.word,
+				perfmon_suggestion_text(&suggestion,
+							"; `show perfmon source` lists them"));
 	}
 	return 0;
 }
@@ -250,6 +254,7 @@ int perfmon_show_events(const struct perfmon_request *request, struct perfmon_ta
 			&(struct event_search){ table, request->names, &cpu->cores[i] });
 	if (!table->row_count)
 		perfmon_table_note(table, "No event of %s matches.", cpu->name);
+	perfmon_note_restriction(table);
 	perfmon_note_simulation(table);
 	return 0;
 }

@@ -1,6 +1,7 @@
 /* show perfmon findings: the bundles' own rules, applied to each node and thread, and ranked. */
 #include "base/text.h"
 #include "command/handlers.h"
+#include "stats/descent.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -12,108 +13,143 @@ enum {
 
 struct finder {
 	struct perfmon_table *table;
-	double all_cost;	 /* of the nodes, by the run's first event */
-	uint64_t thread_words[]; /* a thread's nodes added up */
+	const struct perfmon_run_plan *run;
+	size_t bottlenecks;
+	struct perfmon_totals *thread_sum; /* a thread's nodes added up */
 };
 
-static void write_number(struct perfmon_buffer *out, double value)
+/* Numbers from `whole_from` on have no decimals. */
+static void write_number(struct perfmon_buffer *out, double value, double whole_from)
 {
 	if (isnan(value))
 		perfmon_buffer_add_text(out, "-");
 	else
 		perfmon_format_real(out, value,
-				    fabs(value) >= 100 || value == floor(value) ? 0
-				    : fabs(value) >= 1				? 1
-										: 2);
+				    fabs(value) >= whole_from || value == floor(value) ? 0
+				    : fabs(value) >= 1				       ? 1
+										       : 2);
 }
 
-static struct perfmon_cell sentence(struct perfmon_table *table, const char *subject,
-				    const char *text, struct perfmon_figures *figures,
-				    const struct perfmon_compiled_formula *values)
+static void write_text(struct perfmon_buffer *out, struct perfmon_figures *figures, size_t rule)
 {
-	struct perfmon_buffer out = { 0 };
+	const struct perfmon_compiled_bundle *compiled = figures->bundle->compiled;
+	const struct perfmon_compiled_formula *values = compiled->findings[rule].values;
+	const struct perfmon_finding *source = &compiled->bundle->findings[rule];
+	const char *text = source->text;
 
-	perfmon_buffer_printf(&out, "%s ", subject);
 	for (const char *brace; (brace = strchr(text, '{')); text = strchrnul(brace, '}') + 1) {
-		perfmon_buffer_add(&out, text, (size_t)(brace - text));
-		write_number(&out, perfmon_figures_evaluate(figures, values++));
+		perfmon_buffer_add(out, text, (size_t)(brace - text));
+		write_number(out, perfmon_figures_evaluate(figures, values++),
+			     source->is_bottleneck ? 10 : 100);
 	}
-	perfmon_buffer_add_text(&out, text);
-	return perfmon_buffer_cell(table, &out);
+	perfmon_buffer_add_text(out, text);
 }
 
+static void add_finding(struct finder *finder, double importance, const char *subject,
+			const struct perfmon_bundle *bundle, size_t rule,
+			struct perfmon_buffer *text, const char *next)
+{
+	struct perfmon_table *table = finder->table;
+
+	PERFMON_ADD_ROW(table, perfmon_real(importance), perfmon_text_cell(table, subject),
+			perfmon_text_cell(table, bundle->name),
+			perfmon_text_cell(table, bundle->findings[rule].key),
+			perfmon_buffer_cell(table, text), perfmon_text_cell(table, next));
+}
+
+/* In a descent the rows are the bottlenecks, and the other findings are advice beneath them. */
 static void apply_rules(struct finder *finder, const struct perfmon_row *row, const char *subject,
 			bool of_thread, double importance)
 {
-	struct perfmon_table *table = finder->table;
 	struct perfmon_figures figures;
 
-	for (size_t bundle = 0; bundle < row->view->plan->bundle_count; bundle++) {
+	PERFMON_EACH_BIT(bundle, finder->run->shown) {
 		perfmon_figures_load(&figures, row, bundle, PERFMON_ALL_REPLICATES);
 		const struct perfmon_compiled_bundle *compiled = figures.bundle->compiled;
-		double batches = perfmon_figures_coverage(&figures) * (double)row->totals->calls;
 
-		if (perfmon_figures_inconsistent(&figures) ||
-		    (row->view->kind == PERFMON_ROW_NODE && !(batches >= PERFMON_THIN_BATCHES)))
+		if (!perfmon_figures_suffice(&figures))
 			continue;
 		for (size_t i = 0; i < compiled->bundle->finding_count; i++) {
 			const struct perfmon_finding *rule = &compiled->bundle->findings[i];
+			struct perfmon_buffer text = { 0 };
 
-			if ((rule->of_thread == of_thread || row->view->kind != PERFMON_ROW_NODE) &&
-			    fabs(perfmon_figures_evaluate(&figures, &compiled->findings[i].when)) >
-				    0)
-				PERFMON_ADD_ROW(table, perfmon_real(importance),
-						perfmon_text_cell(table, subject),
-						perfmon_text_cell(table, compiled->bundle->name),
-						perfmon_text_cell(table, rule->key),
-						sentence(table, subject, rule->text, &figures,
-							 compiled->findings[i].values));
+			if (rule->is_bottleneck ||
+			    (rule->of_thread != of_thread && row->view->kind == PERFMON_ROW_NODE) ||
+			    !(fabs(perfmon_figures_evaluate(&figures,
+							    &compiled->findings[i].when)) > 0))
+				continue;
+			perfmon_buffer_printf(&text, "%s ", subject);
+			write_text(&text, &figures, i);
+			if (!finder->run->descends)
+				add_finding(finder, importance, subject, compiled->bundle, i, &text,
+					    NULL);
+			else if (importance >= PERFMON_COSTLY_SHARE)
+				perfmon_table_note(finder->table, "%s.",
+						   perfmon_buffer_text(&text));
+			perfmon_buffer_free(&text);
 		}
 	}
 }
 
-/* A node's weight: its time if the run has a clock, else its share of the run's first event. */
-static double cost_of(const struct perfmon_row *row)
+/* Writes "flow_table: backend bound 61%, memory 54%". Returns the last step that has a text, or
+ * NULL. */
+static const struct perfmon_descent_step *write_descent(struct perfmon_buffer *out,
+							const struct perfmon_row *row,
+							const char *subject,
+							const struct perfmon_descent *descent)
 {
-	const struct perfmon_plan *plan = row->view->plan;
+	const struct perfmon_descent_step *last = NULL;
 	struct perfmon_figures figures;
-	size_t bundle = 0, place = 0;
 
-	for (size_t i = plan->bundle_count; i--;)
-		if (plan->bundles[i].group_count &&
-		    plan->groups[plan->bundles[i].first_group].spec.method == PERFMON_READ_CLOCK)
-			bundle = i;
-	perfmon_figures_load(&figures, row, bundle, PERFMON_ALL_REPLICATES);
-	const struct perfmon_group_figures *sums = perfmon_figures_count(&figures, 0, &place);
-
-	return sums && sums->calls ? (double)sums->values[place] * (double)row->totals->calls /
-					     (double)sums->calls
-				   : 0;
+	for (const struct perfmon_descent_step *step = descent->steps;
+	     step < descent->steps + descent->step_count; step++) {
+		perfmon_figures_load(&figures, row, step->bundle, PERFMON_ALL_REPLICATES);
+		if (!figures.bundle->compiled->bundle->findings[step->rule].text)
+			continue;
+		perfmon_buffer_printf(out, "%s%s ", last ? "" : subject, last ? "," : ":");
+		write_text(out, &figures, step->rule);
+		last = step;
+	}
+	if (last && descent->next)
+		perfmon_buffer_printf(out, "; bundle `%s` looks deeper", descent->next);
+	return last;
 }
 
-static void add_cost(void *context, const struct perfmon_row *row)
+static void add_bottleneck(struct finder *finder, const struct perfmon_row *row,
+			   const char *subject, double importance)
 {
-	if (row->node && row->node->kind == PERFMON_ROW_NODE)
-		((struct finder *)context)->all_cost += cost_of(row);
+	struct perfmon_buffer text = { 0 };
+	struct perfmon_descent descent;
+
+	perfmon_descend(finder->run, row, &descent);
+	const struct perfmon_descent_step *last = write_descent(&text, row, subject, &descent);
+
+	if (!last)
+		return;
+	add_finding(finder, importance, subject,
+		    row->view->plan->bundles[last->bundle].compiled->bundle, last->rule, &text,
+		    descent.next);
+	finder->bottlenecks++;
 }
 
 static void judge_node(void *context, const struct perfmon_row *row)
 {
 	struct finder *finder = context;
 
-	if (row->node && row->node->index >= PERFMON_FIRST_NODE)
-		apply_rules(finder, row, row->node->name, false,
-			    finder->all_cost > 0 ? fmin(1, cost_of(row) / finder->all_cost) : 0);
+	if (finder->run->descends || row->cost_share >= PERFMON_COSTLY_SHARE)
+		add_bottleneck(finder, row, row->node->name, row->cost_share);
+	apply_rules(finder, row, row->node->name, false, row->cost_share);
 }
 
 /* A thread is judged by the sum of its nodes and empty polls, which come before (outside-nodes). */
 static void judge_thread(void *context, const struct perfmon_row *row)
 {
 	struct finder *finder = context;
-	struct perfmon_totals *sum = (struct perfmon_totals *)finder->thread_words;
+	struct perfmon_totals *sum = finder->thread_sum;
 	struct perfmon_row whole = *row;
 
 	if (!row->node) {
+		add_bottleneck(finder, row, row->view->id.name, 1);
 		apply_rules(finder, row, row->view->id.name, true, 1);
 	} else if (row->node->index == PERFMON_OUTSIDE) {
 		whole.totals = sum;
@@ -125,48 +161,76 @@ static void judge_thread(void *context, const struct perfmon_row *row)
 	}
 }
 
+static void note_progress(struct perfmon_table *table, const struct perfmon_run *run)
+{
+	if (run->plan.descends && run->running)
+		perfmon_table_note(table, "The descent goes on; ask again in a few seconds.");
+}
+
 int perfmon_show_findings(const struct perfmon_request *request, struct perfmon_table *table,
 			  struct perfmon_error *err)
 {
 	const struct perfmon_run *run = perfmon_updated_run(request, err);
-	struct perfmon_snapshot total = { 0 };
 
 	if (!run)
 		return err->code;
 	size_t words = PERFMON_MAX(perfmon_row_words(&run->plan.cores[0]),
 				   perfmon_row_words(&run->plan.cores[1]));
-	struct finder *finder =
-		perfmon_arena_alloc(&table->arena, sizeof(*finder) + words * sizeof(uint64_t));
-	struct perfmon_row_walk walk = { &run->plan, &run->result, NULL, judge_thread, finder };
+	struct finder finder = { table, &run->plan, 0,
+				 perfmon_arena_alloc(&table->arena, words * sizeof(uint64_t)) };
+	struct perfmon_row_walk walk = { &run->plan, &run->result, NULL, judge_thread, &finder };
 
-	if (!finder)
+	if (!finder.thread_sum)
 		return perfmon_fail_memory(err);
-	finder->table = table;
 	perfmon_describe_run(table, run);
 	perfmon_table_add_field(table, "importance", NULL);
 	perfmon_table_add_field(table, "subject", NULL);
-	perfmon_table_add_field(table, "bundle", "Bundle");
+	perfmon_table_add_field(table, "bundle", run->plan.descends ? NULL : "Bundle");
 	perfmon_table_add_field(table, "finding", NULL);
 	perfmon_table_add_field(table, "text", "Finding");
+	perfmon_table_add_field(table, "next", NULL);
 	perfmon_rows_of_all(&walk);
-	bool added = perfmon_snapshot_add(&total, &run->result, 1, true) &&
-		     perfmon_snapshot_add_up(&total, false);
+	walk.on_row = judge_node;
+	if (!perfmon_rows_of_total(&walk))
+		return perfmon_fail_memory(err);
+	size_t most = MOST_FINDINGS + finder.bottlenecks;
 
-	if (added) {
-		walk.snapshot = &total;
-		walk.on_row = add_cost;
-		perfmon_rows_of_all(&walk);
-		walk.on_row = judge_node;
-		perfmon_rows_of_all(&walk);
-	}
-	perfmon_snapshot_free(&total);
 	perfmon_table_sort(table, 0, table->row_count, IMPORTANCE_COLUMN);
-	if (table->row_count > MOST_FINDINGS)
+	if (table->row_count > most)
 		perfmon_table_note(table, "%zu lesser findings are left out.",
-				   table->row_count - MOST_FINDINGS);
-	table->row_count = PERFMON_MIN(table->row_count, (size_t)MOST_FINDINGS);
-	if (!table->row_count)
+				   table->row_count - most);
+	table->row_count = PERFMON_MIN(table->row_count, most);
+	if (!table->row_count && run->plan.descends)
+		perfmon_table_note(
+			table,
+			"No node has had %d measured batches; `show perfmon statistics` says why.",
+			PERFMON_THIN_BATCHES);
+	else if (!table->row_count)
 		perfmon_table_note(table, "Nothing passes the thresholds of %s.", run->plan.name);
+	note_progress(table, run);
 	perfmon_note_simulation(table);
-	return added ? 0 : perfmon_fail_memory(err);
+	return 0;
+}
+
+static void note_node(void *context, const struct perfmon_row *row)
+{
+	struct finder *finder = context;
+	struct perfmon_buffer text = { 0 };
+	struct perfmon_descent descent;
+
+	if (row->cost_share < PERFMON_COSTLY_SHARE)
+		return;
+	perfmon_descend(finder->run, row, &descent);
+	if (write_descent(&text, row, row->node->name, &descent))
+		perfmon_table_note(finder->table, "%s.", perfmon_buffer_text(&text));
+	perfmon_buffer_free(&text);
+}
+
+void perfmon_note_bottlenecks(struct perfmon_table *table, const struct perfmon_run *run)
+{
+	struct finder finder = { table, &run->plan };
+
+	table->arena.failed |= !perfmon_rows_of_total(
+		&(struct perfmon_row_walk){ &run->plan, &run->result, NULL, note_node, &finder });
+	note_progress(table, run);
 }

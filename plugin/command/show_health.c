@@ -21,12 +21,20 @@ static void add_count(struct perfmon_table *table, const char *key, const char *
 	add(table, key, label, perfmon_integer(count));
 }
 
-/* The clock can measure a batch that a group measures too; it still counts once. */
+static bool is_counting(const struct perfmon_view *view, size_t group)
+{
+	for (size_t use = 0; use < view->plan->use_count; use++)
+		if (view->plan->uses[use].group == group && !(view->dead_uses >> use & 1))
+			return true;
+	return false;
+}
+
+/* The clock and both kinds of group can measure the same batch; it still counts once. */
 static void count_row(const struct perfmon_view *view, const struct perfmon_totals *row,
 		      struct batches *batches)
 {
 	const struct perfmon_plan *plan = view->plan;
-	uint64_t measured = 0, dropped = 0;
+	uint64_t of_kind[PERFMON_GROUP_KINDS] = { 0 }, dropped = 0;
 
 	for (size_t i = 0; i < plan->group_count; i++) {
 		const struct perfmon_planned_group *group = &plan->groups[i];
@@ -40,13 +48,15 @@ static void count_row(const struct perfmon_view *view, const struct perfmon_tota
 		}
 		for (size_t replicate = 0; replicate < PERFMON_REPLICATES; replicate++)
 			calls += perfmon_sums(row, group, replicate)->calls;
-		if (view->dead_groups >> i & 1) {
+		if (is_counting(view, i)) {
+			of_kind[perfmon_group_kind(group->spec.method)] += calls;
+		} else {
 			batches->not_counting += calls;
 			dropped += calls;
-		} else {
-			measured += calls;
 		}
 	}
+	uint64_t measured = PERFMON_MAX(of_kind[PERFMON_ON_PMU], of_kind[PERFMON_IN_WORDS]);
+
 	if (plan->clock) {
 		measured += perfmon_timed_calls(perfmon_time_sums(row, plan));
 		batches->preempted += perfmon_time_sums(row, plan)->preempted;
@@ -122,15 +132,16 @@ static void add_costs(struct perfmon_table *table, const struct perfmon_run *run
 {
 	struct perfmon_arena *arena = &table->arena;
 
-	for (size_t bundle = 0; bundle < plan->bundle_count; bundle++) {
+	PERFMON_EACH_BIT(bundle, run->plan.shown) {
 		const struct perfmon_planned_bundle *planned = &plan->bundles[bundle];
 
-		for (size_t i = planned->first_group;
-		     i < planned->first_group + planned->group_count; i++) {
-			const struct perfmon_planned_group *group = &plan->groups[i];
+		for (size_t i = planned->first_use; i < planned->first_use + planned->use_count;
+		     i++) {
+			const struct perfmon_planned_group *group =
+				&plan->groups[plan->uses[i].group];
 			size_t number =
 				i + 1 +
-				(plan == run->plan.cores ? 0 : run->plan.cores[0].group_count);
+				(plan == run->plan.cores ? 0 : run->plan.cores[0].use_count);
 			const char *suffix =
 				number == 1 ? "" : perfmon_arena_printf(arena, "_%zu", number);
 
@@ -139,15 +150,15 @@ static void add_costs(struct perfmon_table *table, const struct perfmon_run *run
 						 planned->compiled->bundle->name,
 						 perfmon_read_method_name(group->spec.method)),
 			    perfmon_real(group->reading_ticks));
-			for (size_t event = 0; event < group->spec.count; event++) {
-				const char *key =
-					planned->compiled->events[group->variables[event]].key;
+			PERFMON_EACH_BIT(event, plan->uses[i].events) {
+				const char *key = planned->compiled->events[event].key;
 
 				add(table,
 				    perfmon_arena_printf(arena, "subtracted_%s%s", key, suffix),
 				    perfmon_arena_printf(arena, "  %s subtracted from each batch",
 							 key),
-				    perfmon_real(subtracted(run, plan, group, event)));
+				    perfmon_real(subtracted(run, plan, group,
+							    plan->uses[i].places[event])));
 			}
 		}
 	}

@@ -100,7 +100,7 @@ static double fill_bundle(struct builder *builder, const struct perfmon_row *row
 	fill_counts(columns->counts[row->view->plan - builder->run->plan.cores], &figures, cells);
 	cells[columns->coverage] = perfmon_real(coverage);
 	/* The clock's coverage is always low, and has a note of its own. */
-	if (!perfmon_row_is_remainder(cells) && figures.groups != row->view->plan->clock)
+	if (!perfmon_row_is_remainder(cells) && !perfmon_figures_are_times(&figures))
 		builder->least_coverage = fmin(builder->least_coverage, coverage);
 	if (inconsistent) {
 		cells[PERFMON_COLUMN_PROBLEM] = perfmon_literal("inconsistent counts");
@@ -130,7 +130,7 @@ static void flag_coverage(struct builder *builder, const struct perfmon_row *row
 
 	cells[PERFMON_COLUMN_COVERAGE] = perfmon_real(coverage);
 	cells[PERFMON_COLUMN_THIN] = perfmon_flag(thin);
-	if (row->view->dead_groups) {
+	if (row->view->dead_uses) {
 		cells[PERFMON_COLUMN_PROBLEM] = perfmon_literal("not counting");
 	} else if (coverage == 0 || (!by_node && isnan(coverage))) {
 		bool kept_off = !by_node || lost_counters(row);
@@ -189,7 +189,7 @@ static void add_row(void *context, const struct perfmon_row *row)
 		cells[columns->elapsed] = perfmon_real(node ? (double)row->totals->region_ticks /
 								       perfmon_ticks_per_second()
 							    : row->view->seconds);
-	for (size_t i = 0; i < row->view->plan->bundle_count; i++)
+	PERFMON_EACH_BIT(i, columns->shown)
 		coverage = fmin(coverage, fill_bundle(builder, row, i, cells));
 	flag_coverage(builder, row, coverage, cells);
 }
@@ -413,6 +413,8 @@ static int show(const struct perfmon_request *request, struct perfmon_table *tab
 		free_builder(builder);
 		return rc;
 	}
+	if (run->plan.descends && !history)
+		perfmon_note_bottlenecks(table, run);
 	perfmon_note_run(table, run);
 	return add_page(builder, table, err);
 }

@@ -118,7 +118,8 @@ PERFMON_INLINE bool words_moved(const struct perfmon_counters *counters, size_t 
 	uint64_t moved = group->epoch ^ counters->reading.epoch;
 
 	for (size_t i = 0; i < count; i++)
-		moved |= *group->counters[i].word ^ counters->reading.values[i];
+		moved |= (*group->counters[i].word - group->counters[i].offset) ^
+			 counters->reading.values[i];
 	return PERFMON_UNLIKELY(moved);
 }
 
@@ -209,8 +210,10 @@ void perfmon_counters_start_walk(struct perfmon_counters *counters,
 	if (group != counters->group)
 		counters->reading.epoch = PERFMON_NO_EPOCH;
 	counters->group = group;
-	if (!group)
+	if (!group) {
+		counters->gap_row = PERFMON_NO_GAP;
 		return;
+	}
 	counters->chains = chains;
 
 	choose_variant(counters);

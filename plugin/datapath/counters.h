@@ -4,6 +4,22 @@
 #include "datapath/node_stats.h"
 #include "datapath/sampler.h"
 
+/* A thread reads one group of each kind at a time. Words need no counter, so they are a kind apart.
+ */
+enum perfmon_group_kind {
+	PERFMON_ON_PMU,
+	PERFMON_IN_WORDS,
+	PERFMON_GROUP_KINDS
+};
+
+#define PERFMON_EACH_KIND(kind)                                                                    \
+	for (enum perfmon_group_kind(kind) = 0; (kind) < PERFMON_GROUP_KINDS; (kind)++)
+
+static inline enum perfmon_group_kind perfmon_group_kind(enum perfmon_read_method method)
+{
+	return method == PERFMON_READ_WORDS ? PERFMON_IN_WORDS : PERFMON_ON_PMU;
+}
+
 /* What the probe itself adds to each event, from collect/calibrate.c. */
 struct perfmon_overhead {
 	int64_t batch[PERFMON_MAX_GROUP_EVENTS]; /* from the end of one node to the end of the next
@@ -19,9 +35,11 @@ struct perfmon_counter_row {
 	struct perfmon_group_sums sums;
 };
 
-/* One group on one thread. The control side sets `rate` and `overhead`. */
+/* One group on one thread. The control side sets `turn`, `rate` and `overhead`. */
 struct perfmon_probe_group {
 	struct perfmon_group group;
+	uint32_t
+		turn; /* unique to each time that it is switched on; an address may be used again */
 	uint32_t replicate;
 	union perfmon_rate rate;
 	struct perfmon_overhead overhead;

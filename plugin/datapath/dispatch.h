@@ -54,7 +54,7 @@ PERFMON_INLINE void perfmon_count_walk(struct perfmon_probe *probe)
 PERFMON_INLINE bool perfmon_call_only_reads(const struct perfmon_probe *probe, bool starts_walk)
 {
 	if (starts_walk)
-		return probe->counters_only && probe->group_reads_all &&
+		return probe->counters_only && probe->usual_groups &&
 		       probe->seen_period == PERFMON_LOAD(probe->period);
 	return probe->counters_only &&
 	       probe->group_generation == PERFMON_LOAD(probe->wanted_generation);
@@ -97,8 +97,7 @@ PERFMON_INLINE void perfmon_call_begin(struct perfmon_call *call, struct perfmon
 	if (call->probe && outermost) {
 		call->kind = perfmon_call_choose(call->probe, instance, starts_walk);
 		/* Last, so that the node's counts do not depend on which path was taken. */
-		if (call->probe->counters.group)
-			perfmon_counters_begin(&call->probe->counters, starts_walk);
+		perfmon_probe_read_before(call->probe, starts_walk);
 	} else if (call->probe) {
 		call->nested = perfmon_probe_begin_nested(call->probe);
 	}
@@ -116,8 +115,8 @@ PERFMON_INLINE void perfmon_call_finish(const struct perfmon_call *call, uint64_
 		perfmon_probe_end_nested(probe, call->nested, node, packets);
 	else if (PERFMON_UNLIKELY(call->kind > PERFMON_CALL_HOST_TIMED))
 		perfmon_probe_end(probe, call->instance, call->kind, node, packets, end);
-	else if (probe->counters.group)
-		probe->counters.end_node(&probe->counters, node, packets);
+	else
+		perfmon_probe_read_after(probe, node, packets);
 	struct perfmon_node_stats *stats = perfmon_node_stats(&probe->stats, node);
 
 	perfmon_count_batch(perfmon_bank(stats, PERFMON_LOAD(probe->period)), packets);
@@ -211,7 +210,7 @@ PERFMON_INLINE bool perfmon_call_try_chain(struct perfmon_call *call,
 	if (!perfmon_call_try_open(call, instance, PERFMON_CALL_UNTIMED))
 		return false;
 	if (PERFMON_LIKELY(call->probe && perfmon_call_only_reads(call->probe, false) &&
-			   call->probe->counters.gap_row == PERFMON_NO_GAP))
+			   call->probe->counters[PERFMON_ON_PMU].gap_row == PERFMON_NO_GAP))
 		return true;
 	perfmon_rcu_read_end(&call->section);
 	return false;

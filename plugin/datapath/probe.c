@@ -8,17 +8,35 @@ static uint64_t draws(const struct perfmon_probe *probe)
 	return probe->walks + probe->regions.calls;
 }
 
-/* The clock takes the lowest draws and the group the next ones, so they seldom meet in a walk. */
+/* The clock takes the lowest draws and the groups the next ones, so they seldom meet in a walk. */
 static void set_threshold(struct perfmon_probe *probe)
 {
-	const struct perfmon_probe_group *group = probe->group;
+	uint64_t of_groups = 0;
 
-	probe->group_reads_all = group && group->sampler.rate.every == 1 &&
-				 !group->sampler.rate.share_x65536 &&
-				 group->group.method != PERFMON_READ_METRICS;
-	probe->threshold = probe->timing.sampler.threshold;
-	if (group && !probe->group_reads_all)
-		probe->threshold += group->sampler.threshold;
+	PERFMON_EACH_KIND(kind) {
+		struct perfmon_turn *turn = &probe->turns[kind];
+		const struct perfmon_probe_group *group = turn->group;
+
+		turn->reads_all = group && group->sampler.rate.every == 1 &&
+				  !group->sampler.rate.share_x65536 &&
+				  group->group.method != PERFMON_READ_METRICS;
+		if (group && !turn->reads_all)
+			of_groups = PERFMON_MAX(of_groups, group->sampler.threshold);
+	}
+	probe->threshold = probe->timing.sampler.threshold + of_groups;
+}
+
+static bool reads_counters(const struct perfmon_probe *probe)
+{
+	return probe->counters[PERFMON_ON_PMU].group || probe->counters[PERFMON_IN_WORDS].group;
+}
+
+static bool has_usual_groups(const struct perfmon_probe *probe)
+{
+	PERFMON_EACH_KIND(kind)
+		if ((probe->counters[kind].group != NULL) != probe->turns[kind].reads_all)
+			return false;
+	return true;
 }
 
 static void follow_rate(struct perfmon_probe *probe, struct perfmon_sampler *sampler,
@@ -41,7 +59,7 @@ static void open_fast_path(struct perfmon_probe *probe, uint64_t key)
 	uint64_t *published = &probe->timing.fast->key;
 
 	probe->key = key;
-	if (probe->counters.group || probe->seen_period == PERFMON_RETIRED) {
+	if (reads_counters(probe) || probe->seen_period == PERFMON_RETIRED) {
 		PERFMON_STORE(*published, 0);
 	} else if (PERFMON_LOAD(*published) != key) {
 		/* The control side changes the period and then clears the key, so one of us sees
@@ -52,12 +70,39 @@ static void open_fast_path(struct perfmon_probe *probe, uint64_t key)
 	}
 }
 
+static void forget_group(struct perfmon_probe *probe, enum perfmon_group_kind kind)
+{
+	probe->turns[kind].group = NULL;
+	perfmon_counters_start_walk(&probe->counters[kind], NULL, false);
+	probe->counters_only = false;
+	probe->walk_weight = 0;
+	for (size_t i = 0; i < probe->regions.depth; i++)
+		probe->regions.frames[i].groups[kind] = NULL;
+}
+
 void perfmon_probe_forget_counters(struct perfmon_probe *probe)
 {
-	probe->group = probe->counters.group = NULL;
-	probe->counters_only = false;
-	for (size_t i = 0; i < probe->regions.depth; i++)
-		probe->regions.frames[i].group = NULL;
+	PERFMON_EACH_KIND(kind)
+		forget_group(probe, kind);
+}
+
+static void follow_turn(struct perfmon_probe *probe, enum perfmon_group_kind kind)
+{
+	struct perfmon_turn *turn = &probe->turns[kind];
+	struct perfmon_probe_group *group = PERFMON_ACQUIRE(turn->wanted);
+	uint32_t number = group ? PERFMON_LOAD(group->turn) : 0;
+	bool switches = group != turn->group || number != turn->number;
+
+	if (switches)
+		forget_group(probe, kind);
+	turn->group = group;
+	turn->number = number;
+	if (!group)
+		return;
+	follow_rate(probe, &group->sampler,
+		    (union perfmon_rate){ .word = PERFMON_LOAD(group->rate.word) }, switches);
+	/* The walks of one slice are alike, so they are one sample. */
+	group->replicate = (group->replicate + switches) % PERFMON_REPLICATES;
 }
 
 void perfmon_probe_refresh(struct perfmon_probe *probe)
@@ -66,31 +111,21 @@ void perfmon_probe_refresh(struct perfmon_probe *probe)
 
 	if (PERFMON_LIKELY(period == probe->seen_period))
 		return;
-	uint32_t generation = PERFMON_ACQUIRE(probe->wanted_generation);
-	struct perfmon_probe_group *group = PERFMON_ACQUIRE(probe->wanted_group);
-	union perfmon_rate clock_rate;
-	bool switches = generation != probe->group_generation || group != probe->group;
+	union perfmon_rate clock_rate = { .word = PERFMON_ACQUIRE(
+						  probe->timing.settings.rate.word) };
 
-	clock_rate.word = PERFMON_ACQUIRE(probe->timing.settings.rate.word);
+	probe->group_generation = PERFMON_ACQUIRE(probe->wanted_generation);
 	probe->seen_period = period;
 	probe->seen_round = PERFMON_LOAD(probe->round);
 	close_fast_path(probe);
-	probe->group_generation = generation;
-	if (switches || probe->timing.on != (clock_rate.word != 0)) {
+	if (probe->timing.on != (clock_rate.word != 0))
 		perfmon_probe_forget_counters(probe);
-		probe->group = group;
-		probe->walk_weight = 0;
-	}
-	if (group) {
-		follow_rate(probe, &group->sampler,
-			    (union perfmon_rate){ .word = PERFMON_LOAD(group->rate.word) },
-			    switches);
-		/* The walks of one slice are alike, so they are one sample. */
-		group->replicate = (group->replicate + switches) % PERFMON_REPLICATES;
-	}
+	PERFMON_EACH_KIND(kind)
+		follow_turn(probe, kind);
 	follow_rate(probe, &probe->timing.sampler, clock_rate, false);
 	perfmon_timing_start_period(&probe->timing, clock_rate.word);
 	set_threshold(probe);
+	probe->usual_groups = has_usual_groups(probe);
 }
 
 /* Returns the walks that the sample stands for. */
@@ -106,9 +141,8 @@ static uint32_t take_sample(struct perfmon_probe *probe, struct perfmon_sampler 
 	return weight;
 }
 
-bool perfmon_probe_draws_group(struct perfmon_probe *probe, uint32_t draw)
+static bool is_drawn(struct perfmon_probe *probe, struct perfmon_probe_group *group, uint32_t draw)
 {
-	struct perfmon_probe_group *group = probe->group;
 
 	if (!group ||
 	    (uint32_t)(draw - probe->timing.sampler.threshold) >= group->sampler.threshold)
@@ -120,25 +154,36 @@ bool perfmon_probe_draws_group(struct perfmon_probe *probe, uint32_t draw)
 	return true;
 }
 
-/* Reading counters takes time, and reading the clock adds to counts. Software events are exempt. */
-static bool disturbs_timing(const struct perfmon_probe *probe,
-			    const struct perfmon_probe_group *group)
+void perfmon_probe_draw_groups(struct perfmon_probe *probe, uint32_t draw,
+			       struct perfmon_probe_group *groups[PERFMON_GROUP_KINDS])
 {
-	return probe->timing.on && group && group->group.method != PERFMON_READ_WORDS;
+	PERFMON_EACH_KIND(kind)
+		groups[kind] = is_drawn(probe, probe->turns[kind].group, draw)
+				       ? probe->turns[kind].group
+				       : NULL;
+	/* The PMU counts the reading of the words, and was calibrated with it. */
+	if (groups[PERFMON_ON_PMU])
+		groups[PERFMON_IN_WORDS] = probe->turns[PERFMON_IN_WORDS].group;
 }
 
 static void start_walk(struct perfmon_probe *probe)
 {
 	struct perfmon_timing *timing = &probe->timing;
 	uint32_t draw = (uint32_t)(probe->random >> 32);
-	struct perfmon_probe_group *group =
-		perfmon_probe_draws_group(probe, draw) ? probe->group : NULL;
+	struct perfmon_probe_group *groups[PERFMON_GROUP_KINDS];
+
+	perfmon_probe_draw_groups(probe, draw, groups);
 
 	probe->walk_weight =
 		draw < timing->sampler.threshold ? take_sample(probe, &timing->sampler) : 0;
 	if (timing->fast->short_ticks > timing->stretch)
 		perfmon_timing_check_gap(timing);
-	perfmon_counters_start_walk(&probe->counters, group, !disturbs_timing(probe, group));
+	/* Reading the PMU takes time, and reading the clock adds to its counts. Words are exempt.
+	 */
+	PERFMON_EACH_KIND(kind)
+		perfmon_counters_start_walk(&probe->counters[kind], groups[kind],
+					    kind == PERFMON_IN_WORDS || !timing->on);
+	probe->usual_groups = has_usual_groups(probe);
 }
 
 static enum perfmon_call_kind choose_kind(const struct perfmon_probe *probe,
@@ -147,9 +192,9 @@ static enum perfmon_call_kind choose_kind(const struct perfmon_probe *probe,
 	bool has_host_cycles = !(PERFMON_LOAD(instance->graph) & PERFMON_SELF_TIMED);
 
 	if (!probe->timing.on)
-		return has_host_cycles && !probe->counters.group ? PERFMON_CALL_HOST_TIMED
+		return has_host_cycles && !reads_counters(probe) ? PERFMON_CALL_HOST_TIMED
 								 : PERFMON_CALL_UNTIMED;
-	if (weight || disturbs_timing(probe, probe->counters.group))
+	if (weight || probe->counters[PERFMON_ON_PMU].group)
 		return PERFMON_CALL_FENCED;
 	/* A total of 0 means that the dataplane keeps none. */
 	return has_host_cycles && *instance->host_cycles ? PERFMON_CALL_HOST_TIMED
@@ -161,7 +206,6 @@ enum perfmon_call_kind perfmon_probe_begin(struct perfmon_probe *probe,
 {
 	struct perfmon_node_stats *stats =
 		perfmon_node_stats(&probe->stats, PERFMON_LOAD(instance->node));
-	struct perfmon_counters *counters = &probe->counters;
 	struct perfmon_timing *timing = &probe->timing;
 	uint32_t graph = PERFMON_LOAD(instance->graph);
 
@@ -179,7 +223,7 @@ enum perfmon_call_kind perfmon_probe_begin(struct perfmon_probe *probe,
 	}
 	enum perfmon_call_kind kind = choose_kind(probe, instance, weight);
 
-	if (kind == PERFMON_CALL_HOST_TIMED && (!counters->group || probe->group_reads_all))
+	if (kind == PERFMON_CALL_HOST_TIMED && probe->usual_groups)
 		open_fast_path(probe, perfmon_key(probe->seen_period, graph));
 	else
 		close_fast_path(probe);
@@ -191,7 +235,7 @@ enum perfmon_call_kind perfmon_probe_begin(struct perfmon_probe *probe,
 	} else if (kind != PERFMON_CALL_UNTIMED) {
 		perfmon_timing_begin(timing, weight, kind == PERFMON_CALL_FENCED);
 	}
-	probe->counters_only = counters->group && !timing->on;
+	probe->counters_only = reads_counters(probe) && !timing->on;
 
 	return kind;
 }
@@ -199,13 +243,11 @@ enum perfmon_call_kind perfmon_probe_begin(struct perfmon_probe *probe,
 void perfmon_probe_end(struct perfmon_probe *probe, struct perfmon_instance *instance,
 		       enum perfmon_call_kind kind, size_t node, uint64_t packets, uint64_t end)
 {
-	struct perfmon_counters *counters = &probe->counters;
+	struct perfmon_counters *pmu = &probe->counters[PERFMON_ON_PMU];
 
-	if (counters->group) {
-		counters->end_node(counters, node, packets);
-		if (!counters->chains)
-			counters->gap_row = PERFMON_TIMING;
-	}
+	perfmon_probe_read_after(probe, node, packets);
+	if (pmu->group && !pmu->chains)
+		pmu->gap_row = PERFMON_TIMING;
 	perfmon_timing_end(&probe->timing, node, packets,
 			   kind == PERFMON_CALL_FENCED ? end : perfmon_ticks(),
 			   kind == PERFMON_CALL_FENCED);

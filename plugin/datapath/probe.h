@@ -1,6 +1,6 @@
 /*
  * The probe: all that one thread measures with. It counts every batch, times nodes (timing.h), and
- * reads the counters of one group (counters.h). Hosts reach it through dispatch.h.
+ * reads a group of counters of each kind (counters.h). Hosts reach it through dispatch.h.
  */
 #pragma once
 
@@ -27,8 +27,9 @@ struct perfmon_region_stack {
 		uint32_t node;
 		bool timed;
 		struct perfmon_span span;
-		struct perfmon_probe_group *group; /* NULL if no counter measures this call */
-		struct perfmon_reading reading;
+		struct perfmon_probe_group
+			*groups[PERFMON_GROUP_KINDS]; /* those that measure this call */
+		struct perfmon_reading readings[PERFMON_GROUP_KINDS];
 	} frames[PERFMON_MAX_REGION_DEPTH];
 };
 
@@ -54,18 +55,20 @@ struct perfmon_probe {
 	uint64_t key; /* of the fast path, also while counters are read; 0 if it is closed */
 	uint64_t random, threshold; /* a walk whose draw is below the threshold is measured */
 	uint64_t walks;
-	bool counters_only;   /* the clock is off, and a group measures this walk */
-	bool group_reads_all; /* it measures every walk, with nothing to prepare */
+	bool counters_only; /* the clock is off, and a group measures this walk */
+	bool usual_groups;  /* this walk has just the groups that every walk has */
 	uint64_t seen_period;
-	/* Set by the control side. A new group can have a freed one's address, but not its
-	 * generation. */
-	struct perfmon_probe_group *wanted_group;
-	uint32_t wanted_generation, group_generation;
-	struct perfmon_counters counters;
+	uint32_t wanted_generation, group_generation; /* the first rises with each change of turn */
+	struct perfmon_counters counters[PERFMON_GROUP_KINDS];
 	struct perfmon_timing timing;
 
 	uint32_t walk_weight; /* the walks that this one stands for, if it is timed; else 0 */
-	struct perfmon_probe_group *group; /* the one that has the PMU */
+	struct perfmon_turn {
+		struct perfmon_probe_group *wanted; /* set by the control side */
+		struct perfmon_probe_group *group;
+		uint32_t number;
+		bool reads_all; /* the group measures every walk, with nothing to prepare */
+	} turns[PERFMON_GROUP_KINDS];
 	uint64_t ticks_per_second;
 	struct perfmon_region_stack regions;
 	struct perfmon_node_array stats;
@@ -77,8 +80,30 @@ void perfmon_probe_refresh(struct perfmon_probe *probe);
 /* The node around a region or another node must be self-timed, to have their cost taken out. */
 void perfmon_probe_end_host_timing(struct perfmon_probe *probe);
 
-/* Whether the group measures a walk or region call with this draw. */
-bool perfmon_probe_draws_group(struct perfmon_probe *probe, uint32_t draw);
+/* The groups that measure a walk or region call with this draw; NULL for those that do not. */
+void perfmon_probe_draw_groups(struct perfmon_probe *probe, uint32_t draw,
+			       struct perfmon_probe_group *groups[PERFMON_GROUP_KINDS]);
+
+/* Before and after a node. The PMU's readings come nearest to it. */
+PERFMON_INLINE void perfmon_probe_read_before(struct perfmon_probe *probe, bool starts_walk)
+{
+	if (probe->counters[PERFMON_IN_WORDS].group)
+		perfmon_counters_begin(&probe->counters[PERFMON_IN_WORDS], starts_walk);
+	if (probe->counters[PERFMON_ON_PMU].group)
+		perfmon_counters_begin(&probe->counters[PERFMON_ON_PMU], starts_walk);
+}
+
+PERFMON_INLINE void perfmon_probe_read_after(struct perfmon_probe *probe, size_t node,
+					     uint64_t packets)
+{
+	struct perfmon_counters *pmu = &probe->counters[PERFMON_ON_PMU],
+				*words = &probe->counters[PERFMON_IN_WORDS];
+
+	if (pmu->group)
+		pmu->end_node(pmu, node, packets);
+	if (words->group)
+		words->end_node(words, node, packets);
+}
 
 /* The slow path. Around a fenced call, the caller reads `timing.call.start` and `end`. */
 enum perfmon_call_kind perfmon_probe_begin(struct perfmon_probe *probe,

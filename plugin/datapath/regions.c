@@ -68,32 +68,38 @@ static void enter(struct perfmon_probe *probe, uint32_t node, bool inside_node)
 	stack->calls++;
 	frame->node = node;
 	frame->timed = probe->timing.on;
-	frame->group =
-		probe->group && perfmon_probe_draws_group(probe, perfmon_draw(&probe->random))
-			? probe->group
-			: NULL;
+	memset(frame->groups, 0, sizeof(frame->groups));
+	if (probe->turns[PERFMON_ON_PMU].group || probe->turns[PERFMON_IN_WORDS].group)
+		perfmon_probe_draw_groups(probe, perfmon_draw(&probe->random), frame->groups);
 	if (frame->timed)
 		perfmon_timing_enter(&probe->timing, &frame->span);
 	else
 		frame->span.start = perfmon_ticks();
-	if (!frame->group)
-		return;
-	if (frame->group->group.method == PERFMON_READ_METRICS && !inside_node && stack->depth == 1)
-		perfmon_group_zero_metrics(&frame->group->group);
-	read_group(probe, frame->group, &frame->reading);
-	add_to_reading(&frame->reading, frame->group->overhead.region, frame->group->group.count);
+	for (size_t kind = PERFMON_GROUP_KINDS; kind--;) {
+		struct perfmon_probe_group *group = frame->groups[kind];
+
+		if (!group)
+			continue;
+		if (group->group.method == PERFMON_READ_METRICS && !inside_node &&
+		    stack->depth == 1)
+			perfmon_group_zero_metrics(&group->group);
+		read_group(probe, group, &frame->readings[kind]);
+		add_to_reading(&frame->readings[kind], group->overhead.region, group->group.count);
+	}
 }
 
 /* What a region's readings cost is not the work of the node or of the regions around it. */
 static void exclude_from_enclosing(struct perfmon_probe *probe,
 				   const struct perfmon_probe_group *group, size_t depth)
 {
-	if (probe->counters.group == group)
-		add_to_reading(&probe->counters.reading, group->overhead.region_cost,
+	enum perfmon_group_kind kind = perfmon_group_kind(group->group.method);
+
+	if (probe->counters[kind].group == group)
+		add_to_reading(&probe->counters[kind].reading, group->overhead.region_cost,
 			       group->group.count);
 	for (size_t i = 0; i < depth; i++)
-		if (probe->regions.frames[i].group == group)
-			add_to_reading(&probe->regions.frames[i].reading,
+		if (probe->regions.frames[i].groups[kind] == group)
+			add_to_reading(&probe->regions.frames[i].readings[kind],
 				       group->overhead.region_cost, group->group.count);
 }
 
@@ -117,10 +123,14 @@ static void leave(struct perfmon_probe *probe, uint32_t node, uint64_t packets, 
 	prepare_probe(probe, inside_node);
 	if (frame->timed && probe->timing.on)
 		perfmon_timing_leave(&probe->timing, &frame->span, node, packets, end);
-	if (frame->group) {
-		read_group(probe, frame->group, &now);
-		perfmon_counters_add(frame->group, node, packets, &frame->reading, &now);
-		exclude_from_enclosing(probe, frame->group, open);
+	PERFMON_EACH_KIND(kind) {
+		struct perfmon_probe_group *group = frame->groups[kind];
+
+		if (!group)
+			continue;
+		read_group(probe, group, &now);
+		perfmon_counters_add(group, node, packets, &frame->readings[kind], &now);
+		exclude_from_enclosing(probe, group, open);
 	}
 	perfmon_count_batch(perfmon_bank(stats, PERFMON_LOAD(probe->period)), packets);
 	PERFMON_ADD(stats->region_ticks, end - frame->span.start);

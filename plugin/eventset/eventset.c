@@ -177,14 +177,15 @@ int perfmon_eventset_on_overflow(struct perfmon_eventset *set, const char *event
 	return PERFMON_MIN(found, 0);
 }
 
+/* An rdpmc comes with the times of the page's last update, which are too old to start from. */
 static bool read_group(const struct perfmon_eventset *set, struct perfmon_set_group *part,
-		       struct perfmon_counts *totals)
+		       bool resets, struct perfmon_counts *totals)
 {
 	if (!set->running) {
 		*totals = part->at_stop;
 		return true;
 	}
-	return (set->reader == thread_identity() &&
+	return (!resets && set->reader == thread_identity() &&
 		perfmon_group_own_counts(&part->group, totals)) ||
 	       perfmon_group_counts(&part->group, totals);
 }
@@ -245,15 +246,15 @@ static int gather(struct perfmon_eventset *set, uint64_t *counts, bool reset)
 	     part++) {
 		struct perfmon_counts now;
 
-		if (!read_group(set, part, &now))
+		if (!read_group(set, part, reset, &now))
 			return -EIO;
 		uint64_t running = now.running - part->at_reset.running,
 			 missed = (now.enabled - now.running) -
 				  (part->at_reset.enabled - part->at_reset.running);
 
 		/* An rdpmc comes with stale times, which is fine only while nothing was missed. */
-		if (missed && part->group.method == PERFMON_READ_COUNTERS && set->running &&
-		    perfmon_group_counts(&part->group, &now))
+		if (missed && !reset && part->group.method == PERFMON_READ_COUNTERS &&
+		    set->running && perfmon_group_counts(&part->group, &now))
 			running = now.running - part->at_reset.running;
 		if (missed && !running) {
 			rc = -EAGAIN;
@@ -313,7 +314,7 @@ int perfmon_eventset_reset(struct perfmon_eventset *set)
 	int rc = check_readable(set);
 
 	for (size_t i = 0; !rc && i < set->group_count; i++)
-		rc = read_group(set, &set->groups[i], &set->groups[i].at_reset) ? 0 : -EIO;
+		rc = read_group(set, &set->groups[i], true, &set->groups[i].at_reset) ? 0 : -EIO;
 	return rc;
 }
 

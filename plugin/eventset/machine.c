@@ -69,8 +69,8 @@ void perfmon_hardware_info(struct perfmon_hardware *info)
 		if (perfmon_group_try(&spec, NULL))
 			break;
 		info->free_counters++;
-		info->user_reads = spec.method == PERFMON_READ_COUNTERS;
 	}
+	info->user_reads = perfmon_user_reads_work(&general, NULL) > 0;
 }
 
 uint64_t perfmon_real_ns(void)

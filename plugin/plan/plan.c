@@ -8,57 +8,44 @@
 
 #include <stdlib.h>
 
-enum {
-	MOST_ON_BOTH_CORE_TYPES = 6
+struct packed_group {
+	struct perfmon_group_spec spec;
+	uint32_t events; /* of the compiled bundle, a bit for each */
 };
 
 struct packing {
 	const struct perfmon_plan *plan;
 	struct perfmon_compiled_bundle *compiled;
 	size_t count;
-	struct perfmon_planned_group groups[PERFMON_MAX_BUNDLE_EVENTS];
+	struct packed_group groups[PERFMON_MAX_BUNDLE_EVENTS];
 	struct perfmon_error failure; /* the latest */
 	int fatal;
 };
-
-static enum perfmon_read_method method_for(const struct perfmon_event *event,
-					   enum perfmon_type type)
-{
-	return perfmon_read_method_for(event, type == PERFMON_TYPE_NODE,
-				       type == PERFMON_TYPE_SYSTEM);
-}
 
 /* The events among `events` that could share a group with the first of them. */
 static uint32_t companions(const struct packing *packing, uint32_t events)
 {
 	const struct perfmon_compiled_event *all = packing->compiled->events;
 	const struct perfmon_event *first = &all[__builtin_ctz(events)].event;
-	enum perfmon_type type = packing->plan->type;
-	uint32_t found = 0;
+	uint32_t found = events & -events;
 
-	if (first->class == PERFMON_EVENT_UNCORE || first->class == PERFMON_EVENT_CLOCK)
-		return events & -events;
 	for (size_t i = 0; i < packing->compiled->event_count; i++)
-		if (method_for(&all[i].event, type) == method_for(first, type) &&
-		    all[i].event.class != PERFMON_EVENT_UNCORE &&
-		    (all[i].event.class == PERFMON_EVENT_HARDWARE) ==
-			    (first->class == PERFMON_EVENT_HARDWARE))
-			found |= 1U << i;
+		found |= (uint32_t)perfmon_plan_may_mix(&all[i].event, first, packing->plan->type)
+			 << i;
 	return found & events;
 }
 
-static void add_event(struct perfmon_planned_group *group,
-		      const struct perfmon_compiled_bundle *compiled, size_t index)
+static void add_event(struct packed_group *group, const struct perfmon_compiled_bundle *compiled,
+		      size_t index)
 {
 	if (group->events & 1U << index)
 		return;
 	group->events |= 1U << index;
-	group->variables[group->spec.count] = (uint8_t)index;
+
 	group->spec.events[group->spec.count++] = &compiled->events[index].event;
 }
 
-static void make_group(const struct packing *packing, uint32_t events,
-		       struct perfmon_planned_group *group)
+static void make_group(const struct packing *packing, uint32_t events, struct packed_group *group)
 {
 	const struct perfmon_compiled_bundle *compiled = packing->compiled;
 	bool has_metrics = false;
@@ -66,28 +53,25 @@ static void make_group(const struct packing *packing, uint32_t events,
 	for (size_t i = 0; i < compiled->event_count; i++)
 		has_metrics |= events & 1U << i &&
 			       perfmon_event_metric_byte(&compiled->events[i].event) >= 0;
-	*group = (struct perfmon_planned_group){ .spec.hybrid = packing->plan->core->hybrid };
+	*group = (struct packed_group){ .spec.hybrid = packing->plan->core->hybrid };
 	/* SLOTS must lead a group that has PERF_METRICS events. */
 	for (size_t i = 0; i < compiled->event_count && has_metrics && !group->events; i++)
-		if (compiled->events[i].event.intel_topdown &&
-		    compiled->events[i].event.config == PERFMON_SLOTS_CONFIG)
+		if (perfmon_event_is_slots(&compiled->events[i].event))
 			add_event(group, compiled, i);
 	for (size_t i = 0; i < compiled->event_count; i++)
 		if (events & 1U << i)
 			add_event(group, compiled, i);
-	group->spec.method =
-		method_for(&compiled->events[__builtin_ctz(events)].event, packing->plan->type);
+	group->spec.method = perfmon_plan_method(&compiled->events[__builtin_ctz(events)].event,
+						 packing->plan->type);
 	if (has_metrics && group->spec.method == PERFMON_READ_COUNTERS)
 		group->spec.method = PERFMON_READ_METRICS;
 }
 
-static int try_group(struct packing *packing, uint32_t events, struct perfmon_planned_group *group)
+static int try_group(struct packing *packing, uint32_t events, struct packed_group *group)
 {
 	struct perfmon_error *err = &packing->failure;
-	int most = packing->plan->core->hybrid ? MOST_ON_BOTH_CORE_TYPES
-					       : PERFMON_MAX_GROUP_EVENTS - 1;
 
-	if (__builtin_popcount(events) > most)
+	if ((size_t)__builtin_popcount(events) > perfmon_plan_most_events(packing->plan))
 		return perfmon_fail(err, -ENOSPC, "too many events for one group");
 	make_group(packing, events, group);
 	const struct perfmon_event *first = group->spec.events[0];
@@ -103,9 +87,9 @@ static int try_group(struct packing *packing, uint32_t events, struct perfmon_pl
 }
 
 /* Whether the events count together. Trouble that is not about the events ends the planning. */
-static bool fits(struct packing *packing, uint32_t events, struct perfmon_planned_group *into)
+static bool fits(struct packing *packing, uint32_t events, struct packed_group *into)
 {
-	struct perfmon_planned_group group;
+	struct packed_group group;
 
 	if (packing->fatal)
 		return false;
@@ -182,6 +166,9 @@ static void pack_companions(struct packing *packing, uint32_t events)
 		return;
 	rule_out_uncountable(packing, events);
 	events &= all_needs(compiled);
+	for (size_t i = 0; i < compiled->bundle->brace_count; i++)
+		if (compiled->bundle->braces[i] & events)
+			place_together(packing, first_group, compiled->bundle->braces[i] & events);
 	/* The largest metrics first: the smaller ones are often part of them. */
 	for (int size = __builtin_popcount(events); size > 0; size--)
 		for (size_t i = 0; i < compiled->bundle->metric_count; i++)
@@ -191,9 +178,26 @@ static void pack_companions(struct packing *packing, uint32_t events)
 		place_together(packing, first_group, events & -events);
 }
 
+/* A KVM guest has no fixed counter for slots, but a general one counts the same. */
+static void replace_missing_slots(struct packing *packing)
+{
+	for (size_t i = 0; i < packing->compiled->event_count; i++) {
+		struct perfmon_event *event = &packing->compiled->events[i].event, general;
+
+		if (!perfmon_event_is_slots(event) || fits(packing, 1U << i, NULL) ||
+		    perfmon_event_resolve(packing->plan->core, "TOPDOWN.SLOTS_P", &general, NULL))
+			continue;
+		general.user = event->user;
+		general.kernel = event->kernel;
+		*event = general;
+	}
+}
+
 static int pack(void *argument)
 {
 	struct packing *packing = argument;
+
+	replace_missing_slots(packing);
 
 	for (uint32_t left = packing->compiled->unavailable ? 0 : all_needs(packing->compiled);
 	     left;) {
@@ -218,16 +222,22 @@ static void find_problem(const struct packing *packing, struct perfmon_error *pr
 
 	for (size_t i = 0; i < bundle->metric_count; i++)
 		shows_something |= needs(compiled, i) && !bundle->metrics[i].hidden;
+	const char *restriction = perfmon_cpu_restriction(perfmon_cpu());
+
 	if (compiled->unavailable) {
-		perfmon_fail(problem, -ENODEV, "%s", compiled->unavailable);
+		perfmon_fail(problem, -ENODEV, "%s",
+			     perfmon_cpu()->old_kernel ? restriction : compiled->unavailable);
 		return;
 	}
 	if (shows_something && !(bundle->strict && has_problem_events(compiled)))
 		return;
-	perfmon_fail(
-		problem, -ENODEV,
-		"it has no events for this CPU (%s); `show perfmon bundle` lists those that do",
-		packing->plan->core->uarch->name);
+	if (restriction)
+		perfmon_fail(problem, -ENODEV, "%s", restriction);
+	else
+		perfmon_fail(problem, -ENODEV,
+			     "it has no events for this CPU (%s); `show perfmon bundle` lists "
+			     "those that do",
+			     packing->plan->core->uarch->name);
 	for (size_t i = compiled->event_count; i--;)
 		if (compiled->events[i].problem)
 			perfmon_fail(problem, compiled->events[i].code, "%s",
@@ -255,30 +265,34 @@ static bool uses_metrics_register(const struct packing *packing)
 	return false;
 }
 
+struct sharing {
+	struct perfmon_plan *plan;
+	const struct packing *packing;
+	struct perfmon_error *err;
+};
+
+static int share_groups(void *argument)
+{
+	const struct sharing *job = argument;
+	int rc = 0;
+
+	for (size_t i = 0; i < job->packing->count && !rc; i++)
+		rc = perfmon_plan_share(job->plan, &job->packing->groups[i].spec, job->err);
+	return rc;
+}
+
 static int add_packing(struct perfmon_plan *plan, struct packing *packing,
 		       struct perfmon_error *err)
 {
 	struct perfmon_planned_bundle *planned = &plan->bundles[plan->bundle_count++];
 
 	*planned = (struct perfmon_planned_bundle){ .compiled = packing->compiled,
-						    .first_group = plan->group_count };
+						    .first_use = plan->use_count };
 	find_problem(packing, &planned->problem);
 	packing->compiled = NULL;
-	for (size_t i = 0; i < packing->count && !planned->problem.code; i++) {
-		if (plan->group_count == PERFMON_MAX_RUN_GROUPS)
-			return perfmon_fail(
-				err, -E2BIG,
-				"these bundles need more than %d groups of events; start fewer",
-				PERFMON_MAX_RUN_GROUPS);
-		struct perfmon_planned_group *group =
-			PERFMON_APPEND(plan->groups, plan->group_count);
-
-		if (!group)
-			return perfmon_fail_memory(err);
-		*group = packing->groups[i];
-		planned->group_count++;
-	}
-	return 0;
+	if (planned->problem.code)
+		return 0;
+	return perfmon_on_core(plan->core, share_groups, &(struct sharing){ plan, packing, err });
 }
 
 int perfmon_plan_add(struct perfmon_plan *plan, struct perfmon_bundle *bundle,
@@ -290,11 +304,9 @@ int perfmon_plan_add(struct perfmon_plan *plan, struct perfmon_bundle *bundle,
 		return perfmon_fail_memory(err);
 	struct packing *metrics = general + 1, *chosen = general;
 	int rc = pack_variant(plan, bundle, false, general, err);
-	bool has_register =
-		plan->core->uarch->events & (PERFMON_ICX | PERFMON_SPR) && !plan->core->hybrid;
 
 	/* PERF_METRICS has 8 bits: enough for a thread, and for a node only a second choice. */
-	if (!rc && has_register &&
+	if (!rc && plan->core->has_metrics &&
 	    (plan->type != PERFMON_TYPE_NODE || general->count != 1 ||
 	     has_problem_events(general->compiled))) {
 		rc = pack_variant(plan, bundle, true, metrics, err);
@@ -315,13 +327,11 @@ void perfmon_plan_place(struct perfmon_plan *plan)
 		struct perfmon_planned_group *group = &plan->groups[i];
 
 		group->sums_at = plan->row_words;
-		if (!perfmon_times_nodes(plan, group)) {
-			plan->row_words += (uint32_t)perfmon_group_sums_words(group->spec.count);
-		} else if (plan->clock) {
-			group->sums_at = plan->clock->sums_at;
-		} else {
+		if (perfmon_times_nodes(plan, group)) {
 			plan->clock = group;
 			plan->row_words += sizeof(struct perfmon_time_sums) / sizeof(uint64_t);
+		} else {
+			plan->row_words += (uint32_t)perfmon_group_sums_words(group->spec.count);
 		}
 	}
 }

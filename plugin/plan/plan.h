@@ -13,18 +13,25 @@ struct perfmon_settings {
 	double budget, interval, duration;
 };
 
+/* Events that count together, for one bundle or several. */
 struct perfmon_planned_group {
 	struct perfmon_group_spec spec;
-	uint8_t variables[PERFMON_MAX_GROUP_EVENTS]; /* each event's index in the compiled bundle */
-	uint32_t events;			     /* the same, as bits */
+	uint32_t bundles; /* a bit for each that uses it */
 	uint32_t sums_at; /* where its sums are among the words of a row */
 	double reading_ticks;
 	int64_t overhead[PERFMON_MAX_GROUP_EVENTS]; /* subtracted from each batch; from collect/ */
 };
 
+/* What one bundle takes from one group. */
+struct perfmon_group_use {
+	size_t group;
+	uint32_t events;			   /* of the compiled bundle, a bit for each */
+	uint8_t places[PERFMON_MAX_BUNDLE_EVENTS]; /* where those are in the group */
+};
+
 struct perfmon_planned_bundle {
 	struct perfmon_compiled_bundle *compiled;
-	size_t first_group, group_count;
+	size_t first_use, use_count;
 	struct perfmon_error problem; /* why it cannot run on this core; it then has no groups */
 };
 
@@ -32,10 +39,12 @@ struct perfmon_planned_bundle {
 struct perfmon_plan {
 	const struct perfmon_core *core;
 	enum perfmon_type type;
-	size_t bundle_count, group_count;
+	bool keeps_apart; /* its bundles share no group, because they are not all wanted at once */
+	size_t bundle_count, use_count, group_count;
 	struct perfmon_planned_bundle bundles[PERFMON_MAX_RUN_BUNDLES];
+	struct perfmon_group_use uses[PERFMON_MAX_RUN_GROUPS];
 	struct perfmon_planned_group *groups;
-	const struct perfmon_planned_group *clock; /* the first group that times nodes, or NULL */
+	const struct perfmon_planned_group *clock; /* the group that times nodes, or NULL */
 	uint32_t row_words;			   /* of all groups' sums */
 };
 
@@ -44,14 +53,22 @@ struct perfmon_run_plan {
 	enum perfmon_type type;
 	uint32_t every; /* 0 if there is a budget */
 	double budget;
-	bool budget_by_default;			     /* because counter reads are slow */
-	union perfmon_rate clock_rate, counter_rate; /* 0 where the run has no such group */
-	bool needs_pmu, takes_slices;
-	double dispatch_ticks; /* what the dataplane and our hook add to a call; from collect/ */
+	bool budget_by_default; /* because counter reads are slow */
+	union perfmon_rate clock_rate,
+		rates[PERFMON_GROUP_KINDS]; /* 0 where the run has no such group */
+	bool needs_pmu, takes_slices[PERFMON_GROUP_KINDS];
+	/* Bundle `auto` plans all that it may want. Each mask has a bit for each bundle. */
+	bool descends;
+	uint32_t shown, counting; /* those that have been wanted, and are wanted now */
+	double dispatch_ticks;	  /* what the dataplane and our hook add to a call; from collect/ */
 	size_t core_count;
 	struct perfmon_plan cores[PERFMON_MAX_CORE_TYPES];
 	struct perfmon_arena arena;
 };
+
+#define PERFMON_EACH_BIT(bit, mask)                                                                \
+	for (size_t(bit) = 0; (bit) < 32 && (mask) >> (bit); (bit)++)                              \
+		if ((mask) >> (bit)&1)
 
 /* Whether a group is the clock of a run of type node, whose sums are a struct perfmon_time_sums. */
 static inline bool perfmon_times_nodes(const struct perfmon_plan *plan,
@@ -71,6 +88,21 @@ void perfmon_run_plan_free(struct perfmon_run_plan *run);
  */
 int perfmon_plan_add(struct perfmon_plan *plan, struct perfmon_bundle *bundle,
 		     struct perfmon_error *err);
+
+/* share.c. Gives the latest bundle a group of its compiled events, in one that exists if they fit.
+ */
+int perfmon_plan_share(struct perfmon_plan *plan, const struct perfmon_group_spec *spec,
+		       struct perfmon_error *err);
+
+/* Whether one group can hold both, by their kinds; and how many events it can hold. */
+bool perfmon_plan_may_mix(const struct perfmon_event *a, const struct perfmon_event *b,
+			  enum perfmon_type type);
+size_t perfmon_plan_most_events(const struct perfmon_plan *plan);
+enum perfmon_read_method perfmon_plan_method(const struct perfmon_event *event,
+					     enum perfmon_type type);
+
+/* Whether two core types count and compute alike, so that their rows can be added. */
+bool perfmon_plans_alike(const struct perfmon_plan *a, const struct perfmon_plan *b);
 
 /* After the last bundle: gives each group its place in a row. */
 void perfmon_plan_place(struct perfmon_plan *plan);

@@ -1,8 +1,7 @@
 /* From the options of `perfmon start` to a plan for each type of core. */
 #include "plan/plan.h"
 
-#include "base/text.h"
-#include "bundle/registry.h"
+#include "plan/choice.h"
 #include "pmu/reader.h"
 
 enum {
@@ -14,11 +13,6 @@ static const double TRAPPED_READ_SECONDS = 100e-9;
 /* In percent of a worker: for counters that are slow to read, and for samples of the clock. */
 static const double SLOW_READ_BUDGET = 2, CLOCK_BUDGET = 0.1, SMALLEST_BUDGET = 0.01;
 static const double SHORTEST_INTERVAL = 0.01, LONGEST_SECONDS = 1e9;
-
-struct choice {
-	size_t count;
-	struct perfmon_bundle *bundles[PERFMON_MAX_RUN_BUNDLES];
-};
 
 static bool out_of_range(double value, double least, double most)
 {
@@ -45,95 +39,6 @@ static int check_settings(const struct perfmon_settings *settings, struct perfmo
 	return 0;
 }
 
-static int add_bundle(struct choice *choice, struct perfmon_bundle *bundle,
-		      struct perfmon_error *err)
-{
-	for (size_t i = 0; i < choice->count; i++)
-		if (choice->bundles[i] == bundle)
-			return 0;
-	if (choice->count == PERFMON_MAX_RUN_BUNDLES)
-		return perfmon_fail(err, -E2BIG, "a run takes at most %d bundles; start fewer",
-				    PERFMON_MAX_RUN_BUNDLES);
-	choice->bundles[choice->count++] = bundle;
-	bundle->references++;
-	return 0;
-}
-
-static int choose_bundles(struct perfmon_run_plan *run, const struct perfmon_settings *settings,
-			  struct choice *choice, struct perfmon_error *err)
-{
-	char *rest = (char *)perfmon_arena_copy(&run->arena, settings->bundles);
-	int rc = run->arena.failed ? perfmon_fail_memory(err) : 0;
-
-	while (rest && !rc) {
-		const char *name = perfmon_trim(strsep(&rest, ","));
-
-		if (!*name)
-			continue;
-		struct perfmon_bundle *bundle = perfmon_registry_find(name, err);
-
-		if (!bundle)
-			return err->code;
-		rc = add_bundle(choice, bundle, err);
-		if (!rc)
-			run->name = run->name ? perfmon_arena_printf(&run->arena, "%s,%s",
-								     run->name, bundle->name)
-					      : perfmon_arena_copy(&run->arena, bundle->name);
-	}
-	if (!rc && settings->events && *settings->events) {
-		struct perfmon_bundle *events = perfmon_bundle_of_events(settings->events, err);
-
-		if (!events)
-			return err->code;
-		rc = perfmon_bundle_check(events, err);
-		if (!rc)
-			rc = add_bundle(choice, events, err);
-		run->name = run->name ? perfmon_arena_printf(&run->arena, "%s,events", run->name)
-				      : "events";
-		perfmon_bundle_release(events);
-	}
-	return rc;
-}
-
-static int fail_type(const struct perfmon_bundle *bundle, enum perfmon_type type,
-		     struct perfmon_error *err)
-{
-	struct perfmon_buffer valid = { 0 };
-
-	perfmon_bundle_list_types(bundle, " or ", &valid);
-	int rc = perfmon_fail(err, -EINVAL,
-			      "please specify a valid type: %s counts with type %s, not %s",
-			      bundle->name, perfmon_buffer_text(&valid), perfmon_type_names[type]);
-
-	perfmon_buffer_free(&valid);
-	return rc;
-}
-
-static int choose_type(struct perfmon_run_plan *run, const char *given, const struct choice *choice,
-		       struct perfmon_error *err)
-{
-	unsigned common = ~0U;
-
-	if (!choice->count)
-		return perfmon_fail(err, -EINVAL,
-				    "please specify bundle name; `show perfmon bundle` lists them");
-
-	for (size_t i = 0; i < choice->count; i++)
-		common &= choice->bundles[i]->types;
-	run->type = choice->bundles[0]->default_type;
-	if (common && !(common & 1U << run->type))
-		run->type = (enum perfmon_type)__builtin_ctz(common);
-	if (given)
-		run->type = perfmon_type_named(given);
-	if (run->type == PERFMON_TYPES)
-		return perfmon_fail(err, -EINVAL,
-				    "please specify a valid type: node, thread or system");
-	for (size_t i = 0; i < choice->count; i++)
-		if (!(choice->bundles[i]->types & 1U << run->type))
-			return fail_type(choice->bundles[i], run->type, err);
-	return 0;
-}
-
 /* On a hybrid CPU a bundle may start if one type of core can count it. */
 static int plan_bundle(struct perfmon_run_plan *run, struct perfmon_bundle *bundle,
 		       struct perfmon_error *err)
@@ -149,20 +54,49 @@ static int plan_bundle(struct perfmon_run_plan *run, struct perfmon_bundle *bund
 		problem = problem ?: &plan->bundles[plan->bundle_count - 1].problem;
 		can_run |= !plan->bundles[plan->bundle_count - 1].problem.code;
 	}
-	if (can_run || !problem)
+	if (can_run || !problem || run->descends)
 		return 0;
 	return perfmon_fail(err, problem->code, "bundle %s cannot run: %s", bundle->name,
 			    problem->text);
 }
 
-struct timing_job {
+/* For the functions that perfmon_on_core() runs. */
+struct job {
+	struct perfmon_plan *plan;
 	struct perfmon_planned_group *planned;
 	struct perfmon_error *err;
 };
 
+static bool is_on_pmu(const struct perfmon_planned_group *group)
+{
+	return group->spec.method == PERFMON_READ_COUNTERS ||
+	       group->spec.method == PERFMON_READ_METRICS;
+}
+
+/* The administrator can turn user-space reads off at any time, so each run asks once. */
+static int fall_back_to_system_calls(void *argument)
+{
+	const struct job *job = argument;
+	struct perfmon_plan *plan = job->plan;
+	size_t first = 0;
+
+	while (first < plan->group_count && !is_on_pmu(&plan->groups[first]))
+		first++;
+	if (first == plan->group_count)
+		return 0;
+	int work = perfmon_user_reads_work(plan->groups[first].spec.events[0], job->err);
+
+	if (work)
+		return PERFMON_MIN(work, 0);
+	for (size_t i = first; i < plan->group_count; i++)
+		if (is_on_pmu(&plan->groups[i]))
+			plan->groups[i].spec.method = PERFMON_READ_SYSCALL;
+	return 0;
+}
+
 static int time_reading(void *argument)
 {
-	const struct timing_job *job = argument;
+	const struct job *job = argument;
 	struct perfmon_group_spec spec = job->planned->spec;
 	uint64_t values[PERFMON_MAX_GROUP_EVENTS], fastest = UINT64_MAX;
 	struct perfmon_group group;
@@ -197,14 +131,15 @@ static bool reads_are_slow(const struct perfmon_planned_group *group)
 }
 
 struct survey {
-	bool has_clock, has_counters, slow_reads;
+	bool has_clock, has_groups[PERFMON_GROUP_KINDS], slow_reads;
 };
 
 static int survey_groups(struct perfmon_run_plan *run, struct perfmon_plan *plan,
 			 struct survey *survey, struct perfmon_error *err)
 {
-	size_t counter_groups = 0;
-	int rc = 0;
+	size_t groups[PERFMON_GROUP_KINDS] = { 0 };
+	int rc = perfmon_on_core(plan->core, fall_back_to_system_calls,
+				 &(struct job){ plan, NULL, err });
 
 	for (size_t i = 0; i < plan->group_count && !rc; i++) {
 		struct perfmon_planned_group *group = &plan->groups[i];
@@ -212,13 +147,15 @@ static int survey_groups(struct perfmon_run_plan *run, struct perfmon_plan *plan
 		run->needs_pmu |= group->spec.events[0]->class == PERFMON_EVENT_HARDWARE;
 		if (run->type != PERFMON_TYPE_NODE)
 			continue;
-		rc = perfmon_on_core(plan->core, time_reading, &(struct timing_job){ group, err });
-		counter_groups += !perfmon_times_nodes(plan, group);
+		rc = perfmon_on_core(plan->core, time_reading, &(struct job){ plan, group, err });
+		groups[perfmon_group_kind(group->spec.method)] += !perfmon_times_nodes(plan, group);
 		survey->slow_reads |= reads_are_slow(group);
 	}
 	survey->has_clock |= plan->clock != NULL;
-	survey->has_counters |= counter_groups > 0;
-	run->takes_slices |= counter_groups > 1;
+	PERFMON_EACH_KIND(kind) {
+		survey->has_groups[kind] |= groups[kind] > 0;
+		run->takes_slices[kind] |= groups[kind] > 1;
+	}
 	return rc;
 }
 
@@ -226,35 +163,36 @@ static void choose_rates(struct perfmon_run_plan *run, const struct perfmon_sett
 			 const struct survey *survey)
 {
 	bool given = settings->every || settings->budget > 0;
-	/* The clock and the counters share a budget that the user gave. */
-	double part = given && survey->has_clock && survey->has_counters ? 0.5 : 1;
+	int kinds = survey->has_groups[PERFMON_ON_PMU] + survey->has_groups[PERFMON_IN_WORDS];
+	/* The clock and each kind of group share a budget that the user gave. */
+	double part = settings->budget / PERFMON_MAX(kinds + survey->has_clock, 1);
 
 	run->budget_by_default = !given && survey->slow_reads;
 	run->budget = settings->budget;
 	if (run->budget_by_default)
 		run->budget = SLOW_READ_BUDGET;
-	else if (!given && survey->has_clock && !survey->has_counters)
+	else if (!given && survey->has_clock && !kinds)
 		run->budget = CLOCK_BUDGET;
 	run->every = run->budget > 0 ? 0 : settings->every ?: 1;
-	if (survey->has_counters)
-		run->counter_rate = perfmon_rate_of(run->every, part * run->budget);
+	PERFMON_EACH_KIND(kind)
+		if (survey->has_groups[kind])
+			run->rates[kind] = perfmon_rate_of(given ? settings->every : 1, part);
+	if (run->budget_by_default)
+		run->rates[PERFMON_ON_PMU] = perfmon_rate_of(0, SLOW_READ_BUDGET);
 	if (survey->has_clock)
-		run->clock_rate =
-			perfmon_rate_of(settings->every, given ? part * run->budget : CLOCK_BUDGET);
+		run->clock_rate = perfmon_rate_of(settings->every, given ? part : CLOCK_BUDGET);
 }
 
 int perfmon_run_plan_make(struct perfmon_run_plan *run, const struct perfmon_settings *settings,
 			  struct perfmon_error *err)
 {
 	const struct perfmon_cpu *cpu = perfmon_cpu();
-	struct choice choice = { 0 };
+	struct perfmon_choice choice = { 0 };
 	struct survey survey = { 0 };
 	int rc = check_settings(settings, err);
 
 	if (!rc)
-		rc = choose_bundles(run, settings, &choice, err);
-	if (!rc)
-		rc = choose_type(run, settings->type, &choice, err);
+		rc = perfmon_choose(run, settings, &choice, err);
 	if (!rc && (settings->every || settings->budget > 0) && run->type != PERFMON_TYPE_NODE)
 		rc = perfmon_fail(err, -EINVAL,
 				  "every and budget thin out a graph's walks, so they go with type "
@@ -262,7 +200,9 @@ int perfmon_run_plan_make(struct perfmon_run_plan *run, const struct perfmon_set
 	for (; run->core_count < cpu->core_count; run->core_count++)
 		run->cores[run->core_count] =
 			(struct perfmon_plan){ .core = &cpu->cores[run->core_count],
-					       .type = run->type };
+					       .type = run->type,
+					       .keeps_apart = run->descends };
+	run->shown = run->counting = run->descends ? 1 : (uint32_t)((1ULL << choice.count) - 1);
 	for (size_t i = 0; i < choice.count; i++) {
 		if (!rc)
 			rc = plan_bundle(run, choice.bundles[i], err);

@@ -3,37 +3,45 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "pmu/simulator.h"
-#include "pmu/sysfs.h"
 
 #include <linux/perf_event.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#ifdef __x86_64__
-#include <cpuid.h>
-#endif
 
 const struct perfmon_uarch perfmon_uarchs[] = {
+	{ "bdx", PERFMON_BDX, "intel core", "bdw_ep" },
 	{ "skx", PERFMON_SKX, "intel core skylake", "skx" },
 	{ "clx", PERFMON_SKX, "intel core skylake", "clx" },
 	{ "icx", PERFMON_ICX, "intel core", "icx" },
 	{ "spr", PERFMON_SPR, "intel core rapids", "spr" },
 	{ "emr", PERFMON_SPR, "intel core rapids", "spr" },
 	{ "gnr", PERFMON_SPR, "intel core rapids", NULL },
+	{ "glm", PERFMON_GLM, "intel atom", "glm" },
 	{ "snr", PERFMON_SNR, "intel atom", "tmt" },
 	{ "grt", PERFMON_GRT, "intel atom", NULL },
 	{ "srf", PERFMON_SRF, "intel atom", NULL },
+	{ "cwf", PERFMON_CWF, "intel atom", NULL },
+	{ "zen1", PERFMON_ZEN1, "amd", "amd64_fam17h_zen1" },
 	{ "zen2", PERFMON_ZEN2, "amd", "amd64_fam17h_zen2" },
 	{ "zen3", PERFMON_ZEN3, "amd", "amd64_fam19h_zen3" },
 	{ "zen4", PERFMON_ZEN4, "amd", "amd64_fam19h_zen4" },
 	{ "zen5", PERFMON_ZEN5, "amd", NULL },
-	{ "neoverse-n1", PERFMON_N1, "neoverse", "arm_n1" },
-	{ "neoverse-n2", PERFMON_N2, "neoverse", "arm_n2" },
-	{ "neoverse-v1", PERFMON_N2, "neoverse", "arm_v1" },
-	{ "neoverse-v2", PERFMON_N2, "neoverse", "arm_v2" },
+	{ "zen6", PERFMON_ZEN6, "amd", NULL },
+	{ "neoverse-n1", PERFMON_N1, "arm neoverse", "arm_n1" },
+	{ "neoverse-n2", PERFMON_N2, "arm neoverse", "arm_n2" },
+	{ "neoverse-n3", PERFMON_N3, "arm neoverse", NULL },
+	{ "neoverse-v1", PERFMON_N2, "arm neoverse", "arm_v1" },
+	{ "neoverse-v2", PERFMON_N2, "arm neoverse", "arm_v2" },
+	{ "neoverse-v3", PERFMON_V3, "arm neoverse", NULL },
+	{ "cortex-a72", PERFMON_A72, "arm cortex", NULL },
+	{ "cortex-a78", PERFMON_N2, "arm cortex", NULL },
+	{ "cortex-a78ae", PERFMON_N2, "arm cortex", NULL, true },
+	{ "ampereone", PERFMON_AMPERE, "arm", NULL },
+	{ "armv8", PERFMON_ARMV8, "arm generic", NULL, true },
 	{ "callgrind", PERFMON_CALLGRIND, "", NULL },
-	{ "generic", 0, "", NULL },
+	{ "generic", 0, "", NULL, true },
 	{ 0 },
 };
 
@@ -49,83 +57,34 @@ static const struct {
 
 static const char *const conditions[] = { "smt", "hybrid", "metrics", "early", "umc" };
 
-static const struct {
-	bool intel;
-	uint8_t family, first, last;
-	const char *name;
-} x86_models[] = {
-	{ true, 6, 0x55, 0x55, "skx" },	     { true, 6, 0x4e, 0x4e, "skl" },
-	{ true, 6, 0x5e, 0x5e, "skl" },	     { true, 6, 0x8e, 0x8e, "skl" },
-	{ true, 6, 0x9e, 0x9e, "skl" },	     { true, 6, 0xa5, 0xa6, "skl" },
-	{ true, 6, 0x6a, 0x6c, "icx" },	     { true, 6, 0x7d, 0x7e, "icl" },
-	{ true, 6, 0x8c, 0x8d, "icl" },	     { true, 6, 0xa7, 0xa7, "icl" },
-	{ true, 6, 0x8f, 0x8f, "spr" },	     { true, 6, 0xcf, 0xcf, "emr" },
-	{ true, 6, 0xad, 0xae, "gnr" },	     { true, 6, 0x86, 0x86, "snr" },
-	{ true, 6, 0x96, 0x96, "snr" },	     { true, 6, 0x9c, 0x9c, "snr" },
-	{ true, 6, 0xbe, 0xbe, "grt" },	     { true, 6, 0xaf, 0xaf, "srf" },
-	{ true, 6, 0xb6, 0xb6, "srf" },	     { true, 6, 0x97, 0x97, "adl" },
-	{ true, 6, 0x9a, 0x9a, "adl" },	     { true, 6, 0xb7, 0xb7, "adl" },
-	{ true, 6, 0xba, 0xba, "adl" },	     { true, 6, 0xbf, 0xbf, "adl" },
-	{ true, 6, 0xaa, 0xac, "mtl" },	     { true, 6, 0xb5, 0xb5, "mtl" },
-	{ false, 0x17, 0x30, 0xff, "zen2" }, { false, 0x19, 0x00, 0x0f, "zen3" },
-	{ false, 0x19, 0x20, 0x2f, "zen3" }, { false, 0x19, 0x40, 0x5f, "zen3" },
-	{ false, 0x19, 0x00, 0xff, "zen4" }, { false, 0x1a, 0x00, 0x4f, "zen5" },
-	{ false, 0x1a, 0x60, 0x7f, "zen5" },
-};
-
-const char *perfmon_cpu_name_x86(bool intel, unsigned family, unsigned model, unsigned stepping)
-{
-	if (intel && family == 6 && model == 0x55 && stepping >= 5)
-		return "clx";
-	for (size_t i = 0; i < PERFMON_COUNT_OF(x86_models); i++)
-		if (x86_models[i].intel == intel && x86_models[i].family == family &&
-		    model >= x86_models[i].first && model <= x86_models[i].last)
-			return x86_models[i].name;
-	return "generic";
-}
-
-const char *perfmon_cpu_name_arm(uint64_t midr)
-{
-	unsigned variant = midr >> 20 & 0xf, revision = midr & 0xf;
-
-	switch (midr & 0xff00fff0) {
-	case 0x4100d0c0:
-		return "neoverse-n1";
-	case 0x4100d490: /* before r0p3, the slot stall events count a slot too many each cycle */
-		return !variant && revision < 3 ? "neoverse-n2+early" : "neoverse-n2";
-	case 0x4100d400:
-		return "neoverse-v1";
-	case 0x4100d4f0:
-		return "neoverse-v2";
-	default:
-		return "generic";
-	}
-}
-
-static const char *detect(void)
-{
-#ifdef __x86_64__
-	unsigned eax = 0, vendor = 0, unused, signature = 0;
-
-	__get_cpuid(0, &eax, &vendor, &unused, &unused);
-	__get_cpuid(1, &signature, &unused, &unused, &unused);
-	if (vendor != signature_INTEL_ebx && vendor != signature_AMD_ebx)
-		return "generic";
-	return perfmon_cpu_name_x86(
-		vendor == signature_INTEL_ebx, (signature >> 8 & 0xf) + (signature >> 20 & 0xff),
-		(signature >> 4 & 0xf) | (signature >> 12 & 0xf0), signature & 0xf);
-#else
-	return perfmon_cpu_name_arm((uint64_t)perfmon_read_number(
-		0, "%s/devices/system/cpu/cpu0/regs/identification/midr_el1", perfmon_sysfs()));
-#endif
-}
-
 static const struct perfmon_uarch *find_uarch(const char *name)
 {
 	for (const struct perfmon_uarch *uarch = perfmon_uarchs; name && uarch->name; uarch++)
 		if (!strcasecmp(uarch->name, name))
 			return uarch;
 	return NULL;
+}
+
+static void note_arm_event(void *context, const char *name)
+{
+	struct perfmon_core *core = context;
+	uint64_t config[PERFMON_CONFIG_WORDS] = { 0 };
+
+	if (!perfmon_sysfs_encode(core->pmu, name, config, NULL) && !(config[0] & ~0x403fULL))
+		core->unimplemented[config[0] >> 14] &= ~(1ULL << (config[0] & 63));
+}
+
+static void note_arm_pmu(void *context, const char *name)
+{
+	struct perfmon_core *core = context;
+
+	if (strncmp(name, "armv", 4) != 0 || strcmp(core->pmu, "cpu") != 0)
+		return;
+	perfmon_copy_text(core->pmu, sizeof(core->pmu), name);
+	/* The kernel opens any raw code, but lists only the common events that the core has. */
+	memset(core->unimplemented, 0xff, sizeof(core->unimplemented));
+	if (!perfmon_sysfs_list(core->pmu, "events", note_arm_event, core))
+		memset(core->unimplemented, 0, sizeof(core->unimplemented));
 }
 
 static void add_core(struct perfmon_cpu *cpu, const struct perfmon_uarch *uarch,
@@ -137,6 +96,12 @@ static void add_core(struct perfmon_cpu *cpu, const struct perfmon_uarch *uarch,
 	*core = (struct perfmon_core){
 		.uarch = uarch, .pfm = uarch->pfm, .pmu_type = PERF_TYPE_RAW, .hybrid = hybrid_pmu
 	};
+	perfmon_copy_text(core->pmu, sizeof(core->pmu), hybrid_pmu ?: "cpu");
+	perfmon_sysfs_list("", "", note_arm_pmu, core);
+	/* Without the register, the kernel still opens its events, and they read zero. */
+	core->has_metrics = uarch->events & (PERFMON_ICX | PERFMON_SPR) && !hybrid_pmu &&
+			    (perfmon_sysfs_pmu_has("cpu", "events/topdown-retiring") ||
+			     !perfmon_sysfs_pmu_has("cpu", "events"));
 	if (hybrid_pmu) {
 		core->pmu_type = (uint32_t)perfmon_sysfs_pmu_type(hybrid_pmu);
 		perfmon_sysfs_pmu_cpus(hybrid_pmu, "cpus", &core->cpus);
@@ -154,8 +119,18 @@ static int fail_unknown(const char *name, struct perfmon_error *err)
 
 	for (const struct perfmon_uarch *uarch = perfmon_uarchs; uarch->name; uarch++)
 		perfmon_suggest(&suggestion, uarch->name);
-	return perfmon_fail(err, -EINVAL, "unknown CPU '%s'%s", name,
-			    perfmon_suggestion_text(&suggestion));
+	return perfmon_fail(
+		err, -EINVAL, "unknown CPU '%s'%s", name,
+		perfmon_suggestion_text(&suggestion, "; docs/bundles.md lists the names"));
+}
+
+/* Intel's driver then opens any raw code, but knows no counter constraints and no core types. */
+static bool kernel_lacks_cpu(void)
+{
+	char driver[64] = "";
+
+	perfmon_sysfs_pmu_read("cpu", "caps/pmu_name", driver, sizeof(driver));
+	return !strncmp(driver, "generic_arch", strlen("generic_arch"));
 }
 
 int perfmon_cpu_describe(struct perfmon_cpu *cpu, const char *name, struct perfmon_error *err)
@@ -180,6 +155,12 @@ int perfmon_cpu_describe(struct perfmon_cpu *cpu, const char *name, struct perfm
 	}
 	if (!first)
 		return fail_unknown(base, err);
+	cpu->old_kernel = perfmon_list_has(first->families, "intel") && kernel_lacks_cpu() &&
+			  !strcasestr(given, "+anykernel");
+	if (cpu->old_kernel) {
+		add_core(cpu, find_uarch("generic"), NULL, given);
+		return 0;
+	}
 	add_core(cpu, first, hybrid && second ? "cpu_core" : NULL, given);
 	if (hybrid && second)
 		add_core(cpu, second, "cpu_atom", given);
@@ -188,11 +169,24 @@ int perfmon_cpu_describe(struct perfmon_cpu *cpu, const char *name, struct perfm
 	return 0;
 }
 
+const char *perfmon_cpu_restriction(const struct perfmon_cpu *cpu)
+{
+	if (cpu->old_kernel)
+		return "the kernel is older than this CPU, so only architectural events can be "
+		       "trusted; a newer kernel gives the rest";
+	if (cpu->cores[0].uarch->unpublished)
+		return "perfmon has no event table for this CPU, so it offers only architectural "
+		       "events; if a hypervisor hides the model, set PERFMON_CPU";
+	return NULL;
+}
+
 static struct perfmon_cpu this_cpu;
 
 static void identify(void)
 {
-	const char *name = perfmon_getenv("PERFMON_CPU") ?: detect();
+	char identifier[sizeof(this_cpu.identifier)];
+	const char *detected = perfmon_cpu_detect(identifier, sizeof(identifier));
+	const char *name = perfmon_getenv("PERFMON_CPU") ?: detected;
 	struct perfmon_error problem = { 0 };
 
 	if (perfmon_cpu_describe(&this_cpu, perfmon_simulating() ? "callgrind" : name, &problem)) {
@@ -200,6 +194,7 @@ static void identify(void)
 		perfmon_error_prefix(&problem, "PERFMON_CPU: ");
 		this_cpu.problem = problem;
 	}
+	memcpy(this_cpu.identifier, identifier, sizeof(identifier));
 }
 
 const struct perfmon_cpu *perfmon_cpu(void)

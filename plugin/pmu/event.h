@@ -20,26 +20,44 @@ struct perfmon_event {
 	enum perfmon_event_class class;
 	enum perfmon_activity activity;
 	uint32_t type;
-	uint64_t config, config1;
+	union {
+		struct {
+			uint64_t config, config1, config2;
+		};
+		uint64_t configs[PERFMON_CONFIG_WORDS];
+	};
+	uint8_t precise; /* perf's :p, once for each level; only sampling heeds it */
 	bool user, kernel;
 	bool mode_given;    /* by :u or :k */
 	bool intel_topdown; /* SLOTS, or a byte of PERF_METRICS */
 };
 
-/* Loads libpfm4's tables. It changes the environment for a moment, so call it early. */
+/* libpfm.c. Loads libpfm4's tables. It changes the environment for a moment, so call it early. */
 void perfmon_events_init(void);
 
 /* Fails with -ENODEV for a known event that this core lacks, and -ENOENT for an unknown name. */
 int perfmon_event_resolve(const struct perfmon_core *core, const char *name,
 			  struct perfmon_event *event, struct perfmon_error *err);
 
-/* Calls `found` for each event of a core. `source` is what "show perfmon source" calls it. */
+/* Whether two events count the same thing. */
+bool perfmon_events_equal(const struct perfmon_event *a, const struct perfmon_event *b);
+
+/* Whether a name is "pmu/terms/" for a PMU other than the cores'. */
+bool perfmon_event_is_uncore(const char *name);
+
+/* event_list.c. Calls `found` for each event of a core. `source` is what "show perfmon source"
+ * calls it. */
 typedef void perfmon_event_fn(void *context, const char *name, const char *source,
 			      const char *description);
 void perfmon_events_list(const struct perfmon_core *core, perfmon_event_fn *found, void *context);
 
 const char *perfmon_event_source(const struct perfmon_core *core, enum perfmon_event_class class);
 const char *perfmon_source_description(const char *source);
+
+static inline bool perfmon_event_is_slots(const struct perfmon_event *event)
+{
+	return event->intel_topdown && event->config == PERFMON_SLOTS_CONFIG;
+}
 
 /* Which byte of PERF_METRICS an event is, or -1. */
 static inline int perfmon_event_metric_byte(const struct perfmon_event *event)

@@ -37,43 +37,33 @@ static int open_ring(struct perfmon_counter *counter, const char *name,
 	attr->sample_period = 1;
 	counter->ring_pages = 1;
 	counter->fd = perfmon_kernel_open(name, attr, target, -1, err);
-	int rc = counter->fd < 0 ? counter->fd : map(counter, false, err);
-
-	if (!rc)
-		counter->word = (const volatile uint64_t *)&counter->page->data_head;
-	return rc;
+	return PERFMON_MIN(counter->fd, 0);
 }
 
+/* The first tracepoint that the kernel has gets the ring, and the others follow it there. */
 static int open_interrupts(struct perfmon_group *group, struct perfmon_counter *counter,
 			   struct perf_event_attr *attr, struct perfmon_event_target target,
 			   struct perfmon_error *err)
 {
+	if (group->tracepoint_count)
+		return perfmon_fail(err, -ENOSPC, "a group can count interrupts only once");
 	attr->type = PERF_TYPE_TRACEPOINT;
 	for (size_t i = 0; i < PERFMON_MAX_TRACEPOINTS; i++) {
 		long id = perfmon_sysfs_tracepoint(interrupt_tracepoints[i]);
+		struct perfmon_counter follower;
+		struct perfmon_counter *opened = counter->fd < 0 ? counter : &follower;
 
 		if (id < 0)
 			continue;
 		attr->config = (uint64_t)id;
-		if (!counter->word) {
-			int rc = open_ring(counter, "interrupts", attr, target, err);
+		int rc = open_ring(opened, "interrupts", attr, target, err);
 
-			if (rc)
-				return rc;
-			continue;
-		}
-		if (group->tracepoint_count == PERFMON_MAX_TRACEPOINTS)
-			return perfmon_fail(err, -ENOSPC, "a group can count interrupts only once");
-		int fd = perfmon_kernel_open("interrupts", attr, target, -1, err);
-
-		if (fd < 0)
-			return fd;
-		group->tracepoints[group->tracepoint_count++] = fd;
-		if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, counter->fd))
-			return perfmon_fail(err, -errno,
-					    "cannot count interrupts into one ring: %m");
+		if (rc)
+			return rc;
+		if (opened == &follower)
+			group->tracepoints[group->tracepoint_count++] = follower.fd;
 	}
-	if (!counter->word)
+	if (counter->fd < 0)
 		return perfmon_fail(
 			err, -EACCES,
 			"cannot count interrupts: /sys/kernel/tracing is not readable; run as root "
@@ -81,26 +71,47 @@ static int open_interrupts(struct perfmon_group *group, struct perfmon_counter *
 	return 0;
 }
 
-static int open_word(struct perfmon_group *group, struct perfmon_counter *counter,
-		     const struct perfmon_event *event, struct perfmon_event_target target,
-		     struct perfmon_error *err)
+static int map_word(struct perfmon_group *group, size_t position, enum perfmon_event_class class,
+		    struct perfmon_error *err)
 {
+	struct perfmon_counter *counter = &group->counters[position];
+	int rc = map(counter, false, err);
+
+	if (rc)
+		return rc;
+	/* The index that shares the lock's word is always 0 for a software event. */
+	counter->word = counter->ring_pages ? (const volatile uint64_t *)&counter->page->data_head
+					    : (const volatile uint64_t *)&counter->page->lock;
+	/* Some kernels schedule all of a thread's events anew when one is switched on. */
+	group->own[position].possible =
+		class == PERFMON_EVENT_INTERRUPTS || class == PERFMON_EVENT_SWITCHES;
+	for (int i = 0; class == PERFMON_EVENT_INTERRUPTS && i < group->tracepoint_count; i++)
+		if (ioctl(group->tracepoints[i], PERF_EVENT_IOC_SET_OUTPUT, counter->fd))
+			return perfmon_fail(err, -errno,
+					    "cannot count interrupts into one ring: %m");
+	return 0;
+}
+
+static int open_word(struct perfmon_group *group, const struct perfmon_group_spec *spec,
+		     size_t position, struct perfmon_event_target target, struct perfmon_error *err)
+{
+	const struct perfmon_event *event = spec->events[position];
+	struct perfmon_counter *counter = &group->counters[position];
 	struct perf_event_attr attr = perfmon_kernel_attributes(event);
+	int rc;
 
-	if (event->class == PERFMON_EVENT_INTERRUPTS)
-		return open_interrupts(group, counter, &attr, target, err);
-	if (event->class != PERFMON_EVENT_SWITCHES)
-		return open_ring(counter, event->name, &attr, target, err);
-	/* The kernel's own count needs privilege; the lock of any event's page does not. */
-	attr.config = PERF_COUNT_SW_DUMMY;
-	attr.exclude_kernel = attr.exclude_hv = 1;
-	counter->fd = perfmon_kernel_open(event->name, &attr, target, -1, err);
-	int rc = counter->fd < 0 ? counter->fd : map(counter, false, err);
-
-	/* The index that shares the word is always 0 for a software event. */
-	if (!rc)
-		counter->word = (const volatile uint64_t *)&counter->page->lock;
-	return rc;
+	if (event->class == PERFMON_EVENT_INTERRUPTS) {
+		rc = open_interrupts(group, counter, &attr, target, err);
+	} else if (event->class == PERFMON_EVENT_SWITCHES) {
+		/* The kernel's own count needs privilege; the lock of any event's page does not. */
+		attr.config = PERF_COUNT_SW_DUMMY;
+		attr.exclude_kernel = attr.exclude_hv = 1;
+		counter->fd = perfmon_kernel_open(event->name, &attr, target, -1, err);
+		rc = PERFMON_MIN(counter->fd, 0);
+	} else {
+		rc = open_ring(counter, event->name, &attr, target, err);
+	}
+	return rc || spec->trial ? rc : map_word(group, position, event->class, err);
 }
 
 static int open_counter(struct perfmon_group *group, const struct perfmon_group_spec *spec,
@@ -130,7 +141,7 @@ static int open_counter(struct perfmon_group *group, const struct perfmon_group_
 					  position ? group->counters[0].fd : -1, err);
 	if (counter->fd < 0)
 		return counter->fd;
-	return user_read || sampled ? map(counter, sampled, err) : 0;
+	return (user_read || sampled) && !spec->trial ? map(counter, sampled, err) : 0;
 }
 
 enum perfmon_read_method perfmon_read_method_for(const struct perfmon_event *event,
@@ -174,7 +185,7 @@ int perfmon_group_open(struct perfmon_group *group, const struct perfmon_group_s
 		if (spec->method == PERFMON_READ_SIMULATOR)
 			group->simulated[i] = spec->events[i]->config;
 		else if (spec->method == PERFMON_READ_WORDS)
-			rc = open_word(group, &group->counters[i], spec->events[i], target, err);
+			rc = open_word(group, spec, i, target, err);
 		else if (spec->method != PERFMON_READ_CLOCK)
 			rc = open_counter(group, spec, i, target, err);
 	}
@@ -200,6 +211,25 @@ void perfmon_group_switch(struct perfmon_group *group, bool on)
 	PERFMON_ADD(group->switches, 1);
 	ioctl(group->counters[0].fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 	PERFMON_ADD(group->switches, 1);
+}
+
+void perfmon_group_announce_interrupt(struct perfmon_group *group)
+{
+	for (size_t i = 0; i < group->count; i++) {
+		if (!group->own[i].possible)
+			continue;
+		group->own[i].before = *group->counters[i].word;
+		PERFMON_ADD(group->own[i].announced, group->counters[i].units);
+	}
+}
+
+/* A word that has not moved was not touched: its thread was not running, or this kernel is gentler.
+ */
+void perfmon_group_confirm_interrupt(struct perfmon_group *group)
+{
+	for (size_t i = 0; i < group->count; i++)
+		if (group->own[i].possible && *group->counters[i].word == group->own[i].before)
+			PERFMON_ADD(group->own[i].announced, -(uint64_t)group->counters[i].units);
 }
 
 void perfmon_group_start(struct perfmon_group *group, struct perfmon_counts *baseline)
@@ -262,33 +292,69 @@ uint64_t perfmon_group_units(enum perfmon_read_method method, const struct perfm
 		       : 1;
 }
 
-int perfmon_group_try(struct perfmon_group_spec *spec, struct perfmon_error *err)
+/*
+ * To open a software event or tracepoint, the kernel patches its own code, which interrupts every
+ * CPU. The dummy event needs no patch, and the same permission.
+ */
+static struct perfmon_event stand_in_for(const struct perfmon_event *event)
 {
+	struct perfmon_event dummy = *event;
+
+	if (event->class == PERFMON_EVENT_HARDWARE || event->class == PERFMON_EVENT_CLOCK ||
+	    event->class == PERFMON_EVENT_SIMULATED ||
+	    (event->class == PERFMON_EVENT_INTERRUPTS &&
+	     perfmon_sysfs_tracepoint(interrupt_tracepoints[0]) < 0))
+		return dummy;
+	dummy.class =
+		event->class == PERFMON_EVENT_SWITCHES ? event->class : PERFMON_EVENT_SOFTWARE;
+	dummy.kernel = !perfmon_kernel_attributes(event).exclude_kernel;
+	dummy.type = PERF_TYPE_SOFTWARE;
+	dummy.config = PERF_COUNT_SW_DUMMY;
+	return dummy;
+}
+
+int perfmon_group_try(const struct perfmon_group_spec *spec, struct perfmon_error *err)
+{
+	struct perfmon_event stand_ins[PERFMON_MAX_GROUP_EVENTS];
 	struct perfmon_group_spec pinned = *spec;
 	struct perfmon_counts totals;
 	struct perfmon_group group;
 
 	/* Pinned, so that another profiler's turn on the PMU is not taken for a shortage. */
-	pinned.pinned = true;
+	pinned.pinned = pinned.trial = true;
+	for (size_t i = 0; i < spec->count; i++) {
+		stand_ins[i] = stand_in_for(spec->events[i]);
+		pinned.events[i] = &stand_ins[i];
+	}
 	int rc = perfmon_group_open(&group, &pinned, PERFMON_THIS_THREAD, err);
 
 	if (rc)
 		return rc;
 	if (spec->events[0]->class == PERFMON_EVENT_HARDWARE) {
-		const volatile struct perf_event_mmap_page *page = group.counters[0].page;
-
 		perfmon_group_switch(&group, true);
-		if (!(page && page->cap_user_rdpmc && page->index)) {
-			if (perfmon_group_counts(&group, &totals) && totals.running)
-				spec->method = PERFMON_READ_SYSCALL;
-			else
-				rc = perfmon_fail(err, -ENOSPC,
-						  "cannot count %s: too few counters are free; "
-						  "stop other profilers, or free the NMI "
-						  "watchdog's with `sysctl kernel.nmi_watchdog=0`",
-						  spec->events[spec->count - 1]->name);
-		}
+		if (!perfmon_group_counts(&group, &totals) || !totals.running)
+			rc = perfmon_fail(
+				err, -ENOSPC,
+				"cannot count %s: too few counters are free; stop other profilers, "
+				"or free the NMI watchdog's with `sysctl kernel.nmi_watchdog=0`",
+				spec->events[spec->count - 1]->name);
 	}
 	perfmon_group_close(&group);
 	return rc;
+}
+
+int perfmon_user_reads_work(const struct perfmon_event *event, struct perfmon_error *err)
+{
+	struct perfmon_group_spec spec = { { event }, 1, PERFMON_READ_COUNTERS, .pinned = true };
+	struct perfmon_group group;
+
+	int rc = perfmon_group_open(&group, &spec, PERFMON_THIS_THREAD, err);
+
+	if (rc)
+		return rc;
+	perfmon_group_switch(&group, true);
+	bool allowed = group.counters[0].page->cap_user_rdpmc && group.counters[0].page->index;
+
+	perfmon_group_close(&group);
+	return allowed;
 }

@@ -53,6 +53,12 @@ struct perfmon_group {
 		uint8_t units; /* of a reading that make one event */
 		int fd;
 	} counters[PERFMON_MAX_GROUP_EVENTS];
+	/* Of words that our own interrupts move. The worker adds what they did to the `offset`. */
+	struct perfmon_own_effect {
+		bool possible;
+		uint64_t announced, before; /* the control side's */
+		uint64_t seen;		    /* the worker's */
+	} own[PERFMON_MAX_GROUP_EVENTS];
 	uint64_t simulated[PERFMON_MAX_GROUP_EVENTS];
 	int tracepoints[PERFMON_MAX_TRACEPOINTS], tracepoint_count;
 };
@@ -62,6 +68,7 @@ struct perfmon_group_spec {
 	size_t count;
 	enum perfmon_read_method method;
 	bool pinned, hybrid;
+	bool trial; /* nothing is mapped: unmapping a page interrupts every thread of the process */
 	uint64_t sample_period; /* of the first event, into a ring that wakes pollers; 0 for none */
 };
 
@@ -84,6 +91,10 @@ int perfmon_group_open(struct perfmon_group *group, const struct perfmon_group_s
 void perfmon_group_switch(struct perfmon_group *group, bool on);
 void perfmon_group_close(struct perfmon_group *group);
 
+/* Around a call that may interrupt the thread of a group of words, so that it is not counted. */
+void perfmon_group_announce_interrupt(struct perfmon_group *group);
+void perfmon_group_confirm_interrupt(struct perfmon_group *group);
+
 /* Switches a new group on, and gives the counts that it starts from. */
 void perfmon_group_start(struct perfmon_group *group, struct perfmon_counts *baseline);
 
@@ -100,8 +111,9 @@ uint64_t perfmon_group_scaled(const struct perfmon_group *group, size_t event,
 /* How many units of a reading make one event. */
 uint64_t perfmon_group_units(enum perfmon_read_method method, const struct perfmon_event *event);
 
-/*
- * Opens a group on the calling thread for a moment, to learn whether it really gets on the PMU.
- * Changes spec->method to PERFMON_READ_SYSCALL where user-space reads are off.
- */
-int perfmon_group_try(struct perfmon_group_spec *spec, struct perfmon_error *err);
+/* Opens a group on the calling thread for a moment, to learn whether it really gets on the PMU. */
+int perfmon_group_try(const struct perfmon_group_spec *spec, struct perfmon_error *err);
+
+/* 1 if a thread may read a hardware event without a system call, 0 if not, or an error. It maps a
+ * page. */
+int perfmon_user_reads_work(const struct perfmon_event *event, struct perfmon_error *err);

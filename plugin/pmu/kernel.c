@@ -29,6 +29,7 @@ struct perf_event_attr perfmon_kernel_attributes(const struct perfmon_event *eve
 		.type = event->type,
 		.config = event->config,
 		.config1 = event->config1,
+		.config2 = event->config2,
 		.exclude_user = !everywhere && !event->user,
 		.exclude_kernel = !everywhere && !event->kernel,
 		.exclude_hv = !everywhere,

@@ -142,14 +142,29 @@ static bool read_by_system_call(struct perfmon_group *group, uint64_t *values)
 	return true;
 }
 
+/* Of what a word has moved by, as much as the control side has announced is our own doing. */
+static void read_words(struct perfmon_group *group, uint64_t *values)
+{
+	for (size_t i = 0; i < group->count; i++) {
+		struct perfmon_counter *counter = &group->counters[i];
+		struct perfmon_own_effect *own = &group->own[i];
+		uint64_t word = *counter->word;
+		int64_t owed = (int64_t)(PERFMON_LOAD(own->announced) - counter->offset);
+
+		if (owed > 0)
+			counter->offset += PERFMON_MIN((uint64_t)owed, word - own->seen);
+		own->seen = word;
+		values[i] = word - counter->offset;
+	}
+}
+
 uint32_t perfmon_group_read(struct perfmon_group *group, uint64_t *values)
 {
 	bool taken = true;
 
 	switch (group->method) {
 	case PERFMON_READ_WORDS:
-		for (size_t i = 0; i < group->count; i++)
-			values[i] = *group->counters[i].word;
+		read_words(group, values);
 		break;
 	case PERFMON_READ_CLOCK:
 		values[0] = perfmon_ticks();

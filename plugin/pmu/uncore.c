@@ -9,42 +9,53 @@ enum {
 	DONE = 1
 };
 
+/* The PMU's cpumask has a CPU for each socket, die or cache that it counts for. */
+static int each_cpu(struct perfmon_unit unit, bool numbered, perfmon_unit_fn *found, void *context,
+		    struct perfmon_error *err)
+{
+	unsigned sockets[CPU_SETSIZE], count = 0;
+	cpu_set_t cpus;
+	int rc = 0;
+
+	if (!perfmon_sysfs_pmu_cpus(unit.pmu, "cpumask", &cpus))
+		return perfmon_fail(err, -ENODEV,
+				    "%s is neither the cores' PMU nor an uncore PMU, and perfmon "
+				    "counts only on those",
+				    unit.pmu);
+	for (; unit.cpu < CPU_SETSIZE && !rc; unit.cpu++) {
+		if (!CPU_ISSET(unit.cpu, &cpus))
+			continue;
+		long socket = perfmon_sysfs_socket(unit.cpu);
+		unsigned earlier = 0;
+
+		unit.socket = socket < 0 ? count : (unsigned)socket;
+		for (unsigned i = 0; i < count; i++)
+			earlier += sockets[i] == unit.socket;
+		sockets[count++] = unit.socket;
+		*(numbered ? &unit.die : &unit.instance) = earlier;
+		rc = found(context, &unit, err);
+	}
+	return rc;
+}
+
 int perfmon_uncore_units(const struct perfmon_event *event, perfmon_unit_fn *found, void *context,
 			 struct perfmon_error *err)
 {
-	char pmu[PERFMON_PMU_NAME_SIZE],
-		instances[PERFMON_MAX_PMU_INSTANCES][PERFMON_PMU_NAME_SIZE];
-	int rc = 0;
+	char instances[PERFMON_MAX_PMU_INSTANCES][PERFMON_PMU_NAME_SIZE];
+	struct perfmon_unit unit = { 0 };
 
-	perfmon_copy_text(pmu, PERFMON_MIN(sizeof(pmu), strcspn(event->name, "/") + 1),
+	perfmon_copy_text(unit.family,
+			  PERFMON_MIN(sizeof(unit.family), strcspn(event->name, "/") + 1),
 			  event->name);
-	size_t count = perfmon_sysfs_pmu_instances(pmu, instances);
+	size_t count = perfmon_sysfs_pmu_instances(unit.family, instances);
+	int rc = count ? 0 : perfmon_sysfs_check_pmu(unit.family, err);
 
-	if (!count)
-		return perfmon_fail(
-			err, -ENODEV,
-			"the kernel has no %s PMU; VMs have none, and new CPUs need a new kernel",
-			pmu);
 	for (size_t i = 0; i < count && !rc; i++) {
-		const char *suffix = instances[i] + strlen(pmu);
-		struct perfmon_unit unit = {
-			.instance = *suffix ? (unsigned)strtoul(suffix + 1, NULL, 10) : 0
-		};
-		cpu_set_t cpus;
+		const char *suffix = instances[i] + strlen(unit.family);
 
-		perfmon_copy_text(unit.family, sizeof(unit.family), pmu);
+		unit.instance = *suffix ? (unsigned)strtoul(suffix + 1, NULL, 10) : 0;
 		perfmon_copy_text(unit.pmu, sizeof(unit.pmu), instances[i]);
-		if (!perfmon_sysfs_pmu_cpus(unit.pmu, "cpumask", &cpus))
-			return perfmon_fail(
-				err, -ENODEV,
-				"%s is not an uncore PMU; name a core event without slashes",
-				unit.pmu);
-		for (; unit.cpu < CPU_SETSIZE && !rc; unit.cpu++) {
-			if (!CPU_ISSET(unit.cpu, &cpus))
-				continue;
-			rc = found(context, &unit, err);
-			unit.socket++;
-		}
+		rc = each_cpu(unit, *suffix, found, context, err);
 	}
 	return rc;
 }
@@ -65,16 +76,14 @@ int perfmon_uncore_open(struct perfmon_group *group, const struct perfmon_event 
 					   .method = PERFMON_READ_SYSCALL };
 	const char *terms = event->name + strcspn(event->name, "/") + 1;
 	char bare[sizeof(event->name)];
-	uint64_t config[2];
 
 	perfmon_copy_text(bare, strcspn(terms, "/") + 1, terms);
-	int rc = perfmon_sysfs_encode(unit->pmu, bare, config, err);
+	int rc = perfmon_sysfs_encode(unit->pmu, bare, encoded.configs, err);
 
 	if (rc)
 		return rc;
 	encoded.type = (uint32_t)perfmon_sysfs_pmu_type(unit->pmu);
-	encoded.config = config[0];
-	encoded.config1 = config[1];
+
 	return perfmon_group_open(group, &spec, (struct perfmon_event_target){ -1, unit->cpu },
 				  err);
 }

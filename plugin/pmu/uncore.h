@@ -9,6 +9,7 @@ struct perfmon_unit {
 	char family[PERFMON_PMU_NAME_SIZE],
 		pmu[PERFMON_PMU_NAME_SIZE]; /* uncore_imc, uncore_imc_2 */
 	unsigned instance, socket;
+	unsigned die; /* where a numbered instance has several CPUs in one socket */
 	int cpu;
 };
 

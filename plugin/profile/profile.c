@@ -13,8 +13,7 @@
 enum {
 	DEFAULT_FREQUENCY = 997,
 	DEFAULT_RING_PAGES = 32,
-	MOST_RING_PAGES = 1024,
-	SAMPLES_OF_ONE_PERIOD = 100
+	MOST_RING_PAGES = 1024
 };
 
 /* Where a sample was taken, from the first boundary after it. False if the context log overran. */
@@ -52,6 +51,7 @@ void perfmon_profile_record(void *profiled_thread, const struct perfmon_record *
 	if (record->type != PERF_RECORD_SAMPLE)
 		return;
 	counts->attempted++;
+	thread->samples_of_period++;
 	/* A hardware sample can skid into the kernel. The words are a length and the call chain. */
 	if ((record->misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER ||
 	    !record->word_count || !context_of(thread, record->end, &context) ||
@@ -100,13 +100,20 @@ static int open_ring(const struct perfmon_profile *profile, const struct perfmon
 {
 	struct perf_event_attr attr = perfmon_kernel_attributes(event);
 
-	attr.disabled = attr.freq = attr.exclude_callchain_kernel = attr.watermark = 1;
-	attr.sample_freq = profile->frequency;
+	attr.disabled = attr.exclude_callchain_kernel = attr.watermark = 1;
+	attr.sample_period = perfmon_first_period(profile, event);
 	attr.sample_type = PERF_SAMPLE_CALLCHAIN;
 	/* Nobody waits on the ring, so the worker should never be made to wake anybody. */
 	attr.wakeup_watermark = UINT32_MAX;
-	return perfmon_kernel_open(event->name, &attr, (struct perfmon_event_target){ tid, -1 }, -1,
-				   err);
+	int fd = -EINVAL;
+
+	/* As perf's :P does, it takes the highest precision that the PMU has. */
+	for (int precise = event->precise; precise >= 0 && fd < 0; precise--) {
+		attr.precise_ip = precise & 3;
+		fd = perfmon_kernel_open(event->name, &attr,
+					 (struct perfmon_event_target){ tid, -1 }, -1, err);
+	}
+	return fd;
 }
 
 static int name_index(struct perfmon_profile *profile, const char *name)
@@ -132,13 +139,16 @@ static int add_thread(struct perfmon_profile *profile, size_t record, struct per
 
 	if (!thread)
 		return perfmon_fail_memory(err);
-	*thread =
-		(struct perfmon_profiled_thread){ .profile = profile,
-						  .ring_pages = profile->ring_pages,
-						  .name = (uint32_t)named,
-						  .context_log = { .context = PERFMON_OUTSIDE,
-								   .stack = { PERFMON_OUTSIDE } } };
-	thread->fd = open_ring(profile, &profile->events[core], tid, err);
+	*thread = (struct perfmon_profiled_thread){
+		.profile = profile,
+		.event = &profile->events[core],
+		.period = perfmon_first_period(profile, &profile->events[core]),
+		.cpu_ns_at_period = perfmon_nanoseconds(perfmon_threads[record].cpu_clock),
+		.ring_pages = profile->ring_pages,
+		.name = (uint32_t)named,
+		.context_log = { .context = PERFMON_OUTSIDE, .stack = { PERFMON_OUTSIDE } }
+	};
+	thread->fd = open_ring(profile, thread->event, tid, err);
 	thread->id = perfmon_kernel_id(thread->fd);
 	thread->page = thread->fd < 0
 			       ? NULL
@@ -184,25 +194,6 @@ void perfmon_profile_thread_exited(struct perfmon_profile *profile, size_t recor
 	profile->threads[record] = NULL;
 }
 
-/*
- * A timer's fixed period can fall into step with a steady loop, and then always hits the same
- * nodes. Changing it interrupts the worker and forfeits half a period, so it is done seldom.
- */
-static void vary_period(struct perfmon_profile *profile)
-{
-	if (profile->events[0].class != PERFMON_EVENT_TIMER ||
-	    profile->seconds < profile->next_variation)
-		return;
-	uint64_t period = (uint64_t)(1e9 / profile->frequency *
-				     (0.9 + 0.2 * perfmon_scatter(profile->seconds)));
-
-	profile->next_variation =
-		profile->seconds + (double)SAMPLES_OF_ONE_PERIOD / profile->frequency;
-	for (size_t i = 0; i < PERFMON_MAX_THREADS; i++)
-		if (profile->threads[i])
-			ioctl(fd_of(profile->threads[i]), PERF_EVENT_IOC_PERIOD, &period);
-}
-
 void perfmon_profile_tick(struct perfmon_profile *profile)
 {
 	if (!perfmon_profile_running(profile))
@@ -210,10 +201,16 @@ void perfmon_profile_tick(struct perfmon_profile *profile)
 	uint64_t unresolved = profile->counts.unresolved;
 
 	profile->seconds = perfmon_seconds() - profile->started;
-	for (size_t i = 0; i < PERFMON_MAX_THREADS; i++)
-		if (profile->threads[i])
-			drain(profile->threads[i]);
-	vary_period(profile);
+	for (size_t i = 0; i < PERFMON_MAX_THREADS; i++) {
+		struct perfmon_profiled_thread *thread = profile->threads[i];
+
+		if (!thread)
+			continue;
+		drain(thread);
+		if (perfmon_period_update(thread,
+					  perfmon_nanoseconds(perfmon_threads[i].cpu_clock)))
+			ioctl(fd_of(thread), PERF_EVENT_IOC_PERIOD, &thread->period);
+	}
 	if (profile->counts.unresolved != unresolved)
 		perfmon_stacks_find_modules(&profile->stacks);
 }

@@ -22,6 +22,8 @@ struct perfmon_profiled_thread {
 	struct perfmon_rcu_head rcu;
 	struct perfmon_profile *profile;
 	struct perf_event_mmap_page *page;
+	const struct perfmon_event *event;
+	uint64_t period, samples_of_period, cpu_ns_at_period;
 	size_t ring_pages;
 	int fd;
 	uint64_t id;   /* see perfmon_kernel_id() */
@@ -36,7 +38,7 @@ struct perfmon_profile {
 	bool running;
 	struct perfmon_event events[PERFMON_MAX_CORE_TYPES];
 	uint32_t frequency, ring_pages;
-	double started, seconds, next_variation;
+	double started, seconds;
 	struct perfmon_profiled_thread *threads[PERFMON_MAX_THREADS];
 
 	struct perfmon_error join_problem;
@@ -66,6 +68,13 @@ void perfmon_profile_tick(struct perfmon_profile *profile);
 
 /* Takes in one record of a thread's ring. */
 void perfmon_profile_record(void *profiled_thread, const struct perfmon_record *record);
+
+/* period.c */
+uint64_t perfmon_first_period(const struct perfmon_profile *profile,
+			      const struct perfmon_event *event);
+
+/* Given the thread's CPU clock, returns whether its period has changed. */
+bool perfmon_period_update(struct perfmon_profiled_thread *thread, uint64_t cpu_ns);
 
 static inline bool perfmon_profile_running(const struct perfmon_profile *profile)
 {

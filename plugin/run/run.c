@@ -23,6 +23,9 @@ struct perfmon_run *perfmon_run_create(const struct perfmon_settings *settings,
 	run->subscription.plan = &run->plan;
 	int rc = perfmon_run_plan_make(&run->plan, settings, err);
 
+	run->subscription.horizon = run->plan.descends ? perfmon_stage_seconds(run) : run->duration;
+	if (run->interval > 0)
+		run->subscription.horizon = run->interval;
 	if (!rc)
 		rc = perfmon_collect_subscribe(&run->subscription, err);
 	run->running = !rc;
@@ -41,6 +44,7 @@ int perfmon_run_begin(struct perfmon_run *run, struct perfmon_error *err)
 		rc = perfmon_fail_memory(err);
 	run->started = run->baseline.seconds;
 	run->next_interval = run->interval > 0 ? run->started + run->interval : INFINITY;
+	run->next_stage = run->plan.descends ? run->started + perfmon_stage_seconds(run) : INFINITY;
 	return rc;
 }
 
@@ -92,6 +96,11 @@ bool perfmon_run_tick(struct perfmon_run *run, double now)
 {
 	struct perfmon_snapshot snapshot;
 
+	if (now >= run->next_stage) {
+		if (!perfmon_run_update(run, NULL))
+			perfmon_stage_end(run);
+		run->next_stage = perfmon_seconds() + perfmon_stage_seconds(run);
+	}
 	if (now < run->next_interval)
 		return false;
 	bool ended = !perfmon_collect_snapshot(&run->subscription, false, &snapshot, NULL) &&
@@ -105,12 +114,14 @@ bool perfmon_run_tick(struct perfmon_run *run, double now)
 
 static double end_of(const struct perfmon_run *run)
 {
+	if (run->descended)
+		return run->started;
 	return run->duration > 0 ? run->started + run->duration : INFINITY;
 }
 
 double perfmon_run_due(const struct perfmon_run *run)
 {
-	return fmin(run->next_interval, end_of(run));
+	return fmin(fmin(run->next_interval, run->next_stage), end_of(run));
 }
 
 bool perfmon_run_is_over(const struct perfmon_run *run, double now)

@@ -12,6 +12,9 @@ struct perfmon_run {
 	struct perfmon_subscription subscription;
 	double interval, duration;
 	double started, ended, next_interval;
+	double next_stage; /* of a descent */
+	unsigned stages;
+	bool descended; /* as far as it can */
 
 	struct perfmon_snapshot baseline, interval_start; /* raw; only while it runs */
 	struct perfmon_snapshot result; /* finished; as of the latest perfmon_run_update() */
@@ -31,7 +34,13 @@ int perfmon_run_update(struct perfmon_run *run, struct perfmon_error *err);
 /* Ends an interval if one is due. Returns whether it did. */
 bool perfmon_run_tick(struct perfmon_run *run, double now);
 
-/* When the next interval ends, or the run does. */
+/* stages.c. How long a descent measures before it chooses its next bundles. */
+double perfmon_stage_seconds(const struct perfmon_run *run);
+
+/* After an update: turns to the bundles that the costly nodes call for. */
+void perfmon_stage_end(struct perfmon_run *run);
+
+/* When the next interval or stage ends, or the run does. */
 double perfmon_run_due(const struct perfmon_run *run);
 bool perfmon_run_is_over(const struct perfmon_run *run, double now);
 

@@ -34,12 +34,13 @@ static void add_up_time(const struct perfmon_row *row, int replicate,
 		replicate == PERFMON_ALL_REPLICATES ? time->estimate : (uint64_t)fmax(0, part);
 }
 
-static void add_up_group(const struct perfmon_row *row, const struct perfmon_planned_group *group,
+static void add_up_group(const struct perfmon_row *row, const struct perfmon_group_use *use,
 			 int replicate, struct perfmon_group_figures *out)
 {
 	const struct perfmon_plan *plan = row->view->plan;
+	const struct perfmon_planned_group *group = &plan->groups[use->group];
 	const struct perfmon_totals *totals = row->totals;
-	bool dead = row->view->dead_groups >> (group - plan->groups) & 1;
+	bool dead = row->view->dead_uses >> (use - plan->uses) & 1;
 
 	out->calls = out->packets = 0;
 	out->preempted = perfmon_group_sums(totals, group)->dropped[PERFMON_PREEMPTED];
@@ -74,17 +75,14 @@ void perfmon_figures_load(struct perfmon_figures *figures, const struct perfmon_
 
 	figures->row = row;
 	figures->bundle = &plan->bundles[bundle];
-	static const struct perfmon_planned_group none;
-
-	figures->groups =
-		figures->bundle->group_count ? &plan->groups[figures->bundle->first_group] : &none;
+	figures->uses = &plan->uses[figures->bundle->first_use];
 	figures->loaded = NOTHING;
 	variables[PERFMON_VAR_PREEMPTED] = 0;
-	for (size_t i = 0; i < figures->bundle->group_count; i++) {
-		if (perfmon_times_nodes(plan, &figures->groups[i]))
+	for (size_t i = 0; i < figures->bundle->use_count; i++) {
+		if (perfmon_times_nodes(plan, &plan->groups[figures->uses[i].group]))
 			add_up_time(row, replicate, &figures->sums[i]);
 		else
-			add_up_group(row, &figures->groups[i], replicate, &figures->sums[i]);
+			add_up_group(row, &figures->uses[i], replicate, &figures->sums[i]);
 		variables[PERFMON_VAR_PREEMPTED] += (double)figures->sums[i].preempted;
 	}
 	variables[PERFMON_VAR_ALL_CALLS] = (double)row->totals->calls;
@@ -116,21 +114,23 @@ static void set_basis(struct perfmon_figures *figures, uint64_t calls, uint64_t 
 static void load_group(struct perfmon_figures *figures, size_t index)
 {
 	const struct perfmon_group_figures *sums = &figures->sums[index];
+	const struct perfmon_group_use *use = &figures->uses[index];
+	enum perfmon_read_method method = figures->row->view->plan->groups[use->group].spec.method;
 
 	set_basis(figures, sums->calls, sums->packets);
 	/* What lies outside nodes has no calls to scale by, so a thinned count of it has no rate.
 	 */
 	if (figures->row->view->kind == PERFMON_ROW_NODE && !figures->row->totals->calls) {
 		figures->variables[PERFMON_VAR_CALLS] = NAN;
-		if (figures->row->thinned &&
-		    figures->groups[index].spec.method != PERFMON_READ_CLOCK)
+		if (figures->row->thinned[perfmon_group_kind(method)] &&
+		    method != PERFMON_READ_CLOCK)
 			figures->variables[PERFMON_VAR_SECONDS] =
 				figures->variables[PERFMON_VAR_WORKER_TICKS] =
 					figures->variables[PERFMON_VAR_EXTRAPOLATION] = NAN;
 	}
-	for (size_t i = 0; i < figures->groups[index].spec.count; i++)
-		figures->variables[figures->groups[index].variables[i]] =
-			sums->measured ? (double)sums->values[i] : NAN;
+	PERFMON_EACH_BIT(event, use->events)
+		figures->variables[event] =
+			sums->measured ? (double)sums->values[use->places[event]] : NAN;
 }
 
 /* For events of different groups: each is scaled from the packets that it saw to all of them. */
@@ -158,8 +158,8 @@ double perfmon_figures_evaluate(struct perfmon_figures *figures,
 	uint32_t events = perfmon_formula_events(formula);
 	size_t group = BLENDED;
 
-	for (size_t i = figures->bundle->group_count; events && i--;)
-		if (!(events & ~figures->groups[i].events))
+	for (size_t i = figures->bundle->use_count; events && i--;)
+		if (!(events & ~figures->uses[i].events))
 			group = i;
 	if (group != figures->loaded && group == BLENDED)
 		load_blend(figures);
@@ -178,21 +178,37 @@ bool perfmon_figures_inconsistent(struct perfmon_figures *figures)
 
 double perfmon_figures_coverage(const struct perfmon_figures *figures)
 {
-	double least = figures->bundle->group_count ? NAN : 0;
+	double least = figures->bundle->use_count ? NAN : 0;
 
-	for (size_t i = 0; i < figures->bundle->group_count; i++)
+	for (size_t i = 0; i < figures->bundle->use_count; i++)
 		least = fmin(least, figures->sums[i].coverage);
 	return least;
+}
+
+bool perfmon_figures_suffice(struct perfmon_figures *figures)
+{
+	const struct perfmon_row *row = figures->row;
+	double coverage = perfmon_figures_coverage(figures);
+
+	return !perfmon_figures_inconsistent(figures) &&
+	       (row->view->kind != PERFMON_ROW_NODE ||
+		coverage * (double)row->totals->calls >= PERFMON_THIN_BATCHES);
+}
+
+bool perfmon_figures_are_times(const struct perfmon_figures *figures)
+{
+	const struct perfmon_plan *plan = figures->row->view->plan;
+
+	return figures->bundle->use_count && &plan->groups[figures->uses[0].group] == plan->clock;
 }
 
 const struct perfmon_group_figures *perfmon_figures_count(const struct perfmon_figures *figures,
 							  size_t event, size_t *place)
 {
-	for (size_t i = 0; i < figures->bundle->group_count; i++) {
-		if (!(figures->groups[i].events >> event & 1))
+	for (size_t i = 0; i < figures->bundle->use_count; i++) {
+		if (!(figures->uses[i].events >> event & 1))
 			continue;
-		for (*place = 0; figures->groups[i].variables[*place] != event;)
-			++*place;
+		*place = figures->uses[i].places[event];
 		return figures->sums[i].measured ? &figures->sums[i] : NULL;
 	}
 	return NULL;

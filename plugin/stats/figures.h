@@ -8,8 +8,9 @@ struct perfmon_row {
 	const struct perfmon_view *view;
 	const struct perfmon_node *node; /* NULL unless the view has a row a node */
 	const struct perfmon_totals *totals;
-	bool thinned;		  /* counters were read in only some of the walks */
-	double p50, p99, longest; /* NaN without a histogram */
+	bool thinned[PERFMON_GROUP_KINDS]; /* its groups were read in only some of the walks */
+	double cost_share;		   /* of all nodes; only from perfmon_rows_of_total() */
+	double p50, p99, longest;	   /* NaN without a histogram */
 	double workers, load_share, saturated, waiting_share;
 };
 
@@ -25,6 +26,9 @@ struct perfmon_row_walk {
 void perfmon_rows_of_view(const struct perfmon_row_walk *walk, size_t view);
 void perfmon_rows_of_all(const struct perfmon_row_walk *walk);
 
+/* The same for the nodes and regions of all threads added up. False if memory ran out. */
+bool perfmon_rows_of_total(const struct perfmon_row_walk *walk);
+
 /* One group's sums in a row, over one replicate or all. */
 struct perfmon_group_figures {
 	bool measured;
@@ -38,9 +42,9 @@ struct perfmon_group_figures {
 struct perfmon_figures {
 	const struct perfmon_row *row;
 	const struct perfmon_planned_bundle *bundle;
-	const struct perfmon_planned_group *groups;
+	const struct perfmon_group_use *uses;
 	struct perfmon_group_figures sums[PERFMON_MAX_BUNDLE_EVENTS];
-	size_t loaded; /* which group `variables` holds */
+	size_t loaded; /* the use whose counts `variables` holds */
 	double variables[PERFMON_VARIABLES];
 };
 
@@ -56,6 +60,12 @@ bool perfmon_figures_inconsistent(struct perfmon_figures *figures);
 
 /* The least-measured group's share; NaN if there is none. */
 double perfmon_figures_coverage(const struct perfmon_figures *figures);
+
+/* Whether the row has enough measured batches to be judged, and they are consistent. */
+bool perfmon_figures_suffice(struct perfmon_figures *figures);
+
+/* Whether the bundle's figures come from the clock. */
+bool perfmon_figures_are_times(const struct perfmon_figures *figures);
 
 /* The first group that counted an event, with the event's place in it; or NULL. */
 const struct perfmon_group_figures *perfmon_figures_count(const struct perfmon_figures *figures,

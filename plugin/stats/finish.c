@@ -42,16 +42,17 @@ double perfmon_estimate_ticks(const struct perfmon_totals *totals,
 }
 
 /* Counters that open but do not count are common in VMs. Their zeros are not data. */
-static bool stands_still(const struct perfmon_planned_group *group, const uint64_t *totals,
+static bool stands_still(const struct perfmon_planned_group *group,
+			 const struct perfmon_group_use *use, const uint64_t *totals,
 			 uint64_t batches)
 {
 	bool any_moved = false, any_usual = false;
 
-	for (size_t i = 0; i < group->spec.count; i++) {
-		const struct perfmon_event *event = group->spec.events[i];
-		bool moved = (int64_t)totals[i] >= (int64_t)batches;
+	PERFMON_EACH_BIT(i, use->events) {
+		const struct perfmon_event *event = group->spec.events[use->places[i]];
+		bool moved = (int64_t)totals[use->places[i]] >= (int64_t)batches;
 
-		if (event->user && event->activity == PERFMON_CONSTANT && !moved)
+		if (event->user && event->activity >= PERFMON_CONSTANT && !moved)
 			return true;
 		any_moved |= moved;
 		any_usual |= event->user && event->activity == PERFMON_USUAL;
@@ -59,8 +60,9 @@ static bool stands_still(const struct perfmon_planned_group *group, const uint64
 	return any_usual && !any_moved;
 }
 
-static bool is_dead(const struct perfmon_view *view, const struct perfmon_planned_group *group)
+static bool is_dead(const struct perfmon_view *view, const struct perfmon_group_use *use)
 {
+	const struct perfmon_planned_group *group = &view->plan->groups[use->group];
 	uint64_t batches = 0, totals[PERFMON_MAX_GROUP_EVENTS] = { 0 };
 
 	if (view->kind != PERFMON_ROW_NODE) {
@@ -68,7 +70,7 @@ static bool is_dead(const struct perfmon_view *view, const struct perfmon_planne
 		const struct perfmon_sums *sums = perfmon_sums(row, group, 0);
 
 		return view->kind == PERFMON_ROW_THREAD && row->calls && sums->running &&
-		       stands_still(group, sums->values, row->calls);
+		       stands_still(group, use, sums->values, row->calls);
 	}
 	for (size_t node = 0; node < view->row_count; node++) {
 		for (size_t i = 0; i < PERFMON_REPLICATES; i++) {
@@ -81,7 +83,7 @@ static bool is_dead(const struct perfmon_view *view, const struct perfmon_planne
 						 (uint64_t)group->overhead[event] * sums->calls;
 		}
 	}
-	return batches && stands_still(group, totals, batches);
+	return batches && stands_still(group, use, totals, batches);
 }
 
 /*
@@ -159,9 +161,10 @@ static void finish_view(struct perfmon_view *view, const struct perfmon_run_plan
 {
 	const struct perfmon_plan *plan = view->plan;
 
-	for (size_t i = 0; view->row_count && i < plan->group_count; i++)
-		if (!perfmon_times_nodes(plan, &plan->groups[i]) && is_dead(view, &plan->groups[i]))
-			view->dead_groups |= 1ULL << i;
+	for (size_t i = 0; view->row_count && i < plan->use_count; i++)
+		if (!perfmon_times_nodes(plan, &plan->groups[plan->uses[i].group]) &&
+		    is_dead(view, &plan->uses[i]))
+			view->dead_uses |= 1ULL << i;
 	if (view->kind != PERFMON_ROW_NODE || !view->row_count)
 		return;
 	for (size_t node = 0; node < view->row_count; node++)

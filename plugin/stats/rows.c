@@ -100,8 +100,10 @@ void perfmon_rows_of_view(const struct perfmon_row_walk *walk, size_t index)
 
 	if (view->kind == PERFMON_ROW_NODE && !perfmon_view_has_calls(view))
 		return;
-	row.thinned =
-		walk->run->every != 1 || walk->run->takes_slices || walk->snapshot->lent_slices;
+	PERFMON_EACH_KIND(kind)
+		row.thinned[kind] = walk->run->rates[kind].every != 1 ||
+				    walk->run->takes_slices[kind] ||
+				    walk->snapshot->lent_slices[kind];
 	row.workers = walk->snapshot->workers;
 	row.load_share = (double)view->brought_in.packets / (double)walk->snapshot->packets;
 	find_idleness(&row);
@@ -126,4 +128,86 @@ void perfmon_rows_of_all(const struct perfmon_row_walk *walk)
 {
 	for (size_t i = 0; i < walk->snapshot->view_count; i++)
 		perfmon_rows_of_view(walk, i);
+}
+
+/* How well an event stands for time: the clock best, then cycles or slots. */
+static int rank_as_cost(const struct perfmon_event *event)
+{
+	return event->class == PERFMON_EVENT_CLOCK ? 2 : event->activity == PERFMON_TIMELIKE;
+}
+
+/* A node's weight, by the first of the events that stand best for time. */
+static double cost_of(const struct perfmon_run_plan *run, const struct perfmon_row *row)
+{
+	const struct perfmon_plan *plan = row->view->plan;
+	size_t bundle = 0, event = 0, place = 0;
+	struct perfmon_figures figures;
+	int best = -1;
+
+	/* A descent is judged by its root throughout, so that the costly nodes stay the same. */
+	for (size_t i = 0; i < (run->descends ? 1 : plan->bundle_count); i++) {
+		const struct perfmon_planned_bundle *planned = &plan->bundles[i];
+
+		for (size_t use = planned->first_use; use < planned->first_use + planned->use_count;
+		     use++) {
+			PERFMON_EACH_BIT(counted, plan->uses[use].events) {
+				int rank = rank_as_cost(&planned->compiled->events[counted].event);
+
+				if (rank <= best)
+					continue;
+				best = rank;
+				bundle = i;
+				event = counted;
+			}
+		}
+	}
+	perfmon_figures_load(&figures, row, bundle, PERFMON_ALL_REPLICATES);
+	const struct perfmon_group_figures *sums = perfmon_figures_count(&figures, event, &place);
+
+	return sums && sums->calls ? (double)sums->values[place] * (double)row->totals->calls /
+					     (double)sums->calls
+				   : 0;
+}
+
+struct weighing {
+	const struct perfmon_row_walk *walk;
+	double all_cost;
+};
+
+static void add_cost(void *context, const struct perfmon_row *row)
+{
+	struct weighing *weighing = context;
+
+	if (row->node && row->node->kind == PERFMON_ROW_NODE)
+		weighing->all_cost += cost_of(weighing->walk->run, row);
+}
+
+static void pass_on_weighed(void *context, const struct perfmon_row *row)
+{
+	const struct weighing *weighing = context;
+	struct perfmon_row weighed = *row;
+
+	if (!row->node || row->node->index < PERFMON_FIRST_NODE)
+		return;
+	if (weighing->all_cost > 0)
+		weighed.cost_share =
+			fmin(1, cost_of(weighing->walk->run, row) / weighing->all_cost);
+	weighing->walk->on_row(weighing->walk->context, &weighed);
+}
+
+bool perfmon_rows_of_total(const struct perfmon_row_walk *walk)
+{
+	struct perfmon_snapshot total = { 0 };
+	struct weighing weighing = { walk, 0 };
+	bool added = perfmon_snapshot_add(&total, walk->snapshot, 1, true) &&
+		     perfmon_snapshot_add_up(&total, false);
+
+	if (added) {
+		perfmon_rows_of_all(
+			&(struct perfmon_row_walk){ walk->run, &total, NULL, add_cost, &weighing });
+		perfmon_rows_of_all(&(struct perfmon_row_walk){ walk->run, &total, walk->nodes,
+								pass_on_weighed, &weighing });
+	}
+	perfmon_snapshot_free(&total);
+	return added;
 }

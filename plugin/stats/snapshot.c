@@ -134,7 +134,7 @@ static struct perfmon_view *add_view(struct perfmon_snapshot *snapshot,
 	view->brought_in.packets += (uint64_t)sign * from->brought_in.packets;
 	view->seconds += sign * from->seconds;
 	view->worker_seconds += sign * from->worker_seconds;
-	view->dead_groups |= from->dead_groups;
+	view->dead_uses |= from->dead_uses;
 	return view;
 }
 
@@ -159,7 +159,8 @@ bool perfmon_snapshot_add(struct perfmon_snapshot *to, const struct perfmon_snap
 	to->workers += from->workers;
 	to->packets += from->packets;
 	to->missed_batches += (uint64_t)sign * from->missed_batches;
-	to->lent_slices += (uint64_t)sign * from->lent_slices;
+	PERFMON_EACH_KIND(kind)
+		to->lent_slices[kind] += (uint64_t)sign * from->lent_slices[kind];
 	for (size_t i = 0; i < from->view_count; i++)
 		if (!add_view(to, &from->views[i], sign, histograms))
 			return false;

@@ -39,7 +39,7 @@ struct perfmon_view {
 	const struct perfmon_plan *plan;
 	double seconds, worker_seconds; /* they differ when threads are added up */
 	bool is_sandboxed;		/* its batches include their time off the CPU */
-	uint64_t dead_groups;		/* a bit for each group whose counters stand still */
+	uint64_t dead_uses; /* a bit for each use of a group whose counters stand still */
 	uint64_t counts[PERFMON_THREAD_COUNTS];
 	struct {
 		uint64_t calls, packets;
@@ -51,9 +51,9 @@ struct perfmon_view {
 
 struct perfmon_snapshot {
 	double seconds;
-	uint64_t missed_batches; /* of threads that had no probe */
-	uint64_t lent_slices;	 /* of the PMU's time, to other runs */
-	uint32_t most_every;	 /* walks for each sample, on the thread that samples least */
+	uint64_t missed_batches;		   /* of threads that had no probe */
+	uint64_t lent_slices[PERFMON_GROUP_KINDS]; /* to other runs */
+	uint32_t most_every;	/* walks for each sample, on the thread that samples least */
 	double sample_overhead; /* ticks subtracted from each sample, on the thread that has most */
 	unsigned workers;	/* of a finished snapshot, with the packets that they brought in */
 	uint64_t packets;

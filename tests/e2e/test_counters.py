@@ -221,8 +221,9 @@ def test_three_bundles_multiplexed_match_their_solo_figures(lab):
     dataplane.measure(",".join(TRUTH) + " every 1", 3000)
     assert_true_figures(dataplane, ",".join(TRUTH), 0.02)
     coverage = dataplane.nodes()["acl"]["bundle_coverage"]
-    assert sum(coverage.values()) <= 1
-    assert min(coverage.values()) > 0.1 and sum(coverage.values()) > 0.9
+    # The first two fit together, since cycles and instructions have counters of their own.
+    assert coverage.pop("inst-and-clock") == coverage["branch-mispred"]
+    assert min(coverage.values()) > 0.1 and 0.9 < sum(coverage.values()) <= 1
     assert_health(dataplane, 9000, approx(9000, rel=0.1))
     dataplane.ctl("perfmon reset")
     assert dataplane.health()["batches_seen"] == 0

@@ -11,9 +11,14 @@ from rig import BUILD, CPUS, CYCLES, INSTRUCTIONS, ROOT, Client, preload, wait_f
 from sysfs import hybrid_pmus, lay_out, pmu
 
 CHAIN = {"rx": "", "acl": f"{CYCLES}=3200 {INSTRUCTIONS}=6400"}
-MODELLED = ["bdx", "skx", "skx+smt", "clx", "icx", "spr", "emr", "gnr"]
-PORTABLE = {"clocks", "inst-and-clock", "cache-hierarchy", "branch-mispred", "tlb"}
-NO_TOP_DOWN = {"zen2", "zen3", "neoverse-n1", "generic"}
+MODELLED = "bdx skx skx+smt clx icx spr emr gnr glm snr grt srf cwf".split()
+MODELLED += [f"zen{n}" for n in range(1, 7)]
+MODELLED += [f"neoverse-{line}{n}" for line in "nv" for n in (1, 2, 3)]
+MODELLED += "cortex-a72 cortex-a78 cortex-a78ae ampereone armv8 generic".split()
+PORTABLE = {"clocks", "inst-and-clock", "cache-hierarchy", "branch-mispred"}
+NO_WALKS, NO_STALLS = {"glm", "cortex-a72"}, {"glm", "zen1", "cortex-a72"}
+NO_TOP_DOWN = NO_STALLS | {"zen2", "zen3", "neoverse-n1", "cortex-a78", "cortex-a78ae"}
+NO_TOP_DOWN |= {"armv8", "generic"}
 
 
 def vendor_codes(cpu):
@@ -25,26 +30,31 @@ def vendor_codes(cpu):
     return codes
 
 
-@pytest.mark.parametrize("watchdog", [0, 1])
 @pytest.mark.parametrize("cpu", MODELLED)
-def test_every_available_bundle_starts_with_the_vendors_codes(lab, tmp_path, cpu, watchdog):
-    model = f"watchdog={watchdog}"
+def test_every_available_bundle_starts_with_the_vendors_codes(lab, tmp_path, cpu):
     env = {"PMU_MODEL_LOG": str(tmp_path / "opens"), **lay_out(tmp_path / "sys", {})}
-    dataplane = lab(CHAIN, model=model, cpu=cpu, env=env)
+    dataplane = lab(CHAIN, model="watchdog", cpu=cpu, env=env)
     bundles = dataplane.json("show perfmon bundle")["rows"]
     available = {bundle["name"] for bundle in bundles if bundle["available"]}
     assert all(bundle["reason"] for bundle in bundles if not bundle["available"])
-    assert available >= PORTABLE
+    assert available >= PORTABLE and ("tlb" in available) == (cpu not in NO_WALKS)
     assert ("topdown" in available) == ("topdown-lvl1" in available) == (cpu not in NO_TOP_DOWN)
     if cpu in NO_TOP_DOWN:
-        assert "stall" in available and "`stall`" in dataplane.refusal(
+        other = "inst-and-clock" if cpu in NO_STALLS else "stall"
+        assert other in available and f"`{other}`" in dataplane.refusal(
             "perfmon start bundle topdown"
         )
-    script = "".join(f"perfmon start bundle {name}\nperfmon stop\n" for name in available)
+    unpublished = cpu in ("cortex-a78ae", "armv8", "generic")
+    assert (
+        "only architectural events" in dataplane.ctl("show perfmon events cycles")
+    ) == unpublished
+    script = "".join(
+        f"perfmon start bundle {name}\nperfmon stop\n" for name in [*available, "auto"]
+    )
     dataplane.ctl(input=script)
     opened = [line.split() for line in (tmp_path / "opens").read_text().splitlines()]
     raw = {config for kind, config, *_ in opened if kind == "4"}
-    assert raw <= vendor_codes(cpu.removesuffix("+smt")) and bool(raw) == (cpu != "generic")
+    assert not raw - vendor_codes(cpu.removesuffix("+smt")) and bool(raw) == (cpu != "generic")
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,8 @@ static void remove_event(struct event *gone)
 	event->leader = event;
 	by_fd[gone->fd] = NULL;
 	knob.open_events--;
-	syscall(SYS_munmap, gone->page, PAGE);
+	if (gone->page != &gone->unmapped_page)
+		syscall(SYS_munmap, gone->page, PAGE);
 	free(gone);
 }
 
@@ -75,7 +76,7 @@ static long open_event(const struct perf_event_attr *attr, pid_t tid, int cpu, i
 					 .key = key_of(attr),
 					 .enabled = !attr->disabled,
 					 .opened_ns = now_ns() };
-		event->page = REAL(mmap)(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+		event->page = &event->unmapped_page;
 
 		lock();
 		event->leader = leader < 0 ? event : by_fd[leader];
@@ -213,6 +214,13 @@ void *mmap(void *address, size_t size, int protection, int flags, int fd, off_t 
 	if (!event_of(fd) || mapped == MAP_FAILED)
 		return mapped;
 	lock();
+	struct event *event = event_of(fd);
+
+	/* Not before, or the model would itself cause a TLB shootdown for each event. */
+	if (event->page == &event->unmapped_page)
+		event->page = memcpy((void *)syscall(SYS_mmap, NULL, PAGE, PROT_READ | PROT_WRITE,
+						     MAP_SHARED, fd, 0),
+				     event->page, sizeof(*event->page));
 	/* The first mapping allows rdpmc on each CPU of the process. */
 	knob.ipis += !mapping_count;
 	mappings[mapping_count++] = mapped;

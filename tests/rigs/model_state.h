@@ -102,7 +102,7 @@ struct event {
 	pid_t tid, opener;
 	struct perf_event_attr attr;
 	struct event *leader, *next;
-	struct perf_event_mmap_page *page;
+	struct perf_event_mmap_page *page, unmapped_page;
 	const struct cpu *cpu;
 	int cpu_number;
 	uint64_t key; /* what it counts */

@@ -58,6 +58,8 @@ TEST(the_same_holds_after_an_accumulation)
 
 int main(void)
 {
+	/* The kernel keeps a counter from passing its sign bit, which whole counts rely on. */
+	pmu_model_knob("headroom", 1LL << 40);
 	setenv("PERFMON_CPU", "spr", 1);
 	setenv("PERFMON_SYSFS", "/nonexistent", 1);
 	const struct CMUnitTest tests[] = {

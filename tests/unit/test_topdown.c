@@ -70,6 +70,29 @@ TEST(every_name_that_resolves_gives_the_vendors_code)
 	assert_true(checked > 450);
 }
 
+static void check_shared_code(char **fields, void *checked)
+{
+	for (char *cpus = fields[0], *name; (name = strsep(&cpus, " "));) {
+		struct perfmon_event event;
+		struct perfmon_cpu cpu;
+
+		assert_int_equal(perfmon_cpu_describe(&cpu, name, &err), 0);
+		if (perfmon_event_resolve(cpu.cores, fields[1], &event, &err))
+			continue;
+		if (event.config != strtoull(fields[2], NULL, 16))
+			fail_msg("%s on %s is %#lx", fields[1], name, event.config);
+		++*(size_t *)checked;
+	}
+}
+
+TEST(so_does_every_name_of_the_second_table)
+{
+	size_t checked = 0;
+
+	for_each_row(DATA "/more-encodings.tsv", check_shared_code, &checked);
+	assert_true(checked > 600);
+}
+
 struct lookup {
 	const char *cpu, *name;
 	uint64_t config;
@@ -168,8 +191,25 @@ TEST(cpus_are_known_by_their_identifiers)
 	assert_string_equal(perfmon_cpu_name_x86(true, 6, 0x6c, 1), "icx");
 	assert_string_equal(perfmon_cpu_name_x86(true, 6, 0xcf, 2), "emr");
 	assert_string_equal(perfmon_cpu_name_x86(true, 6, 0xb7, 1), "adl");
-	assert_string_equal(perfmon_cpu_name_x86(true, 6, 0x4f, 1), "generic");
-	assert_string_equal(perfmon_cpu_name_x86(false, 0x17, 0x01, 2), "generic");
+	assert_string_equal(perfmon_cpu_name_x86(true, 6, 0x4f, 1), "bdx");
+	assert_string_equal(perfmon_cpu_name_x86(true, 6, 0x56, 3), "bdx");
+	assert_string_equal(perfmon_cpu_name_x86(true, 6, 0x5f, 1), "glm");
+	assert_string_equal(perfmon_cpu_name_x86(true, 6, 0xdd, 0), "cwf");
+	assert_string_equal(perfmon_cpu_name_x86(true, 19, 0x01, 0), "generic");
+	assert_string_equal(perfmon_cpu_name_x86(false, 0x17, 0x01, 2), "zen1");
+	assert_string_equal(perfmon_cpu_name_x86(false, 0x1a, 0x50, 0), "zen6");
+	assert_string_equal(perfmon_cpu_name_x86(false, 0x1a, 0x60, 0), "zen5");
+	assert_string_equal(perfmon_cpu_name_x86(false, 0x1a, 0x80, 0), "zen6");
+	assert_string_equal(perfmon_cpu_name_arm(0x6d0fd490), "neoverse-n2+early");
+	assert_string_equal(perfmon_cpu_name_arm(0x410fd8e0), "neoverse-n3");
+	assert_string_equal(perfmon_cpu_name_arm(0x410fd841), "neoverse-v3");
+	assert_string_equal(perfmon_cpu_name_arm(0xc00fac30), "ampereone");
+	assert_string_equal(perfmon_cpu_name_arm(0xc00fac41), "ampereone");
+	assert_string_equal(perfmon_cpu_name_arm(0x410fd083), "cortex-a72");
+	assert_string_equal(perfmon_cpu_name_arm(0x411fd411), "cortex-a78");
+	assert_string_equal(perfmon_cpu_name_arm(0x410fd421), "cortex-a78ae");
+	assert_string_equal(perfmon_cpu_name_arm(0x481fd010), "armv8");
+
 	assert_string_equal(perfmon_cpu_name_x86(false, 0x19, 0x50, 0), "zen3");
 	assert_string_equal(perfmon_cpu_name_x86(false, 0x19, 0xa0, 2), "zen4");
 	assert_string_equal(perfmon_cpu_name_x86(false, 0x1a, 0x02, 1), "zen5");
@@ -184,6 +224,7 @@ int main(void)
 	setenv("PERFMON_SYSFS", "/nonexistent", 1);
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_name_that_resolves_gives_the_vendors_code),
+		cmocka_unit_test(so_does_every_name_of_the_second_table),
 		cmocka_unit_test(every_case_gives_the_vendors_shares),
 		cmocka_unit_test(cpus_are_known_by_their_identifiers),
 	};

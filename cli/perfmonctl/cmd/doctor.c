@@ -28,7 +28,11 @@ static enum perfmon_read_method check_event(struct perfmon_table *table, const c
 		rc = perfmon_group_try(&spec, &err);
 
 	add_check(table, what, !rc, rc ? err.text : NULL);
-	return rc ? PERFMON_READ_NOTHING : spec.method;
+	if (rc)
+		return PERFMON_READ_NOTHING;
+	return method == PERFMON_READ_COUNTERS && perfmon_user_reads_work(&event, NULL) <= 0
+		       ? PERFMON_READ_SYSCALL
+		       : method;
 }
 
 static void check_system_wide(struct perfmon_table *table)
@@ -53,13 +57,10 @@ static void check_system_wide(struct perfmon_table *table)
 static void check_machine(struct perfmon_table *table)
 {
 	const struct perfmon_cpu *cpu = perfmon_cpu();
-	bool known = cpu->cores[0].uarch->events, rseq = __rseq_size;
+	const char *restriction = perfmon_cpu_restriction(cpu);
+	bool rseq = __rseq_size;
 
-	add_check(table, "a known CPU", known,
-		  cpu->problem.code ? cpu->problem.text
-		  : known	    ? cpu->name
-			  : "only the kernel's generic events; if a hypervisor hides the model, "
-			    "set PERFMON_CPU");
+	add_check(table, "a known CPU", !restriction, cpu->problem.code ? cpu->problem.text : restriction ?: cpu->name);
 	add_check(table, "noticing preemption", rseq,
 		  rseq ? NULL
 		       : "only those of 40 microseconds or more; rseq needs Linux 4.18 and glibc "

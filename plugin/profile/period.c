@@ -1,0 +1,76 @@
+/*
+ * How often a thread is sampled. The kernel could keep to a frequency for us, but except on its
+ * timers that restarts the tick on every nohz_full CPU. So we set periods.
+ */
+#include "profile/profile.h"
+
+#include "base/clock.h"
+
+#include <math.h>
+
+enum {
+	SAMPLES_OF_ONE_PERIOD = 100,
+	/* Enough to tell that the rate is far off, and that it is off by a factor of two. */
+	FEW_SAMPLES = 10,
+	ENOUGH_SAMPLES = 100,
+	/* A shorter one would flood a worker with interrupts if its event became frequent. */
+	SHORTEST_HARDWARE_PERIOD = 100
+};
+
+/* Arm's tick counter is a timer that says nothing about the core's speed. */
+static double cycles_per_second(void)
+{
+	return perfmon_ticks_per_second() > 1.1e9 ? perfmon_ticks_per_second() : 2.5e9;
+}
+
+uint64_t perfmon_first_period(const struct perfmon_profile *profile,
+			      const struct perfmon_event *event)
+{
+	double rate = event->class == PERFMON_EVENT_TIMER      ? 1e9
+		      : event->class == PERFMON_EVENT_HARDWARE ? cycles_per_second()
+							       : 1e6;
+
+	return (uint64_t)(rate / profile->frequency);
+}
+
+/*
+ * A timer's fixed period can fall into step with a steady loop, and then always hits the same
+ * nodes. Changing it interrupts the worker and forfeits half a period, so it is done seldom.
+ */
+static uint64_t varied(const struct perfmon_profiled_thread *thread, double wanted)
+{
+	if (wanted < SAMPLES_OF_ONE_PERIOD)
+		return 0;
+	return (uint64_t)((double)perfmon_first_period(thread->profile, thread->event) *
+			  (0.9 + 0.2 * perfmon_scatter(thread->profile->seconds)));
+}
+
+static uint64_t adapted(const struct perfmon_profiled_thread *thread, double wanted)
+{
+	double taken = (double)thread->samples_of_period,
+	       tolerance = wanted < ENOUGH_SAMPLES ? 4 : 2;
+	double shortest =
+		thread->event->class == PERFMON_EVENT_HARDWARE ? SHORTEST_HARDWARE_PERIOD : 1;
+
+	if (taken > 2 * wanted + FEW_SAMPLES ||
+	    (wanted >= FEW_SAMPLES && tolerance * taken < wanted))
+		return (uint64_t)fmax(shortest,
+				      (double)thread->period * fmax(taken, 1) / fmax(wanted, 1));
+	return wanted < ENOUGH_SAMPLES ? 0 : thread->period;
+}
+
+bool perfmon_period_update(struct perfmon_profiled_thread *thread, uint64_t cpu_ns)
+{
+	double wanted = (double)(int64_t)(cpu_ns - thread->cpu_ns_at_period) / 1e9 *
+			thread->profile->frequency;
+	uint64_t before = thread->period,
+		 period = (thread->event->class == PERFMON_EVENT_TIMER ? varied : adapted)(thread,
+											   wanted);
+
+	if (!period)
+		return false;
+	thread->period = period;
+	thread->samples_of_period = 0;
+	thread->cpu_ns_at_period = cpu_ns;
+	return period != before;
+}
