@@ -9,16 +9,17 @@ from pathlib import Path
 from typing import Any
 
 MARK = "<!-- `make docs` writes the rest. -->\n"
-CPUS = ["skx", "clx", "icx", "spr", "emr", "gnr", "snr", "grt", "srf"]
-CPUS += [f"zen{n}" for n in range(2, 6)] + [f"neoverse-{n}" for n in ("n1", "n2", "v1", "v2")]
-CPUS += ["generic"]
-RIGS = """
-| CPUs | Checked by |
-|---|---|
-| Intel, AMD, Neoverse N2, V1, V2 | The vendors' tables and the x86 model |
-| Neoverse N1 | The same, and the emulated Arm PMU |
-| `generic` | The x86 model |
-"""
+# The other CPUs have the bundles of one of these, as the page says.
+CPUS = "bdx skx icx spr gnr glm snr grt srf zen1 zen3 zen4 zen6".split()
+CPUS += [
+    "neoverse-n1",
+    "neoverse-n2",
+    "neoverse-v3",
+    "cortex-a72",
+    "cortex-a78",
+    "ampereone",
+    "generic",
+]
 
 
 def bundles_of(cpu: str, perfmonctl: str, model: str) -> dict[str, dict[str, Any]]:
@@ -37,7 +38,7 @@ def cell(bundle: dict[str, Any]) -> str:
 
 def main(perfmonctl: str, model: str, page: str) -> None:
     columns = [bundles_of(cpu, perfmonctl, model) for cpu in CPUS]
-    rows = [["Bundle", *(cpu.removeprefix("neoverse-") for cpu in CPUS), "Measures"]]
+    rows = [["Bundle", *(cpu.split("-")[-1] for cpu in CPUS), "Measures"]]
     rows.append(["---"] * len(rows[0]))
     for name, bundle in columns[0].items():
         rows.append(
@@ -45,7 +46,7 @@ def main(perfmonctl: str, model: str, page: str) -> None:
         )
     table = "".join(f"| {' | '.join(row)} |\n" for row in rows)
     head = Path(page).read_text().split(MARK)[0]
-    Path(page).write_text(f"{head}{MARK}\n{table}{RIGS}")
+    Path(page).write_text(f"{head}{MARK}\n{table}")
 
 
 if __name__ == "__main__":

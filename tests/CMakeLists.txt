@@ -23,7 +23,9 @@ add_library(other-dpdk MODULE rigs/other_dpdk.c)
 add_library(failing-memory MODULE rigs/failing_memory.c)
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-	add_library(pmu-model SHARED rigs/model.c rigs/model_core.c rigs/model_cpu.c rigs/model_kernel.c)
+	add_library(pmu-model SHARED rigs/model.c rigs/model_core.c rigs/model_cpu.c rigs/model_kernel.c
+		rigs/model_workloads.c)
+	target_include_directories(pmu-model PRIVATE ${PROJECT_SOURCE_DIR}/plugin/include)
 	# It stands in for the kernel, and runs before a sanitizer is ready.
 	target_compile_options(pmu-model PRIVATE -fno-sanitize=all)
 	target_link_options(pmu-model PRIVATE -fno-sanitize=all)

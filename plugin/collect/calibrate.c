@@ -46,21 +46,26 @@ static int compare_reals(const void *a, const void *b)
 	       (*(const double *)a < *(const double *)b);
 }
 
-/* The mean without its outliers, which are interrupts. Some clocks are too coarse for a median. */
+/*
+ * The mean without its outliers: interrupts above, and below, readings that took the slow path
+ * after a preemption. Some clocks are too coarse for a median.
+ */
 static double typical(double *samples, size_t count)
 {
-	double sum = 0;
-	size_t kept = 0;
+	double sum = 0, kept = 0;
 
 	if (!count)
 		return 0;
 	qsort(samples, count, sizeof(*samples), compare_reals);
-	double upper_quartile = samples[3 * count / 4],
-	       limit = upper_quartile + 2 * (upper_quartile - samples[count / 10]);
+	double upper = samples[3 * count / 4], lower = samples[count / 4];
+	double highest = upper + 2 * (upper - samples[count / 8]),
+	       lowest = lower - 2 * (samples[count - 1 - count / 8] - lower);
 
-	for (; kept < count && samples[kept] <= limit; kept++)
-		sum += samples[kept];
-	return sum / (double)kept;
+	for (size_t i = 0; i < count; i++) {
+		sum += samples[i] >= lowest && samples[i] <= highest ? samples[i] : 0;
+		kept += samples[i] >= lowest && samples[i] <= highest;
+	}
+	return sum / kept;
 }
 
 static double cost_of(struct calibration *calibration, enum subject subject, size_t event)

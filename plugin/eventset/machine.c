@@ -59,9 +59,12 @@ void perfmon_hardware_info(struct perfmon_hardware *info)
 					   .core_types = (unsigned)cpu->core_count,
 					   .ticks_per_second = perfmon_ticks_per_second() };
 	perfmon_copy_text(info->cpu, sizeof(info->cpu), cpu->name);
-	/* No CPU has a fixed counter for this one. */
-	if (perfmon_event_resolve(&cpu->cores[perfmon_cpu_core_at(sched_getcpu())], "branch-misses",
-				  &general, NULL) ||
+	const struct perfmon_core *core = &cpu->cores[perfmon_cpu_core_at(sched_getcpu())];
+
+	/* An event that has no fixed counter, and that every such core implements. */
+	if (perfmon_event_resolve(
+		    core, perfmon_list_has(core->tags, "arm") ? "instructions" : "branch-misses",
+		    &general, NULL) ||
 	    general.class != PERFMON_EVENT_HARDWARE)
 		return;
 	while (spec.count < PERFMON_MAX_GROUP_EVENTS) {

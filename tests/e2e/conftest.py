@@ -54,14 +54,23 @@ def started():
         dataplane.close()
 
 
+def skip_without_model():
+    if not X86:
+        pytest.skip("the PMU model is for x86")
+    if Path("/sys/bus/event_source/devices/cpu/rdpmc").exists() and rdpmc_is_always_on():
+        pytest.skip("rdpmc never faults here, so the PMU model cannot answer it")
+
+
+@pytest.fixture
+def model_works():
+    skip_without_model()
+
+
 @pytest.fixture
 def lab(started):
     def start(nodes, **options):
         if options.get("model") is not None:
-            if not X86:
-                pytest.skip("the PMU model is for x86")
-            if Path("/sys/bus/event_source/devices/cpu/rdpmc").exists() and rdpmc_is_always_on():
-                pytest.skip("rdpmc never faults here, so the PMU model cannot answer it")
+            skip_without_model()
         return started(Lab(nodes, **options))
 
     return start

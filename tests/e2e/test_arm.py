@@ -10,9 +10,11 @@ pytestmark = pytest.mark.uninstrumented
 
 
 SCRIPT = r"""
-for name in one two; do
-    printf '[bundle]\nname = %s\n[events]\n%s = instructions\n%s_cycles = cycles\n' \
-        $name $name $name > /tmp/$name.ini
+# Codes that count nothing fill the counters, so that the two cannot share a group.
+for bundle in one:1 two:2; do
+    name=${bundle%:*}
+    printf '[bundle]\nname = %s\n[events]\n%s = instructions\n' $name $name > /tmp/$name.ini
+    for n in 1 2 3 4; do echo "filler$n = r1${bundle#*:}$n" >> /tmp/$name.ini; done
 done
 start_lab perfmon-lab
 lab node rx; lab node second instructions=2
@@ -40,6 +42,7 @@ lab node rx; lab node host instructions=3200 region=64000; lab workers 1
 measure regions "inst-and-clock every 1" 300
 stop_lab
 result loop counted-loop
+result verify perfmonctl --format json doctor --verify
 """
 
 
@@ -84,7 +87,7 @@ def test_multiplexed_bundles_match_the_solo_run(guest):
     solo, stats = metric(guest("solo"), "instructions_per_packet"), guest("multiplexed")
     for key in ("instructions_per_packet", "one_per_packet", "two_per_packet"):
         assert metric(stats, key) == approx(solo, rel=0.02)
-    assert stats["rows"][0]["coverage"] < 0.4
+    assert stats["rows"][0]["coverage"] < 0.6
 
 
 def test_user_and_kernel_are_told_apart(guest):
@@ -126,3 +129,17 @@ def test_event_sets_give_known_counts_and_agree_with_papi(guest):
         loop["user"] + loop["kernel"], rel=0.02
     )
     assert loop["multiplexed"] == approx(1e8, rel=0.02)
+
+
+def test_doctor_verifies_all_that_the_emulated_pmu_can_count(guest):
+    rows = guest("verify")["rows"]
+    print(rows)
+    passed = {row["bundle"] for row in rows if row["verdict"] == "ok"}
+    assert passed >= {"clocks", "noise", "inst-and-clock", "cpi"}
+    # QEMU says that it implements the stall events, but they never move.
+    assert {(r["bundle"], r["verdict"]) for r in rows if r["verdict"] not in ("ok", "skipped")} == {
+        ("stall", "dead")
+    }
+    assert "does not implement" in next(
+        r["detail"] for r in rows if r["bundle"] == "branch-mispred"
+    )

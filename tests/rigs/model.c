@@ -152,6 +152,8 @@ void pmu_model_work(uint64_t key, uint64_t count, int in_kernel)
 void behave(const struct behaviour *behaviour, uint64_t packets)
 {
 	declare(0, behaviour, packets, false);
+	if (behaviour->in_kernel)
+		declare(0, behaviour, packets, true);
 }
 
 void pmu_model_run(const char *kind, uint64_t packets)

@@ -53,7 +53,11 @@ static double of_big_core(uint64_t key, const struct cpu *cpu, const struct beha
 
 	return COUNTS(key, { 0x13c, b->cycles }, { 0x23c, b->cycles }, { 0x2ec, b->cycles },
 		      { 0x20c4, b->taken }, { 0x400, slots }, { 0x1a4, slots },
-		      { 0x2c2, b->retiring * slots }, { 0x879, b->retiring * slots },
+		      { 0x2c2, b->retiring * slots },
+		      { b->fetch_misses > 0 ? 0x479 : 0x879, b->retiring * slots },
+		      { spr ? 0x1b2 : 0x1a1, b->retiring * b->cycles }, { 0x728, b->cycles },
+		      { spr ? 0x80ad : 0x800d, 3 * b->mispredicts },
+		      { spr ? 0x8203 : 0x203, b->blocked_loads },
 		      { spr ? 0x1ae : 0x10e, (b->retiring + b->bad) * slots },
 		      { 0x19c, b->frontend * slots }, { 0x2a4, b->backend * slots },
 		      { 0x19c | (uint64_t)cpu->width << 24, LATENCY * b->frontend * b->cycles },
@@ -99,8 +103,8 @@ static double of_atom(uint64_t key, const struct cpu *cpu, const struct behaviou
 		      { 0x174, (b->backend - b->memory) * slots },
 		      { server ? 0x40d1 : 0x8d1, b->l1_misses },
 		      { server ? 0x80d1 : 0x10d1, b->l2_misses },
-		      { server ? 0xffd3 : 0x80d1, b->l3_misses }, { 0xe08, b->walks },
-		      { 0x280, b->fetch_misses });
+		      { server ? 0xffd3 : 0x80d1, b->l3_misses }, { 0x203, b->blocked_loads },
+		      { 0xe08, b->walks }, { 0x280, b->fetch_misses });
 }
 
 static double of_zen(uint64_t key, const struct cpu *cpu, const struct behaviour *b)

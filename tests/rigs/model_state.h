@@ -95,6 +95,8 @@ struct behaviour {
 	double retiring, bad, frontend, backend, memory;
 	double loads, l1_misses, l2_misses, l3_misses, walks, fetch_misses;
 	double lines_read, lines_written; /* in DRAM */
+	double blocked_loads;
+	bool in_kernel; /* as well as in user mode */
 };
 
 struct event {

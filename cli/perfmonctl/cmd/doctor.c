@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/system.h"
 #include "cli/perfmonctl/cmd/cmd.h"
+#include "cli/perfmonctl/verify/verify.h"
 #include "command/command.h"
 
 #include <stdlib.h>
@@ -88,33 +89,45 @@ static void check_machine(struct perfmon_table *table)
 				   "simulated instructions, cache misses and branches.");
 }
 
+static void check_all(struct perfmon_table *table, const struct perfmon_table *bundles)
+{
+	struct perfmon_buffer available = { 0 };
+
+	perfmon_table_add_field(table, "check", "For this user");
+	perfmon_table_add_field(table, "works", "Works");
+	perfmon_table_add_field(table, "detail", "Detail");
+	for (size_t i = 0; i < bundles->row_count; i++)
+		if (perfmon_cell_integer(perfmon_table_field(bundles, i, "available")))
+			perfmon_buffer_join(
+				&available, ", ",
+				perfmon_cell_text(perfmon_table_field(bundles, i, "name")));
+	perfmon_table_note(table,
+			   "Bundles that can run: %s. `perfmonctl doctor --verify` checks that "
+			   "they count right.",
+			   perfmon_buffer_text(&available));
+	perfmon_buffer_free(&available);
+	check_machine(table);
+	if (bundles->note_count)
+		perfmon_table_note(table, "\nThe others:");
+	for (size_t i = 0; i < bundles->note_count; i++)
+		perfmon_table_note(table, "%s", bundles->notes[i]);
+}
+
 int doctor(struct ctl *ctl, const struct arguments *given)
 {
 	struct perfmon_table table = { 0 }, bundles;
-	struct perfmon_buffer available = { 0 };
 	struct perfmon_error err;
-
 	int rc = perfmon_execute(&perfmon_commands[PERFMON_SHOW_BUNDLE],
 				 &(struct perfmon_request){ 0 }, &bundles, &err);
 
-	perfmon_table_add_field(&table, "check", "For this user");
-	perfmon_table_add_field(&table, "works", "Works");
-	perfmon_table_add_field(&table, "detail", "Detail");
-	for (size_t i = 0; i < bundles.row_count; i++)
-		if (perfmon_cell_integer(perfmon_table_field(&bundles, i, "available")))
-			perfmon_buffer_join(
-				&available, ", ",
-				perfmon_cell_text(perfmon_table_field(&bundles, i, "name")));
-	perfmon_table_note(&table, "Bundles that can run: %s.", perfmon_buffer_text(&available));
-	check_machine(&table);
-	if (bundles.note_count)
-		perfmon_table_note(&table, "\nThe others:");
-	for (size_t i = 0; i < bundles.note_count; i++)
-		perfmon_table_note(&table, "%s", bundles.notes[i]);
-	int status = rc ? ctl_complain(&err) : ctl_print(ctl, given->bundles ? &bundles : &table);
+	if (!rc && given->verify)
+		rc = verify_bundles(&bundles, &table, &err);
+	else if (!rc)
+		check_all(&table, &bundles);
+	int status = rc < 0 ? ctl_complain(&err)
+			    : ctl_print(ctl, given->bundles && !given->verify ? &bundles : &table);
 
-	perfmon_buffer_free(&available);
 	perfmon_table_free(&bundles);
 	perfmon_table_free(&table);
-	return status;
+	return rc > 0 ? EXIT_FAILURE : status;
 }
