@@ -11,7 +11,7 @@
 				    .key = PERFMON_STALE_KEY })
 
 static struct perfmon_instance nodes[ROUNDS];
-static const struct order *ordered;
+static struct order ordered;
 static sem_t order_given, order_done;
 static __thread bool is_worker;
 
@@ -41,7 +41,7 @@ static void *work(void *unused)
 	for (;;) {
 		while (sem_wait(&order_given))
 			;
-		walk(nodes, ordered);
+		walk(nodes, &ordered);
 		sem_post(&order_done);
 	}
 	return unused;
@@ -49,7 +49,7 @@ static void *work(void *unused)
 
 void host_run(const struct order *order)
 {
-	ordered = order;
+	ordered = *order;
 	sem_post(&order_given);
 	while (sem_wait(&order_done))
 		;
