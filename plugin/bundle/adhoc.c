@@ -95,8 +95,11 @@ static void make_key(char key[KEY_LENGTH + 1], const char *event)
 	event = label ? label + strlen("name=") : table_end ? table_end + 2 : event;
 	const char *end = event + (label ? strcspn(event, ",/") : strlen(event));
 
-	/* Names of one family differ at the end. */
-	if (end - event >= KEY_LENGTH)
+	/* Lists of terms differ at the start, and the names of one family at the end. */
+	if (end - event >= KEY_LENGTH && memchr(event, '=', (size_t)(end - event)) &&
+	    strchr(event, '/'))
+		end = event + KEY_LENGTH - 1;
+	else if (end - event >= KEY_LENGTH)
 		event = end - KEY_LENGTH + 1;
 	if (!isalpha((unsigned char)*event))
 		key[length++] = '_';

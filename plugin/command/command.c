@@ -269,8 +269,10 @@ int perfmon_execute(const struct perfmon_command *command, const struct perfmon_
 	perfmon_engine_before_command();
 	int rc = perfmon_registry_init(err);
 
+	perfmon_trials_begin();
 	if (!rc)
 		rc = command->handler(&completed, table, err);
+	perfmon_trials_end();
 	perfmon_engine_after_command();
 	perfmon_engine_unlock();
 	if (!rc && perfmon_table_failed(table))

@@ -313,6 +313,34 @@ static struct perfmon_event stand_in_for(const struct perfmon_event *event)
 	return dummy;
 }
 
+static struct {
+	bool is_open;
+	struct perfmon_group group;
+} reservation;
+static __thread bool may_reserve;
+
+void perfmon_trials_begin(void)
+{
+	may_reserve = true;
+}
+
+void perfmon_trials_end(void)
+{
+	if (reservation.is_open)
+		perfmon_group_close(&reservation.group);
+	may_reserve = reservation.is_open = false;
+}
+
+/* The event stays disabled, so it takes no counter. */
+static void reserve_pmu(const struct perfmon_event *event)
+{
+	struct perfmon_group_spec spec = { { event }, 1, PERFMON_READ_SYSCALL, .trial = true };
+
+	if (may_reserve && !reservation.is_open)
+		reservation.is_open =
+			!perfmon_group_open(&reservation.group, &spec, PERFMON_THIS_THREAD, NULL);
+}
+
 int perfmon_group_try(const struct perfmon_group_spec *spec, struct perfmon_error *err)
 {
 	struct perfmon_event stand_ins[PERFMON_MAX_GROUP_EVENTS];
@@ -331,6 +359,7 @@ int perfmon_group_try(const struct perfmon_group_spec *spec, struct perfmon_erro
 	if (rc)
 		return rc;
 	if (spec->events[0]->class == PERFMON_EVENT_HARDWARE) {
+		reserve_pmu(spec->events[0]);
 		perfmon_group_switch(&group, true);
 		if (!perfmon_group_counts(&group, &totals) || !totals.running)
 			rc = perfmon_fail(

@@ -114,6 +114,13 @@ uint64_t perfmon_group_units(enum perfmon_read_method method, const struct perfm
 /* Opens a group on the calling thread for a moment, to learn whether it really gets on the PMU. */
 int perfmon_group_try(const struct perfmon_group_spec *spec, struct perfmon_error *err);
 
+/*
+ * Around many trials, by one thread at a time. When the first hardware event opens and the last one
+ * closes, Intel's driver interrupts every CPU, so one event is kept open in between.
+ */
+void perfmon_trials_begin(void);
+void perfmon_trials_end(void);
+
 /* 1 if a thread may read a hardware event without a system call, 0 if not, or an error. It maps a
  * page. */
 int perfmon_user_reads_work(const struct perfmon_event *event, struct perfmon_error *err);

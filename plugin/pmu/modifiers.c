@@ -26,7 +26,7 @@ bool perfmon_modifiers_read(const char *word, struct perfmon_modifiers *modifier
 }
 
 /* c=2 or c2 is the counter mask, e=1 or e1 counts edges, and i=1 or i1 inverts the mask. */
-static bool read_flag(const char *word, struct perfmon_modifiers *modifiers)
+static bool read_flag(const char *word, bool may_be_bare, struct perfmon_modifiers *modifiers)
 {
 	int letter = tolower((unsigned char)*word);
 	unsigned shift = letter == 'c' ? 24 : letter == 'e' ? 18 : 23;
@@ -35,7 +35,7 @@ static bool read_flag(const char *word, struct perfmon_modifiers *modifiers)
 
 	if (!letter || !strchr("cei", letter))
 		return false;
-	word += 1 + (word[1] == '=');
+	word = may_be_bare && letter != 'c' && !word[1] ? "1" : word + 1 + (word[1] == '=');
 	uint64_t value = strtoul(word, &end, 0);
 
 	if (!isdigit((unsigned char)*word) || *end || !value || value > most)
@@ -47,12 +47,15 @@ static bool read_flag(const char *word, struct perfmon_modifiers *modifiers)
 
 void perfmon_modifiers_take(char *name, bool all_letters, struct perfmon_modifiers *modifiers)
 {
+	/* Beside libpfm4's c=N, a bare e is libpfm4's edge and not perf's "exclusive". */
+	bool has_mask = strcasestr(name, ":c=");
+
 	for (char *colon; (colon = strrchr(name, ':')) && colon > name && colon[-1] != ':';
 	     *colon = '\0') {
 		const char *word = colon + 1;
 		bool may_be_perfs = *word && (all_letters || !word[strspn(word, "ukUK")]);
 
-		if (!read_flag(word, modifiers) &&
+		if (!read_flag(word, has_mask, modifiers) &&
 		    !(may_be_perfs && perfmon_modifiers_read(word, modifiers)))
 			break;
 	}

@@ -38,6 +38,10 @@ void perfmon_stage_end(struct perfmon_run *run)
 {
 	struct calls calls = { &run->plan };
 
+	for (size_t i = 0; i < run->result.view_count; i++)
+		run->descended |= run->result.views[i].dead_uses & 1;
+	if (run->descended)
+		return;
 	/* Until packets come, level 1 goes on. */
 	if (!perfmon_rows_of_total(&(struct perfmon_row_walk){ &run->plan, &run->result, NULL,
 							       hear_node, &calls }) ||

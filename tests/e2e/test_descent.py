@@ -122,3 +122,16 @@ def test_auto_says_why_it_cannot_run(lab):
     dataplane.ctl("load", "-", input="[bundle]\nname = auto\n[events]\nt = ticks\n")
     dataplane.start("auto")
     assert bundles(dataplane) == ["auto"]
+
+
+@pytest.mark.parametrize("cpu", ["neoverse-v2", "neoverse-n1", "zen3"])
+def test_a_node_that_stalls_without_misses_is_not_blamed_on_memory(lab, cpu):
+    dataplane = lab({"rx": "kind=light", "hash": "kind=dividing"}, model="", cpu=cpu)
+    text = descend(dataplane, "duration 1.2 every 1")["hash"]["text"]
+    assert "execution units" in text and "memory" not in text
+
+
+def test_auto_ends_on_counters_that_stand_still(lab):
+    dataplane = lab(MEMORY_ONLY, model="dead")
+    descend(dataplane, "")
+    assert "not counting" in dataplane.notes()

@@ -104,3 +104,16 @@ def test_a_hash_inside_a_text_is_text(dataplane):
     dataplane.measure("mine", 1)
     assert "Avg # of faults" in dataplane.ctl("show perfmon statistics")
     assert "metric m: # one ; two" in dataplane.ctl("show perfmon bundle mine")
+
+
+def test_long_events_that_differ_only_at_the_start_get_a_column_each(dataplane):
+    terms = "umask=0x00,cmask=0x00,edge=0x00,period=20000000003"
+    events = f"cpu/event=0xc4,{terms}/,cpu/event=0xc5,{terms}/"
+    assert list(counts(dataplane, events).values()) == [96, 128]
+
+
+@pytest.mark.parametrize("cpu", ["spr", "gnr"])
+def test_a_bare_edge_or_invert_after_a_counter_mask_means_the_same_on_each_cpu(lab, cpu):
+    dataplane = lab({"rx": "", "acl": "0x10001ae=64 0x10401ae=32 0x18001ae=96"}, model="", cpu=cpu)
+    for name, expected in {"UOPS_ISSUED:ANY:c=1:e": 32, "UOPS_ISSUED.ANY:c=1:i": 96}.items():
+        assert list(counts(dataplane, name).values()) == [expected]

@@ -92,7 +92,8 @@ def test_a_run_without_turns_sends_no_ipi_and_one_with_turns_few(lab, perf_event
     assert dataplane.do("model ipis") == 0
     dataplane.ctl("perfmon stop")
     dataplane.start("topdown-lvl1,cache-hierarchy duration 60")
-    assert 4 <= ipis_in(dataplane, 1) <= 40
+    # The model counts those of the main thread too.
+    assert 4 <= ipis_in(dataplane, 1) / 2 <= 30
 
 
 @pytest.mark.uninstrumented
@@ -132,3 +133,12 @@ def test_noise_leaves_out_the_interrupts_of_our_turns(lab, root, off_the_workers
         after = counted(), interrupts("CAL"), interrupts("LOC", "RES")
     noise, ours, others = (b - a for a, b in zip(before, after, strict=True))
     assert ours > 150 and noise == approx(others, abs=ours / 3)
+
+
+def test_a_command_reserves_the_pmu_once_for_all_its_trials(lab):
+    """Intel's driver maps buffers for every CPU when the first event opens, which sends IPIs."""
+    dataplane = lab(CHAIN, model="")
+    for command in ("show perfmon bundle", "perfmon start bundle auto"):
+        dataplane.do("model reservations 0")
+        dataplane.ctl(command)
+        assert dataplane.do("model reservations") <= 2

@@ -6,7 +6,7 @@ import time
 
 import pytest
 from rig import BUILD, CPUS, CTL, MODEL, Client, preload, rival
-from sysfs import lay_out, pmu
+from sysfs import hybrid_pmus, lay_out, pmu
 
 KIB = {1: 32, 2: 512, 3: 4096}
 IMC = pmu("uncore_imc_0", 20, "0", event="config:0-7", umask="config:8-15")
@@ -94,3 +94,13 @@ def test_a_model_that_swaps_or_loses_an_event_fails(on_model, knobs, verdict, bu
     report = on_model("spr", knobs)
     assert bundle in bundles(report, verdict) and not report["passed"]
     assert "clocks" not in bundles(report, "FAILED", "dead")
+
+
+def test_on_a_small_core_the_big_cores_bundles_are_skipped(on_model, two_cpus):
+    os.sched_setaffinity(0, {CPUS[-1]})
+    try:
+        report = on_model("adl", **hybrid_pmus())
+    finally:
+        os.sched_setaffinity(0, CPUS)
+    assert not misses(report) and "stall" in bundles(report, "skipped")
+    assert any("only grt cores" in note for note in report["notes"])

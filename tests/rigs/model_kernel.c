@@ -83,7 +83,7 @@ static long open_event(const struct perf_event_attr *attr, pid_t tid, int cpu, i
 		while (*end)
 			end = &(*end)->next;
 		*end = by_fd[fd] = event;
-		knob.open_events++;
+		knob.reservations += !knob.open_events++;
 		problem = knob.fail_open && !--knob.fail_open ? EMFILE
 			  : is_valid(event)		      ? 0
 							      : EINVAL;

@@ -59,7 +59,8 @@ enum {
 	X(reads, 0) /* results: rdpmcs, those of no assigned counter, open events */               \
 	X(stray_reads, 0)                                                                          \
 	X(open_events, 0)                                                                          \
-	X(ipis, 0) /* that Linux would have sent to another thread of the process */
+	X(reservations, 0) /* opens that found no other hardware event */                          \
+	X(ipis, 0)	   /* that Linux would have sent to another thread of the process */
 
 #define DECLARE(name, initial) int64_t name;
 struct knobs {

@@ -4,6 +4,7 @@
 #include "pmu/sysfs.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -14,6 +15,7 @@ enum {
 	MOST_CACHES = 8,
 	/* More small pages than any TLB holds, and a stream that dwarfs the start of a run. */
 	LARGE_BYTES = 256 << 20,
+	MOST_BYTES = 1280 << 20,
 	SMALL_PAGE = 4096
 };
 
@@ -33,11 +35,35 @@ static size_t cache_bytes(int cpu, long level)
 	return 0;
 }
 
+/* It includes the page cache, which the kernel would give up. */
+static size_t available_bytes(void)
+{
+	struct perfmon_buffer text = { 0 };
+
+	perfmon_read_file("/proc/meminfo", 1 << 16, &text, NULL);
+	const char *line = strstr(perfmon_buffer_text(&text), "MemAvailable:");
+	size_t bytes = line ? strtoul(strchr(line, ':') + 1, NULL, 10) << 10 : 0;
+
+	perfmon_buffer_free(&text);
+	return bytes;
+}
+
 static int map(struct footprint *footprint, size_t bytes, bool huge, struct perfmon_error *err)
 {
-	if (bytes > (size_t)sysconf(_SC_AVPHYS_PAGES) / 2 * (size_t)sysconf(_SC_PAGESIZE))
+	char modes[64] = "";
+
+	perfmon_read_line(modes, sizeof(modes), "%s/kernel/mm/transparent_hugepage/enabled",
+			  perfmon_sysfs());
+	/* Page walks would add misses of their own. */
+	if (huge && bytes > HUGE_PAGE / 8 && strstr(modes, "[never]"))
+		return perfmon_fail(err, -ENOTSUP,
+				    "it needs transparent huge pages, which are off");
+	if (bytes > MOST_BYTES)
+		return perfmon_fail(err, -E2BIG, "it needs %zu MiB, which would take too long",
+				    bytes >> 20);
+	if (bytes > available_bytes() / 2)
 		return perfmon_fail(err, -ENOMEM,
-				    "it needs %zu MiB, more than half of the free memory",
+				    "it needs %zu MiB, more than half of the available memory",
 				    bytes >> 20);
 	size_t mapped = bytes + 2 * (size_t)HUGE_PAGE;
 	char *mapping =

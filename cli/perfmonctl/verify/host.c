@@ -100,9 +100,23 @@ static int add_nodes(struct perfmon_error *err)
 	return PERFMON_MIN(node, 0);
 }
 
+/* On a hybrid CPU, the big cores have the most bundles. */
+static int choose_cpu(void)
+{
+	int here = sched_getcpu();
+	cpu_set_t allowed;
+
+	if (!perfmon_cpu_core_at(here) || sched_getaffinity(0, sizeof(allowed), &allowed))
+		return here;
+	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+		if (CPU_ISSET(cpu, &allowed) && !perfmon_cpu_core_at(cpu))
+			return cpu;
+	return here;
+}
+
 static int start_worker(struct perfmon_error *err)
 {
-	int cpu = sched_getcpu();
+	int cpu = choose_cpu();
 	pthread_attr_t attributes;
 	pthread_t worker;
 	cpu_set_t cpus;

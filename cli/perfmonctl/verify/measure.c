@@ -156,6 +156,13 @@ static void explain_absence(const struct rounds *rounds, const struct perfmon_ta
 	const char *problem = perfmon_cell_text(perfmon_table_field(table, row, "problem"));
 	struct measurement *result = rounds->result;
 
+	for (size_t i = 0; i < table->note_count; i++) {
+		if (!strstr(table->notes[i], " is not measured on "))
+			continue;
+		result->cannot_count = true;
+		perfmon_error_set(&result->problem, -ENODATA, "it cannot run on this type of core");
+		return;
+	}
 	result->stands_still = !strcmp(problem, "not counting") ||
 			       (!*problem && has_only_zero_to_blame(table, row));
 	result->cannot_count = !*problem && !result->stands_still;

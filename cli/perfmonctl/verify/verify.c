@@ -2,6 +2,7 @@
 #include "cli/perfmonctl/verify/verify.h"
 
 #include "base/text.h"
+#include "pmu/cpu.h"
 
 #include <math.h>
 #include <string.h>
@@ -184,6 +185,11 @@ int verify_bundles(const struct perfmon_table *bundles, struct perfmon_table *re
 			add_skipped(&verification, row);
 	for (size_t i = 0; i < bundles->note_count; i++)
 		perfmon_table_note(report, "%s", bundles->notes[i]);
+	if (perfmon_cpu()->core_count > 1)
+		perfmon_table_note(report,
+				   "This checked only %s cores. For the others, start it with "
+				   "`taskset -c CPU`.",
+				   perfmon_cpu()->cores[perfmon_cpu_core_at(cpu)].uarch->name);
 	describe_for_report(report);
 	perfmon_table_set(report, "passed", perfmon_flag(!verification.failed));
 	perfmon_table_note(
