@@ -219,15 +219,16 @@ static int find_the_one(struct perfmon_buffer *paths, struct perfmon_error *err)
 	perfmon_find_sockets(paths);
 	if (!paths->length)
 		return perfmon_fail(err, -ENOENT,
-				    "no dataplane with perfmon is running for this user; start one "
-				    "with `perfmonctl run -- PROGRAM` (a statically linked one "
-				    "must call perfmon_dpdk_init), or set PERFMON_RUN_DIR");
+				    "no dataplane with perfmon is running for this user; use "
+				    "`perfmonctl attach PID` or "
+				    "`perfmonctl run -- PROGRAM`, or set PERFMON_RUN_DIR");
 	paths->bytes[--paths->length] = '\0';
 	if (strchr(paths->bytes, '\n'))
-		return perfmon_fail(err, -ENOTUNIQ,
-				    "several dataplanes are running; choose one with --socket or "
-				    "PERFMON_RUN_DIR:\n%s",
-				    paths->bytes);
+		return perfmon_fail(
+			err, -ENOTUNIQ,
+			"several dataplanes are running; choose one with --pid, --socket or "
+			"PERFMON_RUN_DIR:\n%s",
+			paths->bytes);
 	return 0;
 }
 

@@ -35,6 +35,7 @@ static struct {
 	perfmon_cli_fn *cli;
 	size_t client_count, next_to_work;
 	double accept_after, repair_at;
+	bool stops;
 	struct client *clients[MOST_CLIENTS];
 } server;
 
@@ -260,9 +261,18 @@ static void wait_for_something(void)
 	serve_own_fds(fds);
 }
 
+static void close_all(void)
+{
+	perfmon_notifications_listen(NULL);
+	perfmon_server_withdraw();
+	while (server.client_count)
+		drop_client(0);
+	perfmon_listeners_close(&server.listeners);
+}
+
 static void *serve(void *unused)
 {
-	for (;;) {
+	while (!server.stops) {
 		wait_for_something();
 		notify_clients();
 		take_turns();
@@ -270,6 +280,8 @@ static void *serve(void *unused)
 			perfmon_service_unlock_reserve();
 		drop_finished();
 	}
+	close_all();
+	perfmon_service_leave();
 	return unused;
 }
 
@@ -279,6 +291,11 @@ static void after_fork_in_child(void)
 	perfmon_listeners_close(&server.listeners);
 	while (server.client_count)
 		perfmon_socket_close(&server.clients[--server.client_count]->link);
+}
+
+void perfmon_server_stop(void)
+{
+	server.stops = true;
 }
 
 void perfmon_server_withdraw(void)
@@ -298,14 +315,14 @@ int perfmon_server_start(const struct perfmon_protocol *second, perfmon_cli_fn *
 		server.listeners.names[i] = server.protocols[i]->socket_name;
 	server.cli = cli;
 	server.repair_at = 0;
+	server.stops = false;
 	perfmon_notifications_listen(wake_server);
 	int rc = perfmon_listeners_open(&server.listeners, err);
 
 	if (!rc)
 		rc = perfmon_service_start(PERFMON_SERVER_THREAD, serve, NULL, err);
 	if (rc) {
-		perfmon_server_withdraw();
-		perfmon_listeners_close(&server.listeners);
+		close_all();
 		return rc;
 	}
 	if (!has_handlers) {

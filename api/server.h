@@ -43,3 +43,6 @@ int perfmon_server_start(const struct perfmon_protocol *second, perfmon_cli_fn *
 
 /* Removes the sockets' names. Any thread, also at exit. */
 void perfmon_server_withdraw(void);
+
+/* From a command that came by a socket: ends the server once it has sent the reply. */
+void perfmon_server_stop(void);

@@ -13,13 +13,15 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 CORE = "include base table pmu eventset bundle datapath topology plan stats collect run profile"
-CLIENT = "render client symbols compare report verify cmd"
+CLIENT = "render process client symbols compare report verify inject cmd"
 LAYERS = [
     *(f"plugin/{name}" for name in f"{CORE} engine command".split()),
     "api",
     "cli",
     "hosts/dpdk/abi",
+    "hosts/dpdk/hook",
     "hosts/dpdk/graph",
+    "hosts/dpdk/ethdev",
     "hosts/dpdk",
     "hosts/vpp",
     *(f"cli/perfmonctl/{name}" for name in CLIENT.split()),

@@ -1,8 +1,8 @@
-pkg_check_modules(CTL REQUIRED IMPORTED_TARGET jansson libedit libevent libdw ncursesw)
+pkg_check_modules(CTL REQUIRED IMPORTED_TARGET jansson libedit libevent libdw libelf ncursesw)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c */*.c)
 list(FILTER sources EXCLUDE REGEX "/main.c$")
-add_library(perfmon_ctl OBJECT ${sources})
+add_library(perfmon_ctl OBJECT ${sources} ${PROJECT_SOURCE_DIR}/hosts/dpdk/abi/layouts.c)
 target_link_libraries(perfmon_ctl PUBLIC perfmon-client PkgConfig::CTL m)
 target_compile_definitions(perfmon_ctl PRIVATE PERFMON_BIN_TO_LIB="${PERFMON_BIN_TO_LIB}")
 

@@ -35,10 +35,11 @@ static int ask_dataplane(struct ctl *ctl, int argc, char **argv)
 	for (int i = 0; i < argc; i++) {
 		if (strncmp(argv[i], "--", 2) != 0 || !strcmp(argv[i], "--help"))
 			continue;
-		perfmon_error_set(&err, -EINVAL,
-				  "'%s' is not understood here; --format, --socket and --timeout "
-				  "go before the command",
-				  argv[i]);
+		perfmon_error_set(
+			&err, -EINVAL,
+			"'%s' is not understood here; --format, --pid, --socket and --timeout "
+			"go before the command",
+			argv[i]);
 		return ctl_complain(&err);
 	}
 	for (int i = 0; i < argc; i++) {

@@ -12,8 +12,8 @@ static const double DEFAULT_TIMEOUT = 30;
 
 static int print_help(void)
 {
-	puts("Usage: perfmonctl [--format text|json|csv|prometheus] [--socket PATH] [--timeout "
-	     "SECONDS] COMMAND\n"
+	puts("Usage: perfmonctl [--format text|json|csv|prometheus] [--pid PID | --socket PATH] "
+	     "[--timeout SECONDS] COMMAND\n"
 	     "With no command, it is a shell.\n\nIn the dataplane (`COMMAND help` shows the "
 	     "options):");
 	for (const struct perfmon_command *command = perfmon_commands;
@@ -42,21 +42,27 @@ int main(int argc, char **argv)
 	static const struct option options[] = {
 		{ "format", required_argument, NULL, 'f' },
 		{ "socket", required_argument, NULL, 's' },
+		{ "pid", required_argument, NULL, 'p' },
 		{ "timeout", required_argument, NULL, 't' },
 		{ "version", no_argument, NULL, 'V' },
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};
 	struct ctl ctl = { .timeout = DEFAULT_TIMEOUT };
+	struct perfmon_error err;
 
 	setlocale(LC_CTYPE, "");
-	for (int option; (option = getopt_long(argc, argv, "+f:s:t:Vh", options, NULL)) != -1;) {
+	for (int option; (option = getopt_long(argc, argv, "+f:s:p:t:Vh", options, NULL)) != -1;) {
 		if (option == 'h')
 			return print_help();
 		if (option == 'V')
 			return puts("perfmonctl " PERFMON_VERSION) < 0;
 		if (option == 's')
 			ctl.socket = optarg;
+		if (option == 'p' && !ctl_choose_pid(&ctl, optarg, &err)) {
+			ctl_complain(&err);
+			return EXIT_USAGE;
+		}
 		if (option == 't')
 			ctl.timeout = ctl_number("timeout", optarg);
 		if (option == '?' || isnan(ctl.timeout) ||

@@ -48,10 +48,14 @@ static const struct subcommand {
 	int fewest_operands, most_operands;
 	bool needs_output;
 } subcommands[] = {
+	{ "attach", "Load the plugin into a running DPDK program; with no pid, list them",
+	  attach_process, "", "[PID]", 0, 1 },
+	{ "detach", "Take the hooks, threads and sockets out of it again", detach_process, "",
+	  "PID", 0, 1 },
 	{ "run", "Run a dataplane with the plugin loaded", run_program, "simulate caches",
 	  "-- PROGRAM ARGS...", 1, INT_MAX },
-	{ "ready", "Wait until a dataplane answers and walks a graph, at most --timeout",
-	  await_dataplane, "" },
+	{ "ready", "Wait until a dataplane answers and polls, at most --timeout", await_dataplane,
+	  "" },
 	{ "doctor", "Say what this machine can measure; with --verify, check that it counts right",
 	  doctor, "bundles verify" },
 	{ "load", "Add or replace bundles", load_bundles, "", "FILE...", 1, INT_MAX },

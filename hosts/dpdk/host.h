@@ -1,7 +1,12 @@
-/* What attach.c needs from the files beside it. */
+/* What start.c needs from the files beside it. */
 #pragma once
 
-/* telemetry.c: registers /perfmon/... with DPDK's telemetry. They outlive the engine. */
+#include "topology/host.h"
+
+/* host.c. `has_symbols` says that DPDK's own thread-local variables can be used. */
+const struct perfmon_host *perfmon_dpdk_host(bool has_symbols);
+
+/* telemetry.c: registers /perfmon/... with DPDK's telemetry, once. They outlive the engine. */
 void perfmon_dpdk_telemetry_register(void);
 
 /* daemon.c: calls `resume`, on a thread of its own, in a forked child that has become the daemon.

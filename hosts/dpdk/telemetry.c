@@ -9,9 +9,30 @@
 
 #include <ctype.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 
+struct rte_tel_data;
+
+typedef int add_integer_fn(struct rte_tel_data *dict, const char *name, uint64_t value);
+
+/* The first has replaced the second since 23.03. */
+WEAK add_integer_fn rte_tel_data_add_dict_uint, rte_tel_data_add_dict_u64;
+WEAK int rte_tel_data_add_dict_string(struct rte_tel_data *dict, const char *name,
+				      const char *value);
+WEAK int rte_tel_data_add_dict_container(struct rte_tel_data *dict, const char *name,
+					 struct rte_tel_data *value, int keep);
+WEAK int rte_tel_data_start_dict(struct rte_tel_data *dict);
+WEAK struct rte_tel_data *rte_tel_data_alloc(void);
+WEAK void rte_tel_data_free(struct rte_tel_data *dict);
+WEAK int rte_telemetry_register_cmd(const char *path,
+				    int (*handler)(const char *path, const char *options,
+						   struct rte_tel_data *reply),
+				    const char *help);
+
 enum {
+	RTE_TEL_MAX_STRING_LEN = 128,
+	RTE_TEL_MAX_DICT_ENTRIES = 256,
 	PAGE_BYTES = 12000,
 	ENTRY_BYTES = 28,
 	MOST_ENTRIES = RTE_TEL_MAX_DICT_ENTRIES - 32,
@@ -87,7 +108,8 @@ static size_t add_cell(struct page *page, struct rte_tel_data *dict, const char 
 	if (cell.kind == PERFMON_CELL_TEXT) {
 		entries = add_text(page, dict, name, cell.text);
 	} else if (cell.kind != PERFMON_CELL_ABSENT) {
-		page->failed |= rte_tel_data_add_dict_uint(dict, name, cell.integer) != 0;
+		page->failed |= (rte_tel_data_add_dict_uint ?: rte_tel_data_add_dict_u64)(
+					dict, name, cell.integer) != 0;
 		page->bytes += strlen(name) + ENTRY_BYTES;
 	}
 	perfmon_buffer_free(&digits);
@@ -253,8 +275,11 @@ static int on_command(const char *path, const char *options, struct rte_tel_data
 
 void perfmon_dpdk_telemetry_register(void)
 {
-	if (!rte_telemetry_register_cmd)
+	static bool registered;
+
+	if (!rte_telemetry_register_cmd || registered)
 		return;
+	registered = true;
 	for (size_t i = 0; i < PERFMON_COUNT_OF(endpoints); i++) {
 		const struct perfmon_command *command = &perfmon_commands[endpoints[i].command];
 		char help[RTE_TEL_MAX_STRING_LEN];

@@ -24,6 +24,21 @@ void perfmon_environment_copy(void)
 	PERFMON_RELEASE(copied, true);
 }
 
+void perfmon_environment_set(const char *assignment)
+{
+	size_t length = strcspn(assignment, "=");
+
+	perfmon_environment_copy();
+	for (size_t i = 0; i < PERFMON_COUNT_OF(variables) && assignment[length]; i++) {
+		if (strncmp(variables[i].name, assignment, length) != 0 ||
+		    variables[i].name[length])
+			continue;
+		free(variables[i].value);
+		variables[i].value =
+			assignment[length + 1] ? strdup(assignment + length + 1) : NULL;
+	}
+}
+
 const char *perfmon_getenv(const char *name)
 {
 	for (size_t i = 0; PERFMON_ACQUIRE(copied) && i < PERFMON_COUNT_OF(variables); i++)

@@ -1,5 +1,6 @@
 #include "base/system.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdarg.h>
@@ -97,4 +98,32 @@ const char *perfmon_status_text(const struct perfmon_thread_status *status, cons
 long perfmon_status_number(const struct perfmon_thread_status *status, const char *name)
 {
 	return strtol(perfmon_status_text(status, name), NULL, 10);
+}
+
+long perfmon_status_sleeps(const struct perfmon_thread_status *status)
+{
+	return *perfmon_status_text(status, "State") == 'R'
+		       ? perfmon_status_number(status, "voluntary_ctxt_switches")
+		       : -1;
+}
+
+/* Not opendir(), whose allocation would give an idle thread of ours a malloc arena. */
+bool perfmon_each_thread(void (*found)(pid_t tid, void *context), void *context)
+{
+	int folder = open("/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	char entries[4096] __attribute__((aligned(__alignof__(struct dirent64))));
+
+	if (folder < 0)
+		return false;
+	for (ssize_t got; (got = getdents64(folder, entries, sizeof(entries))) > 0;) {
+		for (const char *at = entries; at < entries + got;) {
+			const struct dirent64 *entry = (const struct dirent64 *)at;
+
+			if (*entry->d_name != '.')
+				found((pid_t)strtol(entry->d_name, NULL, 10), context);
+			at += entry->d_reclen;
+		}
+	}
+	close(folder);
+	return true;
 }

@@ -86,6 +86,24 @@ int perfmon_service_start(const char *name, void *(*body)(void *), void *argumen
 	return 0;
 }
 
+void perfmon_service_leave(void)
+{
+	pthread_mutex_lock(&lock);
+	for (size_t i = service_count; i--;)
+		if (pthread_equal(services[i], pthread_self()))
+			services[i] = services[--service_count];
+	pthread_mutex_unlock(&lock);
+}
+
+bool perfmon_services_run(void)
+{
+	pthread_mutex_lock(&lock);
+	bool any = service_count;
+
+	pthread_mutex_unlock(&lock);
+	return any;
+}
+
 void perfmon_service_move(const cpu_set_t *cpus)
 {
 	pthread_mutex_lock(&lock);

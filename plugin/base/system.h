@@ -35,10 +35,19 @@ void perfmon_read_thread_status(struct perfmon_thread_status *status, pid_t tid)
 const char *perfmon_status_text(const struct perfmon_thread_status *status, const char *name);
 long perfmon_status_number(const struct perfmon_thread_status *status, const char *name);
 
+/* How often a thread has gone to sleep; -1 unless it is running now. */
+long perfmon_status_sleeps(const struct perfmon_thread_status *status);
+
+/* Calls `found` for each thread of this process. False if they cannot be listed. */
+bool perfmon_each_thread(void (*found)(pid_t tid, void *context), void *context);
+
 /* environment.c */
 
 /* Copies the PERFMON_ variables, because getenv() races with a setenv() of the host. */
 void perfmon_environment_copy(void);
+
+/* Changes the copy by NAME=VALUE, unless that is no variable of ours. Not while our threads run. */
+void perfmon_environment_set(const char *assignment);
 
 /* A variable from the copy, if there is one. NULL if it is unset or empty. */
 const char *perfmon_getenv(const char *name);
@@ -68,9 +77,13 @@ bool perfmon_is_service(pid_t tid);
 /* Starts a thread on the caller's CPUs. A `stack_bytes` of 0 gives the default stack. */
 int perfmon_spawn(pthread_t *thread, size_t stack_bytes, void *(*body)(void *), void *argument);
 
-/* Starts a thread that lives as long as the process and follows perfmon_service_move(). */
+/* Starts a thread that follows perfmon_service_move(). */
 int perfmon_service_start(const char *name, void *(*body)(void *), void *argument,
 			  struct perfmon_error *err);
+
+/* A service calls this last, if it ever ends. */
+void perfmon_service_leave(void);
+bool perfmon_services_run(void);
 
 /* Moves all service threads, present and future, to `cpus`. */
 void perfmon_service_move(const cpu_set_t *cpus);

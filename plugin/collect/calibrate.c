@@ -9,7 +9,7 @@ enum {
 	FEWEST_ROUNDS = 9,
 	MOST_ROUNDS = 256,
 	WALKS_TO_TIME = 32,
-	INNER_REGION_NODE = PERFMON_DUMMY_LAST + 1,
+	INNER_REGION_NODE = PERFMON_DUMMY_END,
 	OUTER_REGION_NODE,
 	DUMMY_ROWS
 };
@@ -22,11 +22,21 @@ enum subject {
 	LATER_NODE,
 	INNER_REGION,
 	OUTER_REGION,
-	SUBJECTS
+	FIRST_SPAN,
+	SUBJECTS = FIRST_SPAN + PERFMON_SPAN_KINDS
 };
 
-static const size_t subject_nodes[SUBJECTS] = { PERFMON_DUMMY_SOURCE, PERFMON_DUMMY_LAST,
-						INNER_REGION_NODE, OUTER_REGION_NODE };
+static const size_t subject_nodes[SUBJECTS] = {
+	PERFMON_DUMMY_SOURCE,
+	PERFMON_DUMMY_LAST,
+	INNER_REGION_NODE,
+	OUTER_REGION_NODE,
+	[FIRST_SPAN + PERFMON_SPAN_RX] = PERFMON_DUMMY_RX,
+	[FIRST_SPAN + PERFMON_SPAN_APP] = PERFMON_DUMMY_APP,
+	[FIRST_SPAN + PERFMON_SPAN_TX] = PERFMON_DUMMY_TX,
+	[FIRST_SPAN + PERFMON_SPAN_LONE_TX] = PERFMON_DUMMY_LONE_TX,
+	[FIRST_SPAN + PERFMON_SPAN_APP_RESUMED] = PERFMON_DUMMY_SECOND_APP,
+};
 
 struct calibration {
 	struct perfmon_thread dummy;
@@ -92,7 +102,8 @@ static void sample_counters(struct calibration *calibration)
 		calibration->target->probe.turns[PERFMON_ON_PMU].wanted;
 	size_t events = calibration->spec->count;
 
-	perfmon_host()->hooks->calibrate(calibration->conditions.hook_mode, 1);
+	for (const struct perfmon_hook_ops *ops = perfmon_host()->hooks; ops->sync; ops++)
+		ops->calibrate(calibration->conditions.hook_mode, 1);
 	run_regions();
 	for (size_t subject = 0; subject < SUBJECTS; subject++) {
 		struct perfmon_counter_row *row =
@@ -122,7 +133,7 @@ static void sample_clock(struct calibration *calibration)
 	calibration->samples[LATER_NODE][0][round] =
 		(double)(perfmon_fenced_ticks() - start) / (WALKS_TO_TIME * PERFMON_DUMMY_NODES);
 	run_regions();
-	for (size_t subject = INNER_REGION; subject < SUBJECTS; subject++) {
+	for (size_t subject = INNER_REGION; subject <= OUTER_REGION; subject++) {
 		struct perfmon_time_sums *sums =
 			&perfmon_time_row(&calibration->target->probe.timing,
 					  subject_nodes[subject])
@@ -192,6 +203,7 @@ static int run_rounds(void *argument)
 	calibration->dummy.probe = rc ? NULL : &calibration->target->probe;
 	if (calibration->conditions.hook_mode & PERFMON_HOOK_PROFILE)
 		calibration->dummy.context_log = &calibration->context_log;
+	calibration->dummy.loop_kind = PERFMON_LOOP_GRAPH;
 	perfmon_self = &calibration->dummy;
 	for (size_t round = 0; !rc && round < MOST_ROUNDS &&
 			       (round < WARM_UP + FEWEST_ROUNDS || perfmon_seconds() < end);
@@ -246,6 +258,14 @@ int perfmon_calibrate_group(const struct perfmon_group_spec *spec, const struct 
 			llround(cost_of(calibration, FIRST_NODE, i)) - overhead->batch[i];
 		overhead->region[i] = inner - overhead->batch[i];
 		overhead->region_cost[i] = llround(cost_of(calibration, OUTER_REGION, i)) - inner;
+		/* A call that is resumed had `batch` and an app span's overhead in its first part.
+		 */
+		for (size_t kind = 0; kind < PERFMON_SPAN_KINDS; kind++)
+			overhead->spans[kind][i] =
+				llround(cost_of(calibration, FIRST_SPAN + kind, i)) -
+				overhead->batch[i];
+		overhead->spans[PERFMON_SPAN_APP_RESUMED][i] -=
+			overhead->spans[PERFMON_SPAN_APP][i];
 	}
 	free(calibration);
 	return 0;

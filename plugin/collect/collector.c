@@ -356,7 +356,8 @@ int perfmon_collect_snapshot(struct perfmon_subscription *subscription, bool his
 {
 	bool copied = true;
 
-	*snapshot = (struct perfmon_snapshot){ .seconds = perfmon_seconds() };
+	*snapshot = (struct perfmon_snapshot){ .seconds = perfmon_seconds(),
+					       .lost_hooks = perfmon_hooks_lost() };
 	memcpy(snapshot->lent_slices, subscription->lent_slices, sizeof(snapshot->lent_slices));
 	for (size_t record = 0; needs_probes(subscription) && record <= PERFMON_MAX_THREADS;
 	     record++) {

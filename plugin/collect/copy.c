@@ -94,6 +94,7 @@ static bool copy_sums(const struct perfmon_subscription *subscription,
 
 	totals->region_ticks =
 		PERFMON_LOAD(perfmon_node_stats(&target->probe.stats, node)->region_ticks);
+	totals->refused = PERFMON_LOAD(perfmon_node_stats(&target->probe.stats, node)->refused);
 	for (size_t i = 0; i < plan->group_count; i++) {
 		if (!shared[i] || !target->groups[shared[i]->id])
 			continue;
@@ -122,6 +123,7 @@ static bool copy_nodes(const struct perfmon_subscription *subscription,
 	size_t rows = 0;
 
 	view->counts[PERFMON_WALKS] = PERFMON_LOAD(probe->walks);
+	view->counts[PERFMON_SLOW_BURSTS] = PERFMON_LOAD(probe->loop.slow_bursts);
 	view->counts[PERFMON_OWN_TICKS] = PERFMON_LOAD(probe->timing.own_ticks);
 	for (size_t i = 0; i < PERFMON_REGION_FAULTS; i++)
 		view->counts[PERFMON_FIRST_REGION_FAULT + i] =

@@ -58,9 +58,7 @@ static int64_t read_waiting(struct perfmon_target *target, int64_t off_cpu)
 	if (perfmon_read_line(line, sizeof(line), "/proc/self/task/%d/schedstat", tid))
 		second = strchr(line, ' ');
 	uint64_t waited_ns = second ? strtoull(second, NULL, 10) : target->waited_ns;
-	long sleeps = *perfmon_status_text(&status, "State") == 'R'
-			      ? perfmon_status_number(&status, "voluntary_ctxt_switches")
-			      : -1;
+	long sleeps = perfmon_status_sleeps(&status);
 	/* The scheduler's figure lacks a wait in progress, and time that a hypervisor stole. */
 	bool never_slept = sleeps >= 0 && sleeps == target->sleeps;
 	int64_t waiting =
@@ -101,6 +99,10 @@ void perfmon_cpu_time_read(struct perfmon_target *target, bool off_cpu, struct p
 	view->seconds = view->worker_seconds =
 		(double)view->counts[PERFMON_ELAPSED] / perfmon_ticks_per_second();
 	view->is_sandboxed = target->thread->is_sandboxed;
+	target->cpu_ns = PERFMON_MAX(target->cpu_ns, now.cpu_ns);
+	if (target->started.cpu_ns && target->cpu_ns)
+		view->counts[PERFMON_ON_CPU] =
+			(uint64_t)ticks_of((int64_t)(target->cpu_ns - target->started.cpu_ns));
 	if (!off_cpu)
 		return;
 	if (now.cpu_ns && target->last.cpu_ns) {

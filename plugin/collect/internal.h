@@ -28,7 +28,7 @@ struct perfmon_target {
 	struct perfmon_thread_clocks started, last, baseline;
 	int64_t off_cpu, waiting;
 	long sleeps;
-	uint64_t waited_ns;
+	uint64_t waited_ns, cpu_ns;
 
 	struct perfmon_probe probe __attribute__((aligned(PERFMON_CACHE_LINE)));
 };

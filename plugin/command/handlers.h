@@ -17,6 +17,7 @@ struct perfmon_run *perfmon_updated_run(const struct perfmon_request *request,
 /* The run's settings as properties, and what a user must know as notes. */
 void perfmon_describe_run(struct perfmon_table *table, const struct perfmon_run *run);
 void perfmon_note_run(struct perfmon_table *table, const struct perfmon_run *run);
+bool perfmon_has_poll_loop(const struct perfmon_run *run);
 void perfmon_describe_simulation(struct perfmon_table *table);
 void perfmon_note_restriction(struct perfmon_table *table);
 void perfmon_note_simulation(struct perfmon_table *table);
@@ -41,6 +42,7 @@ struct perfmon_columns {
 	uint32_t shown;		 /* the bundles that have columns, a bit for each */
 	uint16_t interval, time; /* of history */
 	uint16_t elapsed;	 /* of regions */
+	uint16_t refused;	 /* of tx queues */
 	struct perfmon_bundle_columns bundles[PERFMON_MAX_RUN_BUNDLES];
 };
 

@@ -6,6 +6,9 @@
 #include <inttypes.h>
 #include <math.h>
 
+/* A thread that uses more of a CPU than this is busy, even if it shares that with others. */
+static const double BUSY_SHARE = 0.1;
+
 struct perfmon_run *perfmon_updated_run(const struct perfmon_request *request,
 					struct perfmon_error *err)
 {
@@ -143,6 +146,27 @@ static void note_groups(struct perfmon_table *table, const struct perfmon_run_pl
 				of_kind[kind]);
 }
 
+static void note_poll_loop(struct perfmon_table *table, const struct perfmon_view *view)
+{
+	uint64_t refused = 0;
+
+	for (size_t row = 0; row < view->row_count; row++)
+		refused += perfmon_view_row(view, row)->refused;
+	if (refused)
+		perfmon_table_note(table,
+				   "On %s, tx queues refused %" PRIu64 " packets. One that was "
+				   "offered again counts each time.",
+				   view->id.name, refused);
+}
+
+static bool is_unhooked(const struct perfmon_view *view)
+{
+	return view->kind == PERFMON_ROW_NODE && !perfmon_view_has_calls(view) &&
+	       view->counts[PERFMON_ELAPSED] &&
+	       (double)view->counts[PERFMON_ON_CPU] >
+		       BUSY_SHARE * (double)view->counts[PERFMON_ELAPSED];
+}
+
 static void note_threads(struct perfmon_table *table, const struct perfmon_run *run)
 {
 	const struct perfmon_snapshot *result = &run->result;
@@ -152,6 +176,14 @@ static void note_threads(struct perfmon_table *table, const struct perfmon_run *
 	for (size_t i = 0; i < result->view_count; i++) {
 		const struct perfmon_view *view = &result->views[i];
 
+		note_poll_loop(table, view);
+		if (is_unhooked(view))
+			perfmon_table_note(
+				table,
+				"%s is busy, but no hook sees it: it calls no node and no port, as "
+				"a stage between rings does. Bundles of type thread and the "
+				"profile measure it.",
+				view->id.name);
 		if (view->dead_uses)
 			perfmon_table_note(table,
 					   "On %s the counters are not counting: they open but "
@@ -170,12 +202,26 @@ static void note_threads(struct perfmon_table *table, const struct perfmon_run *
 				   "%" PRIu64 " batches are in no row: their threads had no probe "
 				   "yet, as happens when many start at once.",
 				   result->missed_batches);
+	if (result->lost_hooks)
+		perfmon_table_note(table,
+				   "A port was stopped or changed by its driver %" PRIu64
+				   " times. Its "
+				   "bursts may have gone uncounted for about 10 ms each time.",
+				   result->lost_hooks);
 	if (perfmon_threads_refused())
 		perfmon_table_note(table, "%u threads are not covered: the limit is %d at a time.",
 				   perfmon_threads_refused(), PERFMON_MAX_THREADS);
 	if (perfmon_hook_problem()->code)
 		perfmon_table_note(table, "Some nodes are not covered: %s.",
 				   perfmon_hook_problem()->text);
+}
+
+bool perfmon_has_poll_loop(const struct perfmon_run *run)
+{
+	for (size_t i = 0; i < run->result.view_count; i++)
+		if (run->result.views[i].counts[PERFMON_SLOW_BURSTS])
+			return true;
+	return false;
 }
 
 static void note_rate(struct perfmon_table *table, const struct perfmon_run *run)
@@ -196,7 +242,12 @@ static void note_rate(struct perfmon_table *table, const struct perfmon_run *run
 	else if (plan->every > 1)
 		perfmon_table_note(table, "Sampled: one walk in %u; calls and packets are exact.",
 				   plan->every);
-	if (plan->clock_rate.word && plan->clock_rate.every != 1)
+	if (plan->clock_rate.word && plan->clock_rate.every != 1 && perfmon_has_poll_loop(run))
+		perfmon_table_note(table, "Times come from a sample of the batches; calls and "
+					  "packets are exact. A rare "
+					  "long batch that no sample meets is in (outside-nodes); "
+					  "`every 1` times them all.");
+	else if (plan->clock_rate.word && plan->clock_rate.every != 1)
 		perfmon_table_note(table, "Times come from a sample of the batches and from every "
 					  "long one; calls and packets are exact.");
 	if (run->result.lent_slices[PERFMON_ON_PMU] || run->result.lent_slices[PERFMON_IN_WORDS])

@@ -185,6 +185,8 @@ static void add_row(void *context, const struct perfmon_row *row)
 		cells[columns->interval] = perfmon_integer(builder->interval);
 		cells[columns->time] = perfmon_real(builder->time);
 	}
+	if (columns->refused && node && node->is_tx_queue)
+		cells[columns->refused] = perfmon_integer(row->totals->refused);
 	if (columns->elapsed && (node ? node->kind : row->view->kind) == PERFMON_ROW_REGION)
 		cells[columns->elapsed] = perfmon_real(node ? (double)row->totals->region_ticks /
 								       perfmon_ticks_per_second()
@@ -288,8 +290,8 @@ static void add_row_notes(struct builder *builder)
 			table,
 			"No row matches; node and thread take shell patterns such as 'ip4*'.");
 	else
-		perfmon_table_note(
-			table, "No graph has been walked, and no region entered, during this run.");
+		perfmon_table_note(table, "No graph has been walked, no port polled and no region "
+					  "entered during this run.");
 }
 
 static void free_builder(struct builder *builder)
@@ -382,6 +384,10 @@ static int prepare(struct builder *builder, const struct perfmon_request *reques
 	builder->least_coverage = 1;
 	perfmon_describe_run(table, run);
 	perfmon_columns_add(&builder->columns, table, &run->plan, request, history);
+	if (perfmon_has_poll_loop(run)) {
+		builder->columns.refused = (uint16_t)table->column_count;
+		perfmon_table_add_field(table, "refused", NULL);
+	}
 	builder->sort = request->sort ? perfmon_columns_find(table, request->sort, err) : -1;
 	if (request->sort && builder->sort < 0)
 		return builder->sort;

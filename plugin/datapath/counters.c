@@ -204,6 +204,43 @@ static void choose_variant(struct perfmon_counters *counters)
 		USE_VARIANT(counters, any);
 }
 
+void perfmon_counters_begin_span(struct perfmon_counters *counters, enum perfmon_span_kind kind,
+				 const struct perfmon_reading *had)
+{
+	const struct perfmon_overhead *overhead = &counters->group->overhead;
+	bool follows_gap = kind == PERFMON_SPAN_RX || kind == PERFMON_SPAN_LONE_TX;
+	bool reads = follows_gap || counters->gap_row != PERFMON_NO_GAP;
+	bool resumes = kind == PERFMON_SPAN_APP_RESUMED;
+
+	perfmon_counters_begin(counters, follows_gap);
+	/* `first` is a graph's, and a span's own overhead has all that it needs. */
+	for (size_t i = 0; i < counters->group->group.count; i++)
+		counters->reading.values[i] +=
+			(uint64_t)(PERFMON_LOAD(overhead->spans[kind][i]) -
+				   (reads ? PERFMON_LOAD(overhead->first[i]) : 0)) -
+			(resumes ? had->values[i] : 0);
+	if (resumes && had->epoch == PERFMON_NO_EPOCH)
+		counters->reading.epoch = PERFMON_NO_EPOCH;
+}
+
+void perfmon_counters_pause(struct perfmon_counters *counters, struct perfmon_reading *had)
+{
+	struct perfmon_probe_group *group = counters->group;
+	uint64_t start = group->sampler.rate.share_x65536 ? perfmon_ticks() : 0;
+	struct perfmon_reading now = { 0 };
+
+	now.epoch = perfmon_group_read(&group->group, now.values);
+	had->epoch = comparable(counters->reading.epoch, now.epoch) ? now.epoch : PERFMON_NO_EPOCH;
+	for (size_t i = 0; i < group->group.count; i++)
+		had->values[i] = perfmon_counter_delta(&group->group.counters[i],
+						       counters->reading.values[i], now.values[i]);
+	counters->reading = now;
+	if (!counters->chains)
+		counters->gap_row = PERFMON_TIMING;
+	if (start)
+		group->sampler.spent += perfmon_ticks() - start;
+}
+
 void perfmon_counters_start_walk(struct perfmon_counters *counters,
 				 struct perfmon_probe_group *group, bool chains)
 {

@@ -20,6 +20,16 @@ static inline enum perfmon_group_kind perfmon_group_kind(enum perfmon_read_metho
 	return method == PERFMON_READ_WORDS ? PERFMON_IN_WORDS : PERFMON_ON_PMU;
 }
 
+/* The parts of a poll loop's walk (loop.h). */
+enum perfmon_span_kind {
+	PERFMON_SPAN_RX,
+	PERFMON_SPAN_APP,
+	PERFMON_SPAN_TX,
+	PERFMON_SPAN_LONE_TX, /* outside any app call */
+	PERFMON_SPAN_APP_RESUMED,
+	PERFMON_SPAN_KINDS
+};
+
 /* What the probe itself adds to each event, from collect/calibrate.c. */
 struct perfmon_overhead {
 	int64_t batch[PERFMON_MAX_GROUP_EVENTS]; /* from the end of one node to the end of the next
@@ -28,6 +38,8 @@ struct perfmon_overhead {
 	int64_t first[PERFMON_MAX_GROUP_EVENTS], region[PERFMON_MAX_GROUP_EVENTS];
 	int64_t region_cost[PERFMON_MAX_GROUP_EVENTS]; /* what a region adds to whatever encloses it
 							*/
+	int64_t spans[PERFMON_SPAN_KINDS]
+		     [PERFMON_MAX_GROUP_EVENTS]; /* beyond `batch` for each call */
 };
 
 struct perfmon_counter_row {
@@ -82,6 +94,13 @@ PERFMON_INLINE void perfmon_counters_begin(struct perfmon_counters *counters, bo
 	if (counters->gap_row != PERFMON_NO_GAP)
 		counters->begin_node(counters);
 }
+
+/* Before a span of a poll loop. A call that is resumed gets back the counts that it had. */
+void perfmon_counters_begin_span(struct perfmon_counters *counters, enum perfmon_span_kind kind,
+				 const struct perfmon_reading *had);
+
+/* In place of the end of a node that will be resumed: gives its counts so far. */
+void perfmon_counters_pause(struct perfmon_counters *counters, struct perfmon_reading *had);
 
 /* Adds the difference of two readings to a row, as one call. */
 void perfmon_counters_add(const struct perfmon_probe_group *group, size_t node, uint64_t packets,

@@ -35,12 +35,17 @@ struct perfmon_call {
 	struct perfmon_span nested;
 };
 
-/* Whether the next walk is no sample, and the clock need not be read before it. */
-PERFMON_INLINE bool perfmon_next_walk_is_plain(const struct perfmon_probe *probe)
+PERFMON_INLINE bool perfmon_next_walk_is_drawn(const struct perfmon_probe *probe)
 {
 	uint64_t random = probe->random;
 
-	return PERFMON_LIKELY(perfmon_draw(&random) >= probe->threshold) &&
+	return perfmon_draw(&random) < probe->threshold;
+}
+
+/* Whether the next walk is no sample, and the clock need not be read before it. */
+PERFMON_INLINE bool perfmon_next_walk_is_plain(const struct perfmon_probe *probe)
+{
+	return PERFMON_LIKELY(!perfmon_next_walk_is_drawn(probe)) &&
 	       PERFMON_LIKELY(probe->timing.fast->short_ticks <= probe->timing.stretch);
 }
 

@@ -58,6 +58,7 @@ struct perfmon_node_stats {
 	uint32_t usual_ticks; /* a running mean of the sampled calls */
 	uint32_t long_above;  /* a call of more ticks is a long call */
 	uint64_t region_ticks;
+	uint64_t refused; /* packets that a tx queue did not take */
 } __attribute__((aligned(PERFMON_CACHE_LINE)));
 
 PERFMON_INLINE struct perfmon_node_stats *perfmon_node_stats(const struct perfmon_node_array *array,

@@ -26,11 +26,6 @@ static void set_threshold(struct perfmon_probe *probe)
 	probe->threshold = probe->timing.sampler.threshold + of_groups;
 }
 
-static bool reads_counters(const struct perfmon_probe *probe)
-{
-	return probe->counters[PERFMON_ON_PMU].group || probe->counters[PERFMON_IN_WORDS].group;
-}
-
 static bool has_usual_groups(const struct perfmon_probe *probe)
 {
 	PERFMON_EACH_KIND(kind)
@@ -48,18 +43,18 @@ static void follow_rate(struct perfmon_probe *probe, struct perfmon_sampler *sam
 		perfmon_sampler_adapt(sampler, draws(probe));
 }
 
-static void close_fast_path(struct perfmon_probe *probe)
+void perfmon_probe_close_fast_path(struct perfmon_probe *probe)
 {
 	probe->key = 0;
 	PERFMON_STORE(probe->timing.fast->key, 0);
 }
 
-static void open_fast_path(struct perfmon_probe *probe, uint64_t key)
+void perfmon_probe_open_fast_path(struct perfmon_probe *probe, uint64_t key)
 {
 	uint64_t *published = &probe->timing.fast->key;
 
 	probe->key = key;
-	if (reads_counters(probe) || probe->seen_period == PERFMON_RETIRED) {
+	if (perfmon_probe_reads_counters(probe) || probe->seen_period == PERFMON_RETIRED) {
 		PERFMON_STORE(*published, 0);
 	} else if (PERFMON_LOAD(*published) != key) {
 		/* The control side changes the period and then clears the key, so one of us sees
@@ -117,7 +112,7 @@ void perfmon_probe_refresh(struct perfmon_probe *probe)
 	probe->group_generation = PERFMON_ACQUIRE(probe->wanted_generation);
 	probe->seen_period = period;
 	probe->seen_round = PERFMON_LOAD(probe->round);
-	close_fast_path(probe);
+	perfmon_probe_close_fast_path(probe);
 	if (probe->timing.on != (clock_rate.word != 0))
 		perfmon_probe_forget_counters(probe);
 	PERFMON_EACH_KIND(kind)
@@ -166,7 +161,7 @@ void perfmon_probe_draw_groups(struct perfmon_probe *probe, uint32_t draw,
 		groups[PERFMON_IN_WORDS] = probe->turns[PERFMON_IN_WORDS].group;
 }
 
-static void start_walk(struct perfmon_probe *probe)
+void perfmon_probe_start_walk(struct perfmon_probe *probe)
 {
 	struct perfmon_timing *timing = &probe->timing;
 	uint32_t draw = (uint32_t)(probe->random >> 32);
@@ -192,8 +187,9 @@ static enum perfmon_call_kind choose_kind(const struct perfmon_probe *probe,
 	bool has_host_cycles = !(PERFMON_LOAD(instance->graph) & PERFMON_SELF_TIMED);
 
 	if (!probe->timing.on)
-		return has_host_cycles && !reads_counters(probe) ? PERFMON_CALL_HOST_TIMED
-								 : PERFMON_CALL_UNTIMED;
+		return has_host_cycles && !perfmon_probe_reads_counters(probe)
+			       ? PERFMON_CALL_HOST_TIMED
+			       : PERFMON_CALL_UNTIMED;
 	if (weight || probe->counters[PERFMON_ON_PMU].group)
 		return PERFMON_CALL_FENCED;
 	/* A total of 0 means that the dataplane keeps none. */
@@ -212,7 +208,7 @@ enum perfmon_call_kind perfmon_probe_begin(struct perfmon_probe *probe,
 	perfmon_timing_settle_pending(timing, graph);
 	perfmon_probe_refresh(probe);
 	if (starts_walk)
-		start_walk(probe);
+		perfmon_probe_start_walk(probe);
 	uint32_t weight = probe->walk_weight;
 
 	/* Each round has a sample of each node, so that rare nodes have a time too. */
@@ -224,9 +220,9 @@ enum perfmon_call_kind perfmon_probe_begin(struct perfmon_probe *probe,
 	enum perfmon_call_kind kind = choose_kind(probe, instance, weight);
 
 	if (kind == PERFMON_CALL_HOST_TIMED && probe->usual_groups)
-		open_fast_path(probe, perfmon_key(probe->seen_period, graph));
+		perfmon_probe_open_fast_path(probe, perfmon_key(probe->seen_period, graph));
 	else
-		close_fast_path(probe);
+		perfmon_probe_close_fast_path(probe);
 	if (kind == PERFMON_CALL_HOST_TIMED) {
 		timing->pending_graph = graph;
 		perfmon_set_pending(timing->fast, instance);
@@ -235,7 +231,7 @@ enum perfmon_call_kind perfmon_probe_begin(struct perfmon_probe *probe,
 	} else if (kind != PERFMON_CALL_UNTIMED) {
 		perfmon_timing_begin(timing, weight, kind == PERFMON_CALL_FENCED);
 	}
-	probe->counters_only = reads_counters(probe) && !timing->on;
+	probe->counters_only = perfmon_probe_reads_counters(probe) && !timing->on;
 
 	return kind;
 }
@@ -264,7 +260,7 @@ void perfmon_probe_end(struct perfmon_probe *probe, struct perfmon_instance *ins
 void perfmon_probe_end_host_timing(struct perfmon_probe *probe)
 {
 	perfmon_timing_settle_pending(&probe->timing, 0);
-	close_fast_path(probe);
+	perfmon_probe_close_fast_path(probe);
 }
 
 struct perfmon_span perfmon_probe_begin_nested(struct perfmon_probe *probe)

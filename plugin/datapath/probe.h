@@ -4,8 +4,7 @@
  */
 #pragma once
 
-#include "datapath/counters.h"
-#include "datapath/timing.h"
+#include "datapath/loop.h"
 
 enum perfmon_region_fault {
 	PERFMON_NEVER_LEFT,
@@ -72,10 +71,23 @@ struct perfmon_probe {
 	uint64_t ticks_per_second;
 	struct perfmon_region_stack regions;
 	struct perfmon_node_array stats;
+	struct perfmon_loop loop;
 };
 
 /* Takes on the control side's settings, if the period has changed. */
 void perfmon_probe_refresh(struct perfmon_probe *probe);
+
+/* Chooses what measures the walk that has just drawn its number. */
+void perfmon_probe_start_walk(struct perfmon_probe *probe);
+
+/* The fast path stays closed while counters are read. */
+void perfmon_probe_open_fast_path(struct perfmon_probe *probe, uint64_t key);
+void perfmon_probe_close_fast_path(struct perfmon_probe *probe);
+
+PERFMON_INLINE bool perfmon_probe_reads_counters(const struct perfmon_probe *probe)
+{
+	return probe->counters[PERFMON_ON_PMU].group || probe->counters[PERFMON_IN_WORDS].group;
+}
 
 /* The node around a region or another node must be self-timed, to have their cost taken out. */
 void perfmon_probe_end_host_timing(struct perfmon_probe *probe);

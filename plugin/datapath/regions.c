@@ -81,7 +81,7 @@ static void enter(struct perfmon_probe *probe, uint32_t node, bool inside_node)
 		if (!group)
 			continue;
 		if (group->group.method == PERFMON_READ_METRICS && !inside_node &&
-		    stack->depth == 1)
+		    !probe->loop.app && stack->depth == 1)
 			perfmon_group_zero_metrics(&group->group);
 		read_group(probe, group, &frame->readings[kind]);
 		add_to_reading(&frame->readings[kind], group->overhead.region, group->group.count);

@@ -21,12 +21,12 @@ static void (*changed)(void);
 static int (*host_id)(void);
 static unsigned refused;
 
-static struct perfmon_thread_clocks read_own_clocks(const struct perfmon_thread *thread)
+static struct perfmon_thread_clocks read_clocks(const struct perfmon_thread *thread)
 {
 	struct perfmon_thread_clocks now = { .ticks = perfmon_ticks() };
 
 	if (!PERFMON_LOAD(thread->is_sandboxed))
-		now.cpu_ns = perfmon_nanoseconds(CLOCK_THREAD_CPUTIME_ID);
+		now.cpu_ns = perfmon_nanoseconds(thread->cpu_clock);
 	return now;
 }
 
@@ -36,7 +36,7 @@ static void on_thread_exit(void *record)
 
 	perfmon_self = shared_record;
 	PERFMON_STORE(thread->fast.key, 0);
-	thread->exited = read_own_clocks(thread);
+	thread->exited = read_clocks(thread);
 	/* The thread may have been cancelled inside a node, and so inside a read section. */
 	PERFMON_RELEASE(thread->rcu_sequence, (thread->rcu_sequence | 1) + 1);
 	PERFMON_RELEASE(thread->state, PERFMON_EXITED);
@@ -70,28 +70,68 @@ static struct perfmon_thread *claim_record(void)
 	return NULL;
 }
 
+static struct perfmon_thread *add_record(pid_t tid, int id, bool is_adopted)
+{
+	struct perfmon_thread *thread = claim_record();
+
+	if (!thread)
+		return NULL;
+	PERFMON_STORE(thread->tid, tid);
+	thread->host_id = id;
+	thread->is_sandboxed = false;
+	thread->loop_kind = PERFMON_LOOP_UNKNOWN;
+	thread->unknown_bursts = 0;
+	thread->cpu_clock = perfmon_cpu_clock_of(tid);
+	thread->registered = read_clocks(thread);
+	PERFMON_RELEASE(thread->is_adopted, is_adopted);
+	PERFMON_RELEASE(thread->state, PERFMON_LIVE);
+	return thread;
+}
+
+static bool end_adoption(struct perfmon_thread *thread)
+{
+	return __atomic_exchange_n(&thread->is_adopted, false, __ATOMIC_ACQ_REL);
+}
+
+static struct perfmon_thread *take_adopted(pid_t tid)
+{
+	for (struct perfmon_thread *thread = perfmon_threads; thread < shared_record; thread++)
+		if (PERFMON_ACQUIRE(thread->is_adopted) && PERFMON_LOAD(thread->tid) == tid &&
+		    end_adoption(thread))
+			return thread;
+	return NULL;
+}
+
 bool perfmon_thread_register(void)
 {
 	if (perfmon_self != &unregistered || !PERFMON_ACQUIRE(changed))
 		return false;
-	struct perfmon_thread *thread = claim_record();
 	int host_errno = errno;
+	pid_t tid = gettid();
+	struct perfmon_thread *thread = take_adopted(tid) ?: add_record(tid, host_id(), false);
 
 	perfmon_self = thread ?: shared_record;
-	if (!thread) {
+	if (thread) {
+		pthread_setspecific(exit_key, thread);
+		changed();
+	} else {
 		__atomic_add_fetch(&refused, 1, __ATOMIC_RELAXED);
-		return false;
 	}
-	thread->tid = gettid();
-	thread->host_id = host_id();
-	thread->is_sandboxed = false;
-	thread->registered = read_own_clocks(thread);
-	pthread_getcpuclockid(pthread_self(), &thread->cpu_clock);
-	pthread_setspecific(exit_key, thread);
-	PERFMON_RELEASE(thread->state, PERFMON_LIVE);
-	changed();
 	errno = host_errno;
-	return true;
+	return thread;
+}
+
+void perfmon_thread_adopt(pid_t tid, int id)
+{
+	add_record(tid, id, true);
+}
+
+void perfmon_thread_disown(struct perfmon_thread *thread)
+{
+	if (!end_adoption(thread))
+		return;
+	thread->exited = read_clocks(thread);
+	PERFMON_RELEASE(thread->state, PERFMON_EXITED);
 }
 
 unsigned perfmon_threads_refused(void)

@@ -16,6 +16,13 @@ enum perfmon_thread_state {
 	PERFMON_EXITED
 };
 
+/* What a thread's bursts are part of. */
+enum perfmon_loop_kind {
+	PERFMON_LOOP_UNKNOWN,
+	PERFMON_LOOP_GRAPH,
+	PERFMON_LOOP_POLL
+};
+
 /* The tick counter and a thread's CPU clock at one moment. */
 struct perfmon_thread_clocks {
 	uint64_t ticks, cpu_ns;
@@ -29,7 +36,11 @@ struct perfmon_thread {
 	struct perfmon_context_log *context_log; /* while a profile is being taken */
 	uint64_t missed_batches;		 /* that came before the probe did */
 
+	enum perfmon_loop_kind loop_kind;
+	uint32_t unknown_bursts;
+
 	enum perfmon_thread_state state;
+	bool is_adopted; /* the control side made the record, and the thread has not taken it yet */
 	pid_t tid;
 	int host_id;	   /* the host's number for the thread, or -1 */
 	bool is_sandboxed; /* by a seccomp filter of its own, so it makes no system call for us */
@@ -48,6 +59,18 @@ int perfmon_thread_records_init(void (*on_change)(void), int (*host_id_of_caller
 
 /* Gives the calling thread a record, once. False if it is not new, or if none is free. */
 bool perfmon_thread_register(void);
+
+/* The control side: makes a record for another thread, which takes it over at its first hook. */
+void perfmon_thread_adopt(pid_t tid, int host_id);
+
+/* The control side: ends an adopted record, unless its thread has taken it meanwhile. */
+void perfmon_thread_disown(struct perfmon_thread *thread);
+
+/* Linux makes a thread's CPU clock from its id. */
+static inline clockid_t perfmon_cpu_clock_of(pid_t tid)
+{
+	return (clockid_t)(~(unsigned)tid << 3 | 6);
+}
 
 /* How many threads found no free record. */
 unsigned perfmon_threads_refused(void);
@@ -99,4 +122,14 @@ PERFMON_INLINE struct perfmon_thread *perfmon_rcu_leaf_begin(void)
 PERFMON_INLINE void perfmon_rcu_leaf_end(struct perfmon_thread *thread)
 {
 	PERFMON_RELEASE(thread->in_leaf_section, false);
+}
+
+PERFMON_INLINE void perfmon_thread_walks_graph(void)
+{
+	if (PERFMON_LIKELY(PERFMON_LOAD(perfmon_self->loop_kind) == PERFMON_LOOP_GRAPH))
+		return;
+	perfmon_thread_register();
+	/* The record of threads that have not registered is shared, and must stay unknown. */
+	if (PERFMON_LOAD(perfmon_self->state) == PERFMON_LIVE)
+		PERFMON_STORE(perfmon_self->loop_kind, PERFMON_LOOP_GRAPH);
 }

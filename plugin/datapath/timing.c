@@ -16,6 +16,9 @@ static const double LONGEST_USUAL = 500e-6;
  */
 static const double CLOCK_INTERVAL = 20e-6, LONGEST_CLOCK_INTERVAL = 500e-6;
 
+/* Where long calls are only sampled, one of them stands for at most this much time. */
+static const double HEAVIEST_SAMPLE = 0.01;
+
 enum {
 	LONG_CALL_FACTOR = 4
 };
@@ -57,6 +60,7 @@ void perfmon_timing_init(struct perfmon_timing *timing, struct perfmon_fast_path
 	timing->longest_usual = (uint32_t)perfmon_ticks_in(LONGEST_USUAL);
 	timing->clock_interval = (uint32_t)perfmon_ticks_in(CLOCK_INTERVAL);
 	timing->longest_clock_interval = (uint32_t)perfmon_ticks_in(LONGEST_CLOCK_INTERVAL);
+	timing->heaviest_sample = (int64_t)perfmon_ticks_in(HEAVIEST_SAMPLE);
 	timing->ticks_per_ns = perfmon_ticks_per_second() / 1e9;
 	timing->stats = stats;
 	timing->rows.element_bytes = sizeof(struct perfmon_time_row);
@@ -324,33 +328,54 @@ void perfmon_timing_begin(struct perfmon_timing *timing, uint32_t weight, bool f
 		calibrate(timing);
 }
 
+int64_t perfmon_timing_stop(struct perfmon_timing *timing, size_t node, uint64_t end, bool fenced,
+			    bool *preempted)
+{
+	const struct perfmon_span *call = &timing->call;
+	/* A region inside the call has already accounted for the time before it. */
+	uint64_t rest = end - PERFMON_MAX(call->start, timing->read_at);
+	struct interval interval =
+		end_inner_interval(timing, fenced ? perfmon_ticks() : end, rest,
+				   perfmon_node_stats(timing->stats, node)->usual_ticks);
+	uint32_t overhead = fenced ? round_x256(timing, timing->overhead_x256) : 0;
+	uint64_t own = fenced ? interval.gap_on_cpu + 2 * (uint64_t)overhead : 0;
+
+	*preempted |= timing->preemptions != call->preemptions;
+	PERFMON_ADD(timing->own_ticks, own);
+	/* Counters that are read around the same call have a budget of their own. */
+	if (timing->weight)
+		timing->sampler.spent += PERFMON_MIN(own, timing->shortest_long_call >> 2);
+	return span_ticks(timing, call, end) - overhead;
+}
+
 void perfmon_timing_end(struct perfmon_timing *timing, size_t node, uint64_t packets, uint64_t end,
 			bool fenced)
 {
 	struct perfmon_node_stats *stats = perfmon_node_stats(timing->stats, node);
-	const struct perfmon_span *call = &timing->call;
-	/* A region inside the call has already accounted for the time before it. */
-	uint64_t rest = end - PERFMON_MAX(call->start, timing->read_at);
-	struct interval interval = end_inner_interval(timing, fenced ? perfmon_ticks() : end, rest,
-						      stats->usual_ticks);
-	uint32_t overhead = fenced ? round_x256(timing, timing->overhead_x256) : 0;
-	int64_t ticks = span_ticks(timing, call, end) - overhead;
-	bool preempted = timing->preemptions != call->preemptions;
+	bool preempted = false;
+	int64_t ticks = perfmon_timing_stop(timing, node, end, fenced, &preempted);
 
-	if (end - call->start > stats->long_above)
+	if (end - timing->call.start > stats->long_above)
 		add_call(timing, node, packets, PERFMON_MAX(ticks, 0), 0, preempted);
 	else if (timing->weight)
 		add_call(timing, node, packets, ticks, timing->weight, preempted);
 	if (timing->weight)
 		learn_usual(timing, stats, ticks);
-	if (!fenced)
-		return;
-	uint64_t own = interval.gap_on_cpu + 2 * (uint64_t)overhead;
+}
 
-	PERFMON_ADD(timing->own_ticks, own);
-	/* Counters that are read around the same call have a budget of their own. */
-	if (timing->weight)
-		timing->sampler.spent += PERFMON_MIN(own, timing->shortest_long_call >> 2);
+void perfmon_timing_add_sample(struct perfmon_timing *timing, size_t node, uint64_t packets,
+			       int64_t ticks, uint32_t weight, bool preempted)
+{
+	struct perfmon_node_stats *stats = perfmon_node_stats(timing->stats, node);
+
+	if (!weight)
+		return;
+	/* A very long call that stood for many others could exceed the length of the run. */
+	while (weight > 1 && ticks * weight > timing->heaviest_sample &&
+	       ticks > LONG_CALL_FACTOR * (int64_t)stats->usual_ticks + timing->shortest_long_call)
+		weight >>= 1;
+	add_call(timing, node, packets, ticks, weight, preempted);
+	learn_usual(timing, stats, ticks);
 }
 
 void perfmon_timing_enter(struct perfmon_timing *timing, struct perfmon_span *span)

@@ -83,6 +83,7 @@ struct perfmon_timing {
 	/* Constants, in ticks; timing.c explains them. */
 	uint32_t shortest_long_call, suspect_above, longest_usual, clock_interval,
 		longest_clock_interval;
+	int64_t heaviest_sample;
 	double ticks_per_ns;
 
 	struct perfmon_timing_settings settings;
@@ -115,6 +116,12 @@ void perfmon_timing_check_gap(struct perfmon_timing *timing);
 void perfmon_timing_begin(struct perfmon_timing *timing, uint32_t weight, bool fenced);
 void perfmon_timing_end(struct perfmon_timing *timing, size_t node, uint64_t packets, uint64_t end,
 			bool fenced);
+
+/* In place of the end, where a call has several parts and long calls are only sampled (loop.h). */
+int64_t perfmon_timing_stop(struct perfmon_timing *timing, size_t node, uint64_t end, bool fenced,
+			    bool *preempted);
+void perfmon_timing_add_sample(struct perfmon_timing *timing, size_t node, uint64_t packets,
+			       int64_t ticks, uint32_t weight, bool preempted);
 
 /* Around a region. Returns the ticks that it was charged. */
 void perfmon_timing_enter(struct perfmon_timing *timing, struct perfmon_span *span);

@@ -6,7 +6,7 @@
 #include <perfmon/region.h>
 #include <semaphore.h>
 
-static const double RECLAIM_SECONDS = 0.01;
+static const double RECLAIM_SECONDS = 0.01, LAST_RECLAIM_SECONDS = 0.5;
 /* How old our view of the host's threads may be: at a command, and during a run. */
 static const double PLACEMENT_FOR_COMMAND = 0.1, PLACEMENT_FOR_RUN = 1;
 
@@ -14,7 +14,7 @@ static pthread_mutex_t lock;
 static pthread_once_t lock_made = PTHREAD_ONCE_INIT;
 static sem_t wake; /* not an eventfd, which the host could close */
 static struct perfmon_error refusal;
-static double placed_at = -INFINITY;
+static double placed_at = -INFINITY, stopped_at;
 static bool threads_changed, timer_runs;
 static __thread bool locked_for_fork;
 
@@ -115,13 +115,15 @@ static double place_threads(double now, double oldest)
 		return placed_at + oldest;
 	PERFMON_STORE(threads_changed, false);
 	placed_at = now;
+	perfmon_adoption_search();
+	perfmon_readers_follow_threads();
 	perfmon_keep_off_workers();
-
 	return INFINITY;
 }
 
 void perfmon_engine_before_command(void)
 {
+	perfmon_adoption_follow();
 	perfmon_readers_follow_threads();
 	if (perfmon_host())
 		place_threads(perfmon_seconds(), PLACEMENT_FOR_COMMAND);
@@ -138,6 +140,7 @@ static double tick(void)
 {
 	double now = perfmon_seconds();
 
+	perfmon_adoption_follow();
 	perfmon_readers_follow_threads();
 	double due = perfmon_readers_tick(now);
 
@@ -154,8 +157,13 @@ static void *keep_time(void *unused)
 		perfmon_engine_lock();
 		double due = tick();
 		bool active = perfmon_readers_active();
+		/* A worker that sleeps inside a hook keeps its probe until the next start. */
+		bool ends = !timer_runs &&
+			    (isinf(due) || perfmon_seconds() > stopped_at + LAST_RECLAIM_SECONDS);
 
 		perfmon_engine_unlock();
+		if (ends)
+			break;
 		if (active)
 			perfmon_service_unlock_reserve();
 		if (isinf(due))
@@ -167,6 +175,7 @@ static void *keep_time(void *unused)
 		while (!sem_trywait(&wake))
 			;
 	}
+	perfmon_service_leave();
 	return unused;
 }
 
@@ -201,6 +210,7 @@ static void after_fork_in_child(void)
 	perfmon_notifications_listen(NULL);
 	perfmon_readers_forget();
 	perfmon_threads_forget();
+	perfmon_rcu_forget();
 	perfmon_services_forget();
 	if (!locked_for_fork)
 		perfmon_fail(&refusal, -EBUSY, "the process forked during a command; restart it");
@@ -236,6 +246,7 @@ int perfmon_engine_start(const struct perfmon_host *host, struct perfmon_error *
 		perfmon_placement_add_own_cpus();
 		perfmon_rcu_init();
 		perfmon_host_set(host);
+		perfmon_adoption_search();
 		rc = perfmon_service_start(PERFMON_TIMER_THREAD, keep_time, NULL, err);
 	}
 	timer_runs = !rc;
@@ -254,4 +265,20 @@ void perfmon_engine_shut_down(void)
 	}
 	perfmon_host_set(NULL);
 	perfmon_engine_unlock();
+}
+
+int perfmon_engine_stop(struct perfmon_error *err)
+{
+	perfmon_readers_follow_threads();
+	perfmon_readers_stop_all();
+	if (perfmon_hooks_are_in())
+		return perfmon_fail(err, -EBUSY, "some hooks are still in: %s",
+				    perfmon_hook_problem()->text);
+	perfmon_reader_reset(perfmon_shared_reader());
+	perfmon_host_set(NULL);
+	PERFMON_STORE(threads_changed, false);
+	timer_runs = false;
+	stopped_at = perfmon_seconds();
+	sem_post(&wake);
+	return 0;
 }

@@ -9,7 +9,7 @@
 /* As early as can be: before the dataplane pins its main thread or starts others. */
 void perfmon_engine_prepare(void);
 
-/* Once for each process, and again in a forked child that is to be measured. */
+/* Once for each process; again after a stop, or in a forked child that is to be measured. */
 int perfmon_engine_start(const struct perfmon_host *host, struct perfmon_error *err);
 
 /* In place of a start: says why nothing can be measured in this process. */
@@ -22,6 +22,9 @@ void perfmon_engine_lock(void);
 void perfmon_engine_unlock(void);
 
 /* The rest is under the lock, unless it says otherwise. */
+
+/* Takes all hooks out, drops the results, and lets the timer thread end. */
+int perfmon_engine_stop(struct perfmon_error *err);
 
 /* The index of a node, with room for it in every probe. Give it back with perfmon_node_put(). */
 int perfmon_engine_add_node(const char *name, bool source, struct perfmon_error *err);

@@ -7,20 +7,31 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* libpfm4 promises nothing about threads. */
 static pthread_mutex_t pfm_lock = PTHREAD_MUTEX_INITIALIZER;
 
+/*
+ * Hypervisors mask the model, so we choose the table, and libpfm4 must load them all. Only a
+ * variable tells it so. setenv() could free the list that another thread of the host is reading,
+ * so a longer list stands in for a moment, and is never freed.
+ */
 static void load_tables(void)
 {
-	static const char all_tables[] = "LIBPFM_ENCODE_INACTIVE";
-	bool was_set = getenv(all_tables);
+	static char all_tables[] = "LIBPFM_ENCODE_INACTIVE=1", **longer;
+	char **hosts = environ;
+	size_t count = 0;
 
-	/* Hypervisors mask the model, so we choose the table, not libpfm4. */
-	setenv(all_tables, "1", 0);
+	while (hosts && hosts[count])
+		count++;
+	longer = calloc(count + 2, sizeof(*longer));
+	for (size_t i = 0; longer && i <= count; i++)
+		longer[i] = i < count ? hosts[i] : all_tables;
+	PERFMON_RELEASE(environ, longer ?: hosts);
 	pfm_initialize();
-	if (!was_set)
-		unsetenv(all_tables);
+	if (environ == longer)
+		PERFMON_RELEASE(environ, hosts);
 }
 
 void perfmon_events_init(void)

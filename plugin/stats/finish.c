@@ -172,7 +172,7 @@ static void finish_view(struct perfmon_view *view, const struct perfmon_run_plan
 			   before && node < before->row_count ? perfmon_view_row(before, node)
 							      : NULL);
 	if (plan->clock)
-		split_time(view, run->dispatch_ticks);
+		split_time(view, view->counts[PERFMON_SLOW_BURSTS] ? 0 : run->dispatch_ticks);
 }
 
 /* The main thread often polls a control queue. It is a worker only if it takes a worker's load. */

@@ -159,6 +159,7 @@ bool perfmon_snapshot_add(struct perfmon_snapshot *to, const struct perfmon_snap
 	to->workers += from->workers;
 	to->packets += from->packets;
 	to->missed_batches += (uint64_t)sign * from->missed_batches;
+	to->lost_hooks += (uint64_t)sign * from->lost_hooks;
 	PERFMON_EACH_KIND(kind)
 		to->lent_slices[kind] += (uint64_t)sign * from->lent_slices[kind];
 	for (size_t i = 0; i < from->view_count; i++)

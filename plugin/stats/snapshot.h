@@ -9,7 +9,7 @@
 
 /* The totals of one node, thread or unit. */
 struct perfmon_totals {
-	uint64_t calls, packets, region_ticks;
+	uint64_t calls, packets, region_ticks, refused;
 	uint64_t longest; /* a maximum, where all else is a sum */
 	uint64_t words[]; /* each planned group's sums, at its `sums_at` */
 };
@@ -27,6 +27,8 @@ enum perfmon_thread_count {
 	PERFMON_WAITING_TICKS, /* the part of that in which it could have run */
 	PERFMON_OWN_TICKS,
 	PERFMON_WALKS,
+	PERFMON_ON_CPU,
+	PERFMON_SLOW_BURSTS, /* only a poll loop has any */
 	PERFMON_FIRST_REGION_FAULT,
 	PERFMON_THREAD_COUNTS = PERFMON_FIRST_REGION_FAULT + PERFMON_REGION_FAULTS
 };
@@ -52,6 +54,7 @@ struct perfmon_view {
 struct perfmon_snapshot {
 	double seconds;
 	uint64_t missed_batches;		   /* of threads that had no probe */
+	uint64_t lost_hooks;			   /* that the dataplane overwrote */
 	uint64_t lent_slices[PERFMON_GROUP_KINDS]; /* to other runs */
 	uint32_t most_every;	/* walks for each sample, on the thread that samples least */
 	double sample_overhead; /* ticks subtracted from each sample, on the thread that has most */

@@ -3,6 +3,7 @@
 static const struct perfmon_host *the_host;
 static bool hooked;
 static int graphs;
+static uint64_t lost;
 
 const struct perfmon_host *perfmon_host(void)
 {
@@ -42,4 +43,14 @@ bool perfmon_hooks_are_in(void)
 int perfmon_graph_count(void)
 {
 	return graphs;
+}
+
+void perfmon_hook_was_lost(void)
+{
+	lost++;
+}
+
+uint64_t perfmon_hooks_lost(void)
+{
+	return lost;
 }

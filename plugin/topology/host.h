@@ -11,6 +11,20 @@ enum {
 	PERFMON_DUMMY_LAST = PERFMON_DUMMY_SOURCE + PERFMON_DUMMY_NODES - 1,
 };
 
+/*
+ * A poll loop's dummy rows. A walk of them receives on a first queue and on a second, sends, polls
+ * the second in vain, and sends again on another queue. Each burst but that poll has one packet.
+ */
+enum {
+	PERFMON_DUMMY_RX = PERFMON_DUMMY_LAST + 1,
+	PERFMON_DUMMY_APP,
+	PERFMON_DUMMY_SECOND_RX,
+	PERFMON_DUMMY_SECOND_APP,
+	PERFMON_DUMMY_TX,
+	PERFMON_DUMMY_LONE_TX,
+	PERFMON_DUMMY_END
+};
+
 /* One kind of hook. `mode` is a set of enum perfmon_hook_mode. */
 struct perfmon_hook_ops {
 	/*
@@ -25,12 +39,19 @@ struct perfmon_hook_ops {
 };
 
 struct perfmon_host {
-	const char *name;		      /* with its version */
-	const struct perfmon_hook_ops *hooks; /* ends with a NULL sync; the first is calibrated */
+	const char *name; /* with its version */
+	const struct perfmon_hook_ops
+		*hooks; /* a graph's, then any poll loop's, then a NULL sync */
 
 	/* The host's number for the calling thread, or -1. No locks, no allocation. */
 	int (*thread_id)(void);
 
 	/* Returns the index to show with the name. */
 	unsigned (*name_thread)(int id, char name[PERFMON_NAME_SIZE], bool *is_main);
+
+	/*
+	 * The host's number for any thread, by its name, or -1. If this is given, those threads and
+	 * all that poll are measured even if they enter no hook.
+	 */
+	int (*thread_id_by_name)(pid_t tid, const char *name);
 };

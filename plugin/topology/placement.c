@@ -6,9 +6,6 @@
 
 #include "base/system.h"
 
-#include <dirent.h>
-#include <fcntl.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 /* How much it would disturb a thread to share its CPU. */
@@ -54,53 +51,45 @@ static enum harm harm_to(pid_t tid, const cpu_set_t *cpus, const cpu_set_t *main
 	return CPU_EQUAL(cpus, main_cpus) ? SLEEPING_MAIN : SLEEPING_THREAD;
 }
 
-static void add_thread(pid_t tid, const cpu_set_t *main_cpus, uint8_t *harms)
+struct survey {
+	cpu_set_t main_cpus;
+	uint8_t harms[CPU_SETSIZE];
+};
+
+static void add_thread(pid_t tid, void *context)
 {
+	struct survey *survey = context;
 	cpu_set_t cpus;
 
-	if (!tid || sched_getaffinity(tid, sizeof(cpus), &cpus))
+	if (sched_getaffinity(tid, sizeof(cpus), &cpus))
 		return;
-	enum harm harm = harm_to(tid, &cpus, main_cpus);
+	enum harm harm = harm_to(tid, &cpus, &survey->main_cpus);
 
 	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
 		if (CPU_ISSET(cpu, &cpus))
-			harms[cpu] = PERFMON_MAX(harms[cpu], harm);
+			survey->harms[cpu] = PERFMON_MAX(survey->harms[cpu], harm);
 }
 
-/* Not opendir(), whose allocation would give an idle thread of ours a malloc arena. */
-static void add_all_threads(uint8_t *harms)
+static void add_all_threads(struct survey *survey)
 {
-	int folder = open("/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	char entries[4096] __attribute__((aligned(__alignof__(struct dirent64))));
-	cpu_set_t main_cpus = process_cpus;
-
-	sched_getaffinity(getpid(), sizeof(main_cpus), &main_cpus);
-	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++)
-		if (folder < 0 && perfmon_thread_name(record))
-			add_thread(perfmon_threads[record].tid, &main_cpus, harms);
-	if (folder < 0)
+	sched_getaffinity(getpid(), sizeof(survey->main_cpus), &survey->main_cpus);
+	if (perfmon_each_thread(add_thread, survey))
 		return;
-	for (ssize_t got; (got = getdents64(folder, entries, sizeof(entries))) > 0;) {
-		for (const char *at = entries; at < entries + got;) {
-			const struct dirent64 *entry = (const struct dirent64 *)at;
-
-			add_thread((pid_t)strtol(entry->d_name, NULL, 10), &main_cpus, harms);
-			at += entry->d_reclen;
-		}
-	}
-	close(folder);
+	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++)
+		if (perfmon_thread_name(record))
+			add_thread(perfmon_threads[record].tid, survey);
 }
 
 void perfmon_keep_off_workers(void)
 {
-	uint8_t harms[CPU_SETSIZE] = { 0 };
+	struct survey survey = { process_cpus };
 	cpu_set_t chosen;
 
-	add_all_threads(harms);
+	add_all_threads(&survey);
 	CPU_ZERO(&chosen);
 	for (enum harm harm = NO_THREAD; harm <= WORKER && !CPU_COUNT(&chosen); harm++)
 		for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
-			if (CPU_ISSET(cpu, &process_cpus) && harms[cpu] == harm)
+			if (CPU_ISSET(cpu, &process_cpus) && survey.harms[cpu] == harm)
 				CPU_SET(cpu, &chosen);
 	perfmon_service_move(&chosen);
 }

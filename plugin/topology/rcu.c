@@ -17,9 +17,13 @@ static bool membarrier(int command)
 	return !perfmon_seccomp_filters(gettid()) && !syscall(SYS_membarrier, command, 0, 0);
 }
 
-void perfmon_rcu_init(void)
+void perfmon_rcu_forget(void)
 {
 	deferred = NULL;
+}
+
+void perfmon_rcu_init(void)
+{
 	membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
 }
 

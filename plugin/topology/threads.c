@@ -24,13 +24,15 @@ static void name_thread(size_t record)
 	char own_name[32] = "thread";
 
 	*name = (struct perfmon_thread_name){ .index = FIRST_FOREIGN_INDEX + (unsigned)record };
-	if (thread->host_id >= 0) {
-		name->index =
-			perfmon_host()->name_thread(thread->host_id, name->name, &name->is_main);
-		return;
-	}
 	perfmon_read_line(own_name, sizeof(own_name), "/proc/self/task/%d/comm", thread->tid);
-	snprintf(name->name, sizeof(name->name), "%s-%u", own_name, name->index);
+	int id = thread->host_id < 0 && perfmon_host()->thread_id_by_name
+			 ? perfmon_host()->thread_id_by_name(thread->tid, own_name)
+			 : thread->host_id;
+
+	if (id >= 0)
+		name->index = perfmon_host()->name_thread(id, name->name, &name->is_main);
+	else
+		snprintf(name->name, sizeof(name->name), "%s-%u", own_name, name->index);
 }
 
 void perfmon_threads_follow(void (*started)(size_t record), void (*exited)(size_t record))

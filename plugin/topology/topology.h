@@ -11,7 +11,8 @@ struct perfmon_node {
 	enum perfmon_row_kind kind;
 	uint32_t index;
 	bool exists;
-	bool source;	/* it brings packets in */
+	bool source; /* it brings packets in */
+	bool is_tx_queue;
 	unsigned users; /* hooks and regions */
 	double first_used, last_used;
 	struct perfmon_region region;
@@ -46,6 +47,10 @@ int perfmon_hooks_sync(unsigned mode, struct perfmon_error *err);
 bool perfmon_hooks_are_in(void);
 int perfmon_graph_count(void);
 
+/* The host reports that the dataplane has overwritten a hook, so that calls went uncounted. */
+void perfmon_hook_was_lost(void);
+uint64_t perfmon_hooks_lost(void);
+
 /* threads.c. A thread is known by the index of its record. */
 
 struct perfmon_thread_name {
@@ -62,6 +67,15 @@ void perfmon_threads_follow(void (*started)(size_t record), void (*exited)(size_
 
 /* In the child of a fork. */
 void perfmon_threads_forget(void);
+
+/* adoption.c */
+
+/* Adopts the threads that the host knows by name, and starts to watch the others that are running.
+ */
+void perfmon_adoption_search(void);
+
+/* Adopts the watched threads that turn out to poll, and notices adopted ones that have exited. */
+void perfmon_adoption_follow(void);
 
 /* placement.c */
 
@@ -82,8 +96,9 @@ struct perfmon_rcu_head {
 	double deferred_at;
 };
 
-/* Once for each process, and again in the child of a fork. */
+/* Once for each process, and again in the child of a fork, which first forgets. */
 void perfmon_rcu_init(void);
+void perfmon_rcu_forget(void);
 
 /* Call after unpublishing. `destroy` runs once the thread has left its present read section. */
 void perfmon_rcu_defer(struct perfmon_rcu_head *head, const struct perfmon_thread *thread,

@@ -1,9 +1,12 @@
 #include "cli/perfmonctl/client/ctl.h"
 
 #include "api/wire.h"
+#include "cli/perfmonctl/process/process.h"
 
 #include <endian.h>
+#include <limits.h>
 #include <stdarg.h>
+#include <stdlib.h>
 #include <string.h>
 
 struct answer {
@@ -53,12 +56,70 @@ static int exchange(struct ctl *ctl, const char *line, struct perfmon_table *tab
 	return rc ? rc : answer.rc;
 }
 
+bool ctl_choose_pid(struct ctl *ctl, const char *text, struct perfmon_error *err)
+{
+	char *end;
+	long pid = strtol(text, &end, 10);
+
+	if (end[strspn(end, " \t\r\n")] || pid <= 0 || pid > INT_MAX) {
+		perfmon_fail(err, -EINVAL,
+			     "'%s' is not one pid; `perfmonctl attach` lists the DPDK processes",
+			     text);
+		return false;
+	}
+	ctl->pid = (pid_t)pid;
+	return true;
+}
+
+static int fail_without_socket(pid_t pid, struct perfmon_error *err)
+{
+	struct perfmon_thread_status status;
+
+	if (!process_status(pid, pid, &status))
+		return perfmon_fail(err, -ESRCH, "there is no process %d", pid);
+	if (process_has_our_threads(pid))
+		return perfmon_fail(err, -EACCES,
+				    "cannot reach the socket of process %d; run perfmonctl as its "
+				    "user or as root",
+				    pid);
+	return perfmon_fail(
+		err, -ENOENT,
+		"perfmon is not attached to process %d; run `perfmonctl attach %d` first", pid,
+		pid);
+}
+
+static void suggest_attaching(struct perfmon_error *err)
+{
+	struct perfmon_buffer lines = { 0 };
+
+	process_list_dpdk(&lines);
+	if (lines.length)
+		perfmon_fail(err, -ENOENT,
+			     "no dataplane with perfmon was found, but these DPDK processes are "
+			     "running:%s",
+			     lines.bytes);
+	perfmon_buffer_free(&lines);
+}
+
+static int open_client(struct ctl *ctl, struct perfmon_error *err)
+{
+	char of_pid[PATH_MAX];
+
+	if (ctl->pid && !process_find_socket(ctl->pid, of_pid, sizeof(of_pid)))
+		return fail_without_socket(ctl->pid, err);
+	ctl->client = perfmon_client_open(ctl->pid ? of_pid : ctl->socket, ctl->timeout, err);
+	if (ctl->client)
+		return 0;
+	if (!ctl->pid && !ctl->socket && err->code == -ENOENT && !perfmon_getenv("PERFMON_RUN_DIR"))
+		suggest_attaching(err);
+	return err->code;
+}
+
 int ctl_connect(struct ctl *ctl, struct perfmon_error *err)
 {
 	if (ctl->client)
 		return 0;
-	ctl->client = perfmon_client_open(ctl->socket, ctl->timeout, err);
-	if (!ctl->client)
+	if (open_client(ctl, err))
 		return err->code;
 
 	int rc = ctl->private_reader ? exchange(ctl, PERFMON_LINE_OPEN_READER, NULL, err) : 0;

@@ -4,6 +4,7 @@
 #include "table/table.h"
 
 #include <perfmon/client.h>
+#include <sys/types.h>
 
 enum format {
 	FORMAT_TEXT,
@@ -20,10 +21,14 @@ enum {
 struct ctl {
 	enum format format;
 	const char *socket; /* NULL: find it */
+	pid_t pid;	    /* of the dataplane, or 0; it overrides `socket` */
 	double timeout;
 	bool private_reader; /* its runs and profiles are its own, and end with the connection */
 	struct perfmon_client *client; /* NULL until it is needed */
 };
+
+/* Sets `pid` from what a user typed. */
+bool ctl_choose_pid(struct ctl *ctl, const char *text, struct perfmon_error *err);
 
 int ctl_connect(struct ctl *ctl, struct perfmon_error *err);
 void ctl_disconnect(struct ctl *ctl);

@@ -17,8 +17,11 @@ struct arguments {
 /* Returns the exit status. */
 typedef int subcommand_fn(struct ctl *ctl, const struct arguments *given);
 
-subcommand_fn run_program, await_dataplane, load_bundles, doctor, serve_metrics, show_top,
-	record_run, diff_runs, write_report, write_flamegraph;
+subcommand_fn attach_process, detach_process, run_program, await_dataplane, load_bundles, doctor,
+	serve_metrics, show_top, record_run, diff_runs, write_report, write_flamegraph;
+
+/* preload.c */
+void warn_if_preload_is_ignored(const char *program);
 
 /* The dataplane's profile as folded stacks, or NULL. `node` may be NULL. */
 json_t *fold_profile(struct ctl *ctl, const char *node, struct perfmon_error *err);

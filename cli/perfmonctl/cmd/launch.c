@@ -1,6 +1,7 @@
 /* perfmonctl run: start a program with the plugin preloaded, natively or under callgrind. */
 #include "base/arena.h"
 #include "cli/perfmonctl/cmd/cmd.h"
+#include "cli/perfmonctl/inject/inject.h"
 #include "pmu/simulator.h"
 
 #include <ftw.h>
@@ -25,17 +26,11 @@ static pid_t child;
 
 static int preload_plugin(struct perfmon_arena *arena, struct perfmon_error *err)
 {
-	char self[PATH_MAX], plugin[PATH_MAX];
+	char plugin[PATH_MAX];
+	int rc = find_plugin(plugin, err);
 
-	if (!realpath("/proc/self/exe", self))
-		return perfmon_fail(err, -errno, "cannot find perfmonctl's own folder: %m");
-	*strrchr(self, '/') = '\0';
-	const char *expected =
-		perfmon_arena_printf(arena, "%s/" PERFMON_BIN_TO_LIB "/libperfmon-dpdk.so", self);
-
-	if (!realpath(expected, plugin))
-		return perfmon_fail(err, -errno, "cannot find %s: %m; install it beside perfmonctl",
-				    expected);
+	if (rc)
+		return rc;
 	/* The loader splits LD_PRELOAD at these, so then it must find the plugin by name. */
 	if (strpbrk(plugin, " :")) {
 		*strrchr(plugin, '/') = '\0';
@@ -148,6 +143,7 @@ int run_program(struct ctl *ctl, const struct arguments *given)
 	int status;
 
 	(void)ctl;
+	warn_if_preload_is_ignored(given->operands[0]);
 	if (preload_plugin(&arena, &err))
 		status = ctl_complain(&err);
 	else if (given->simulate || given->caches)

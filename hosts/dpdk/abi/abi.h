@@ -1,56 +1,75 @@
 /*
- * DPDK as the plugin sees it. Its symbols are weak and no DPDK library is linked, so preloading
- * brings no second DPDK into a program, and does nothing to one that has none.
+ * DPDK as the plugin sees it, with no header or library of DPDK's. Its memory is read by the layout
+ * of its release. Its functions are weak, and all are missing in a static program that we attach
+ * to.
  */
 #pragma once
 
-#define RTE_GRAPH_MODEL_SELECT RTE_GRAPH_MODEL_RTC
+#include "hosts/dpdk/abi/layouts.h"
 
-#include "base/error.h"
+#define WEAK __attribute__((weak))
 
-#include <rte_eal.h>
-#include <rte_fbarray.h>
-#include <rte_graph_worker.h>
-#include <rte_launch.h>
-#include <rte_lcore.h>
-#include <rte_log.h>
-#include <rte_memzone.h>
-#include <rte_telemetry.h>
-#include <rte_version.h>
+WEAK const char *rte_version(void);
+WEAK int rte_eal_process_type(void);
+WEAK unsigned rte_get_main_lcore(void);
+WEAK int rte_log(uint32_t level, uint32_t type, const char *format, ...);
+WEAK int rte_memseg_list_walk_thread_unsafe(int (*found)(const void *list, void *context),
+					    void *context);
+WEAK void rte_bus_register(void *bus);
+WEAK extern char rte_eth_fp_ops[];
+WEAK extern __thread unsigned per_lcore__lcore_id;
 
-#pragma weak per_lcore__lcore_id
-#pragma weak rte_eal_get_runtime_dir
-#pragma weak rte_eal_process_type
-#pragma weak rte_eal_remote_launch
-#pragma weak rte_eal_wait_lcore
-#pragma weak rte_fbarray_find_next_used
-#pragma weak rte_fbarray_get
-#pragma weak rte_get_main_lcore
-#pragma weak rte_get_next_lcore
-#pragma weak rte_log
-#pragma weak rte_memseg_list_walk_thread_unsafe
-#pragma weak rte_tel_data_add_dict_container
-#pragma weak rte_tel_data_add_dict_string
-#pragma weak rte_tel_data_alloc
-#pragma weak rte_tel_data_free
-#pragma weak rte_tel_data_start_dict
-#pragma weak rte_telemetry_register_cmd
-#pragma weak rte_version
+enum {
+	RTE_PROC_PRIMARY = 0,
+	RTE_LOG_ERR = 4,
+	RTE_LOGTYPE_USER1 = 24
+};
 
-#if RTE_VERSION < RTE_VERSION_NUM(23, 3, 0, 0)
-#pragma weak rte_tel_data_add_dict_u64
-#define rte_tel_data_add_dict_uint rte_tel_data_add_dict_u64
-#else
-#pragma weak rte_tel_data_add_dict_uint
-#endif
+/* eal.c */
+
+struct perfmon_eal {
+	struct perfmon_eal_config *config; /* NULL until EAL has started */
+	const struct perfmon_dpdk_layout *layout;
+	uint32_t release;
+	char runtime_dir[256]; /* empty if it shares nothing with other processes */
+};
+
+extern struct perfmon_eal perfmon_eal;
+
+/* The release by DPDK's own word, in a program that has its symbols. */
+uint32_t perfmon_eal_named_release(void);
+
+/* Takes the configuration that perfmonctl has found. */
+int perfmon_eal_use(struct perfmon_eal_config *config, struct perfmon_error *err);
+
+/* Finds the configuration by DPDK's symbols, unless it is known. 0 also if EAL is still starting.
+ */
+int perfmon_eal_find(struct perfmon_error *err);
+
+/* Whether reading a word there would not fault. */
+bool perfmon_is_readable(const void *address);
+
+/* Whether an address is in the code of the program or of a library. */
+bool perfmon_is_code(const void *address);
 
 /* lifetime.c: being told when EAL is up, and when its memory is about to go. */
 void perfmon_dpdk_watch_eal(void (*on_ready)(void), void (*on_cleanup)(void));
 
 /*
- * memzones.c: calls `found` for each memzone that `wanted` accepts. Both run under EAL's lock, so
- * no zone can be freed meanwhile, and the host may be spinning on that lock: they must be quick.
+ * memzones.c: calls `found` for each memzone that `wanted` accepts. Both run under EAL's locks, so
+ * no zone can be freed meanwhile, and the host may be spinning on those locks: they must be quick.
  */
-int perfmon_dpdk_each_zone(bool (*wanted)(const struct rte_memzone *zone),
-			   void (*found)(const struct rte_memzone *zone, void *context),
+int perfmon_dpdk_each_zone(bool (*wanted)(const struct perfmon_zone *zone),
+			   void (*found)(const struct perfmon_zone *zone, void *context),
 			   void *context, struct perfmon_error *err);
+
+/* The number of memzones. Any thread may ask, once the configuration is known. */
+uint32_t perfmon_zone_count(void);
+
+/* secondaries.c */
+
+bool perfmon_is_secondary(void);
+
+/* Graphs are shared memory. A secondary process that walked a hooked one would jump into nothing.
+ */
+int perfmon_check_no_secondary_walks(struct perfmon_error *err);

@@ -1,38 +1,25 @@
 /*
- * EAL tells only buses about its start and its clean-up, so we register an empty one. Without it
- * our thread could be reading the list of memzones while rte_eal_cleanup() unmaps that.
+ * EAL tells only buses about its start and its clean-up, so we register an empty one. A bus's
+ * layout cannot be verified, so on a release that is newer than we know, a thread waits instead.
  */
 #include "hosts/dpdk/abi/abi.h"
 
-#include <stddef.h>
+#include "base/system.h"
 
-#if RTE_VERSION >= RTE_VERSION_NUM(26, 8, 0, 0) || RTE_VERSION < RTE_VERSION_NUM(22, 11, 0, 0)
-#error "perfmon knows the layout of struct rte_bus in DPDK 22.11 to 26.07 only"
-#endif
-#define HAS_DEVICE_LISTS (RTE_VERSION >= RTE_VERSION_NUM(26, 7, 0, 0))
+#include <unistd.h>
 
-/* Distributions do not ship the header of struct rte_bus, so its layout is spelled out here. */
-struct bus {
-	void *links[2];
-	const char *name;
-#if HAS_DEVICE_LISTS
-	void *flags;
-#endif
-	int (*scan)(void);
-	int (*probe)(void);
-	void *(*find_device)(void);
-	void *optional[HAS_DEVICE_LISTS ? 14 : 11];
-	int (*cleanup)(void);
-	void *lists[4];
+enum {
+	BUS_WORDS = 32,
+	BUS_NAME = 2,
+	LONGEST_PAUSE_MICROSECONDS = 500000
 };
-
-__attribute__((weak)) void rte_bus_register(struct bus *bus);
 
 static void (*ready)(void), (*cleaning_up)(void);
 
-static int scan(void)
+/* It serves for both scan and find_device. */
+static void *find_nothing(void)
 {
-	return 0;
+	return NULL;
 }
 
 static int probe(void)
@@ -41,26 +28,47 @@ static int probe(void)
 	return 0;
 }
 
-static void *find_device(void)
-{
-	return NULL;
-}
-
 static int cleanup(void)
 {
 	cleaning_up();
 	return 0;
 }
 
+static void register_bus(const struct perfmon_dpdk_layout *layout)
+{
+	static const void *bus[BUS_WORDS] = { [BUS_NAME] = "perfmon" };
+	size_t scan = layout->bus_scan / sizeof(*bus);
+
+	bus[scan] = bus[scan + 2] = (const void *)find_nothing;
+	bus[scan + 1] = (const void *)probe;
+	if (layout->bus_cleanup)
+		bus[layout->bus_cleanup / sizeof(*bus)] = (const void *)cleanup;
+	rte_bus_register((void *)bus);
+}
+
+static void *wait_for_eal(void *unused)
+{
+	struct perfmon_error later;
+
+	for (useconds_t pause = 1000; !perfmon_eal.config;
+	     pause = PERFMON_MIN(2 * pause, LONGEST_PAUSE_MICROSECONDS)) {
+		usleep(pause);
+		/* A layout that stays wrong is reported when a run starts. */
+		if (perfmon_eal_find(&later) && pause == LONGEST_PAUSE_MICROSECONDS)
+			break;
+	}
+	ready();
+	return unused;
+}
+
 void perfmon_dpdk_watch_eal(void (*on_ready)(void), void (*on_cleanup)(void))
 {
-	static struct bus bus = { .name = "perfmon",
-				  .scan = scan,
-				  .probe = probe,
-				  .find_device = find_device,
-				  .cleanup = cleanup };
+	pthread_t waiter;
 
 	ready = on_ready;
 	cleaning_up = on_cleanup;
-	rte_bus_register(&bus);
+	if (!perfmon_release_is_newer(perfmon_eal.release))
+		register_bus(perfmon_eal.layout);
+	else if (!perfmon_spawn(&waiter, 0, wait_for_eal, NULL))
+		pthread_detach(waiter);
 }

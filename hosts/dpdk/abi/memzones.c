@@ -10,27 +10,19 @@
 #include "base/system.h"
 
 #include <pthread.h>
-#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 enum {
-	EAL_MAGIC = 19820526,
-	LONGEST_HEAD = 128,
+	/* From 22.11 on, a lock's lowest bits are for writers. Before, a writer made it negative.
+	 */
+	WRITER_BITS = 3,
+	ONE_READER = 4,
 	HIGHEST_PRIORITY = 99,
 	RETRY_MICROSECONDS = 50
 };
 
 static const double LONGEST_WAIT = 1;
-
-/* The start of EAL's private struct rte_mem_config. Its memzones lie just before its memsegs. */
-struct config_head {
-	uint32_t magic, version, channels, ranks;
-	rte_rwlock_t memzone_lock;
-};
-
-static struct config_head *config;
-static struct rte_fbarray *zones;
 
 struct scheduling {
 	int policy;
@@ -38,23 +30,49 @@ struct scheduling {
 	bool forbidden, raised;
 };
 
-static int find_before(const struct rte_memseg_list *first_list, void *unused)
+static const struct perfmon_zone_array *zone_array(void)
 {
-	struct rte_fbarray *array = (struct rte_fbarray *)first_list - 1;
+	return (const void *)((const char *)perfmon_eal.config + perfmon_eal.layout->memzones);
+}
 
-	(void)unused;
-	if (strncmp(array->name, "memzone", sizeof(array->name)) != 0 ||
-	    array->elt_sz != sizeof(struct rte_memzone))
-		return 1;
-	for (size_t back = sizeof(*config); back <= LONGEST_HEAD && !config;
-	     back += sizeof(uint32_t)) {
-		struct config_head *head = (struct config_head *)((char *)array - back);
+uint32_t perfmon_zone_count(void)
+{
+	return PERFMON_LOAD(zone_array()->count);
+}
 
-		if (PERFMON_LOAD(head->magic) == EAL_MAGIC)
-			config = head;
-	}
-	zones = array;
-	return 1;
+/* rte_eal_cleanup() unmaps all memory under this lock, without taking that of the memzones. */
+static int32_t *hotplug_lock(void)
+{
+	return (void *)((char *)perfmon_eal.config + perfmon_eal.layout->hotplug_lock);
+}
+
+static int32_t one_reader(void)
+{
+	return perfmon_eal.layout->has_waiting_bit ? ONE_READER : 1;
+}
+
+static bool try_read_lock(int32_t *lock)
+{
+	int32_t now = PERFMON_LOAD(*lock);
+
+	return now >= 0 && !(perfmon_eal.layout->has_waiting_bit && now & WRITER_BITS) &&
+	       __atomic_compare_exchange_n(lock, &now, now + one_reader(), false, __ATOMIC_ACQUIRE,
+					   __ATOMIC_RELAXED);
+}
+
+static void read_unlock(int32_t *lock)
+{
+	__atomic_sub_fetch(lock, one_reader(), __ATOMIC_RELEASE);
+}
+
+static bool try_both_locks(void)
+{
+	if (!try_read_lock(&perfmon_eal.config->memzone_lock))
+		return false;
+	if (try_read_lock(hotplug_lock()))
+		return true;
+	read_unlock(&perfmon_eal.config->memzone_lock);
+	return false;
 }
 
 static void raise_priority(struct scheduling *before)
@@ -87,7 +105,7 @@ static int lock_zones(struct scheduling *before, struct perfmon_error *err)
 	for (double end = perfmon_seconds() + LONGEST_WAIT; perfmon_seconds() < end;
 	     usleep(RETRY_MICROSECONDS)) {
 		raise_priority(before);
-		if (!rte_rwlock_read_trylock(&config->memzone_lock))
+		if (try_both_locks())
 			return 0;
 		restore_priority(before);
 	}
@@ -96,41 +114,53 @@ static int lock_zones(struct scheduling *before, struct perfmon_error *err)
 			    LONGEST_WAIT);
 }
 
-int perfmon_dpdk_each_zone(bool (*wanted)(const struct rte_memzone *zone),
-			   void (*found)(const struct rte_memzone *zone, void *context),
+/* Returns the index after the zone that it has found, or the capacity. */
+static size_t visit_next(size_t index, bool (*wanted)(const struct perfmon_zone *zone),
+			 void (*found)(const struct perfmon_zone *zone, void *context),
+			 void *context)
+{
+	const struct perfmon_zone_array *array = zone_array();
+	bool is_mapped = false;
+
+	if (!perfmon_is_readable(array->zones))
+		return array->capacity;
+	for (; index < array->capacity; index++) {
+		const struct perfmon_zone *zone = &array->zones[index];
+
+		if (!zone->address)
+			continue;
+		/* After rte_eal_cleanup(), the list is still there but the memory is not. */
+		if (!is_mapped && !perfmon_is_readable(zone->address))
+			break;
+		is_mapped = true;
+		if (!wanted(zone))
+			continue;
+		found(zone, context);
+		return index + 1;
+	}
+	return array->capacity;
+}
+
+int perfmon_dpdk_each_zone(bool (*wanted)(const struct perfmon_zone *zone),
+			   void (*found)(const struct perfmon_zone *zone, void *context),
 			   void *context, struct perfmon_error *err)
 {
-	if (!config)
-		rte_memseg_list_walk_thread_unsafe(find_before, NULL);
-	/* EAL writes its magic number when it has started, and no graph can be older. */
-	if (!config && zones)
-		return 0;
-	if (!config)
-		return perfmon_fail(
-			err, -ENOTSUP,
-			"cannot find the memzones of %s; build perfmon against that release",
-			rte_version());
+	int rc = perfmon_eal_find(err);
+
+	/* No graph or port can be older than EAL's start. */
+	if (rc || !perfmon_eal.config)
+		return rc;
 	struct scheduling before = { .forbidden =
 					     perfmon_seccomp_kills(PERFMON_SCHED_SETSCHEDULER) };
 
-	/* The lock is given back after each wanted zone, so the host waits for one at most. */
-	for (int index = 0; index >= 0;) {
-		bool is_wanted = false;
-		int rc = lock_zones(&before, err);
-
+	/* The locks are given back after each wanted zone, so the host waits for one at most. */
+	for (size_t index = 0; index < zone_array()->capacity;) {
+		rc = lock_zones(&before, err);
 		if (rc)
 			return rc;
-		while (!is_wanted &&
-		       (index = (unsigned)index < zones->len
-					? rte_fbarray_find_next_used(zones, (unsigned)index)
-					: -1) >= 0) {
-			const struct rte_memzone *zone = rte_fbarray_get(zones, (unsigned)index++);
-
-			is_wanted = wanted(zone);
-			if (is_wanted)
-				found(zone, context);
-		}
-		rte_rwlock_read_unlock(&config->memzone_lock);
+		index = visit_next(index, wanted, found, context);
+		read_unlock(hotplug_lock());
+		read_unlock(&perfmon_eal.config->memzone_lock);
 		restore_priority(&before);
 	}
 	return 0;

@@ -7,20 +7,12 @@
 
 #include <stdlib.h>
 
-/*
- * Ids, names and addresses of graphs are all reused, so we stamp each graph with a serial. Its name
- * is also a memzone's, which is too short to reach the last bytes of the field.
- */
-enum {
-	STAMP_AT = RTE_GRAPH_NAMESIZE - sizeof(uint32_t)
-};
-_Static_assert(RTE_MEMZONE_NAMESIZE <= STAMP_AT, "the stamp lies after any name");
-
+/* Ids, names and addresses of graphs are all reused, so we stamp each graph with a serial. */
 struct known_graph {
 	uint32_t serial;
 	bool seen;
-	const struct rte_graph *address; /* not to be followed outside the lock */
-	struct rte_graph *copy;		 /* from the inspection until its hooks are prepared */
+	const struct perfmon_graph *address; /* not to be followed outside the lock */
+	struct perfmon_graph *copy;	     /* from the inspection until its hooks are prepared */
 	struct perfmon_hook *replaced;
 	size_t node_count;
 	struct perfmon_hook *hooks[]; /* for each node, or NULL */
@@ -34,23 +26,23 @@ struct sync {
 static struct known_graph **known;
 static size_t known_count;
 
-static struct known_graph *find_known(const struct rte_graph *graph)
+static struct known_graph *find_known(const struct perfmon_graph *graph)
 {
 	uint32_t serial;
 
-	memcpy(&serial, graph->name + STAMP_AT, sizeof(serial));
+	memcpy(&serial, perfmon_graph_stamp(graph), sizeof(serial));
 	for (size_t i = 0; i < known_count; i++)
 		if (known[i]->serial == serial && known[i]->address == graph &&
-		    known[i]->node_count == graph->nb_nodes)
+		    known[i]->node_count == graph->node_count)
 			return known[i];
 	return NULL;
 }
 
-static struct known_graph *add_known(struct rte_graph *graph)
+static struct known_graph *add_known(struct perfmon_graph *graph)
 {
 	static uint32_t last_serial;
 	struct known_graph *record =
-		calloc(1, sizeof(*record) + graph->nb_nodes * sizeof(record->hooks[0]));
+		calloc(1, sizeof(*record) + graph->node_count * sizeof(record->hooks[0]));
 	struct known_graph **place = record ? PERFMON_APPEND(known, known_count) : NULL;
 
 	if (!place) {
@@ -61,8 +53,8 @@ static struct known_graph *add_known(struct rte_graph *graph)
 	last_serial = PERFMON_MAX((last_serial + 1) % PERFMON_SELF_TIMED, 2U);
 	record->serial = last_serial;
 	record->address = graph;
-	record->node_count = graph->nb_nodes;
-	memcpy(graph->name + STAMP_AT, &record->serial, sizeof(record->serial));
+	record->node_count = graph->node_count;
+	memcpy(perfmon_graph_stamp(graph), &record->serial, sizeof(record->serial));
 	return *place = record;
 }
 
@@ -70,11 +62,11 @@ static struct known_graph *add_known(struct rte_graph *graph)
  * Brings a node's hook in line with `mode`, and returns whether it is in the node. The host may
  * have replaced it, or may have put it back after a run, so only the node itself can tell.
  */
-static bool update_hook(struct known_graph *record, size_t index, const struct rte_graph *graph,
-			struct rte_node *node, unsigned mode)
+static bool update_hook(struct known_graph *record, size_t index, const struct perfmon_graph *graph,
+			struct perfmon_graph_node *node, unsigned mode)
 {
 	struct perfmon_hook *hook = record->hooks[index];
-	rte_node_process_t now = PERFMON_LOAD(node->process);
+	void *now = PERFMON_LOAD(perfmon_node_state(node)->process);
 
 	if (!hook || !hook->original)
 		return false;
@@ -83,9 +75,9 @@ static bool update_hook(struct known_graph *record, size_t index, const struct r
 			perfmon_hook_set_mode(hook, mode, perfmon_graph_starts_walk(graph, node));
 			return true;
 		}
-		if (__atomic_compare_exchange_n(&node->process, &now, hook->original, false,
-						__ATOMIC_RELEASE, __ATOMIC_RELAXED))
+		if (perfmon_swap_function(&perfmon_node_state(node)->process, now, hook->original))
 			return false;
+		now = PERFMON_LOAD(perfmon_node_state(node)->process);
 	}
 	/* Whoever replaced the hook may have kept it and may call it, so it must go on working. */
 	if (now != hook->original) {
@@ -97,22 +89,20 @@ static bool update_hook(struct known_graph *record, size_t index, const struct r
 	return false;
 }
 
-static void inspect(const struct rte_memzone *zone, void *context)
+static void inspect(const struct perfmon_zone *zone, void *context)
 {
-	struct rte_graph *graph = zone->addr;
+	struct perfmon_graph *graph = zone->address;
 	struct known_graph *record = find_known(graph);
 	struct sync *sync = context;
 	bool needs_copy = false;
-	struct rte_node *node;
-	rte_graph_off_t at;
-	rte_node_t i;
+	size_t i;
 
 	if (!record && sync->mode)
 		sync->lacks_memory |= !(record = add_known(graph));
 	if (!record)
 		return;
 	record->seen = true;
-	rte_graph_foreach_node(i, at, graph, node) {
+	PERFMON_EACH_GRAPH_NODE(i, node, graph) {
 		sync->lacks_hooks |= !update_hook(record, i, graph, node, sync->mode);
 		needs_copy |= !record->hooks[i];
 	}
@@ -121,17 +111,18 @@ static void inspect(const struct rte_memzone *zone, void *context)
 }
 
 static int alloc_hook(const struct known_graph *record, struct perfmon_hook **hook,
-		      const struct rte_node *node, struct perfmon_error *err)
+		      const struct perfmon_graph_node *node, struct perfmon_error *err)
 {
-	const struct rte_node *real = RTE_PTR_ADD(record->address, node->off);
+	const struct perfmon_graph_node *real =
+		perfmon_graph_node(record->address, perfmon_node_state(node)->offset);
 	bool source = perfmon_graph_is_source(record->copy, node);
 	int index = perfmon_engine_add_node(node->name, source, err);
 
 	if (index < 0)
 		return index;
-	*hook = perfmon_hook_alloc(
-		(struct perfmon_instance){ (uint32_t)index, record->serial, &real->total_cycles },
-		source, err);
+	*hook = perfmon_node_hook((struct perfmon_instance){ (uint32_t)index, record->serial,
+							     &perfmon_node_state(real)->cycles },
+				  source, err);
 	if (*hook)
 		return 0;
 	perfmon_node_put((size_t)index);
@@ -140,30 +131,42 @@ static int alloc_hook(const struct known_graph *record, struct perfmon_hook **ho
 
 static void link_edges(const struct known_graph *record)
 {
-	struct rte_node *node;
-	rte_graph_off_t at;
-	rte_node_t i;
+	size_t i;
 
 	/* The copy is ours, so each node's id can stand for its index among our names. */
-	rte_graph_foreach_node(i, at, record->copy, node)
+	PERFMON_EACH_GRAPH_NODE(i, node, record->copy)
 		node->id = record->hooks[i] ? record->hooks[i]->instance.node : 0;
-	rte_graph_foreach_node(i, at, record->copy, node)
-		for (size_t edge = 0; edge < node->nb_edges; edge++)
-			if (node->id && node->nodes[edge] && node->nodes[edge]->id)
-				perfmon_node_link(node->id, node->nodes[edge]->id);
+	PERFMON_EACH_GRAPH_NODE(i, node, record->copy) {
+		struct perfmon_graph_node *const *edges = perfmon_node_state(node)->edges;
+
+		for (size_t edge = 0; edge < node->edge_count; edge++)
+			if (node->id && edges[edge] && edges[edge]->id)
+				perfmon_node_link(node->id, edges[edge]->id);
+	}
+}
+
+/* The last check of the layout, which needs the loader's lock and so cannot be made under EAL's. */
+static bool has_functions(const struct perfmon_graph *graph)
+{
+	size_t i;
+
+	PERFMON_EACH_GRAPH_NODE(i, node, graph)
+		if (perfmon_is_code(perfmon_node_state(node)->process))
+			return true;
+	return false;
 }
 
 /* Past a limit, the other nodes are still tried. */
 static int prepare(struct known_graph *record, struct perfmon_error *err)
 {
-	struct rte_node *node;
-	rte_graph_off_t at;
-	rte_node_t i;
+	size_t i;
 	int rc = 0;
 
 	if (!record->copy)
 		return 0;
-	rte_graph_foreach_node(i, at, record->copy, node) {
+	if (!has_functions(record->copy))
+		return perfmon_fail_layout(perfmon_eal.release, "graphs", err);
+	PERFMON_EACH_GRAPH_NODE(i, node, record->copy) {
 		int result = record->hooks[i] || (rc && rc != -E2BIG)
 				     ? 0
 				     : alloc_hook(record, &record->hooks[i], node, err);
@@ -174,20 +177,18 @@ static int prepare(struct known_graph *record, struct perfmon_error *err)
 	return rc;
 }
 
-static void install(const struct rte_memzone *zone, void *context)
+static void install(const struct perfmon_zone *zone, void *context)
 {
-	struct known_graph *record = find_known(zone->addr);
-	const struct rte_graph *graph = zone->addr;
+	struct known_graph *record = find_known(zone->address);
+	const struct perfmon_graph *graph = zone->address;
 	const struct sync *sync = context;
-	struct rte_node *node;
-	rte_graph_off_t at;
-	rte_node_t i;
+	size_t i;
 
 	if (!record)
 		return;
-	rte_graph_foreach_node(i, at, graph, node) {
+	PERFMON_EACH_GRAPH_NODE(i, node, graph) {
 		struct perfmon_hook *hook = record->hooks[i];
-		rte_node_process_t now = PERFMON_LOAD(node->process);
+		void *now = PERFMON_LOAD(perfmon_node_state(node)->process);
 
 		/* A hook stands in for one function only. This also skips installed hooks. */
 		if (!hook || (hook->original && hook->original != now))
@@ -195,8 +196,8 @@ static void install(const struct rte_memzone *zone, void *context)
 		PERFMON_STORE(hook->original, now);
 		PERFMON_STORE(hook->instance.graph, record->serial);
 		perfmon_hook_set_mode(hook, sync->mode, perfmon_graph_starts_walk(graph, node));
-		__atomic_compare_exchange_n(&node->process, &now, perfmon_hook_function(hook),
-					    false, __ATOMIC_RELEASE, __ATOMIC_RELAXED);
+		perfmon_swap_function(&perfmon_node_state(node)->process, now,
+				      perfmon_hook_function(hook));
 	}
 }
 
@@ -228,7 +229,8 @@ static void forget_unseen(void)
 
 static int add_hooks(struct sync *sync, struct perfmon_error *err)
 {
-	int rc = sync->lacks_memory ? perfmon_fail_memory(err) : perfmon_check_no_secondary(err);
+	int rc = sync->lacks_memory ? perfmon_fail_memory(err)
+				    : perfmon_check_no_secondary_walks(err);
 
 	for (size_t i = 0; i < known_count && (!rc || rc == -E2BIG); i++) {
 		int result = prepare(known[i], err);
@@ -249,6 +251,8 @@ int perfmon_graph_sync(unsigned mode, struct perfmon_error *err)
 
 	if (!rc)
 		forget_unseen();
+	if (perfmon_take_unknown_graph() && !rc && mode && !known_count)
+		rc = perfmon_fail_layout(perfmon_eal.release, "graphs", err);
 	if (!rc && mode && (sync.lacks_hooks || sync.lacks_memory))
 		rc = add_hooks(&sync, err);
 	for (size_t i = 0; i < known_count; i++) {

@@ -11,35 +11,33 @@ struct totals {
 
 struct gathering {
 	struct totals *totals;
-	struct rte_graph **copies;
+	struct perfmon_graph **copies;
 	size_t count;
 	bool failed;
 };
 
 static struct totals *cleared_at;
 
-static void copy_graph(const struct rte_memzone *zone, void *context)
+static void copy_graph(const struct perfmon_zone *zone, void *context)
 {
 	struct gathering *gathering = context;
-	struct rte_graph **copy = PERFMON_APPEND(gathering->copies, gathering->count);
+	struct perfmon_graph **copy = PERFMON_APPEND(gathering->copies, gathering->count);
 
 	gathering->failed |= !copy || !(*copy = perfmon_graph_copy(zone));
 }
 
-static void add_graph(const struct rte_graph *graph, struct totals *all)
+static void add_graph(const struct perfmon_graph *graph, struct totals *all)
 {
-	struct rte_node *node;
-	rte_graph_off_t at;
-	rte_node_t i;
+	size_t i;
 
-	rte_graph_foreach_node(i, at, graph, node) {
+	PERFMON_EACH_GRAPH_NODE(i, node, graph) {
 		int index = perfmon_engine_add_node(node->name, false, NULL);
 
 		if (index < 0)
 			continue;
-		all[index].calls += node->total_calls;
-		all[index].objects += node->total_objs;
-		all[index].cycles += node->total_cycles;
+		all[index].calls += perfmon_node_state(node)->calls;
+		all[index].objects += perfmon_node_state(node)->objects;
+		all[index].cycles += perfmon_node_state(node)->cycles;
 		all[index].name_hash = perfmon_hash(node->name, strlen(node->name));
 		all[index].source = perfmon_graph_is_source(graph, node);
 		perfmon_node_put((size_t)index);
@@ -68,8 +66,8 @@ static struct totals *gather(struct perfmon_error *err)
 	return rc ? NULL : gathering.totals;
 }
 
-static int clear_runtime(const struct perfmon_request *request, struct perfmon_table *table,
-			 struct perfmon_error *err)
+int perfmon_clear_runtime(const struct perfmon_request *request, struct perfmon_table *table,
+			  struct perfmon_error *err)
 {
 	struct totals *totals = gather(err);
 
@@ -95,8 +93,8 @@ static struct totals since_cleared(struct totals now, size_t index)
 	return now;
 }
 
-static int show_runtime(const struct perfmon_request *request, struct perfmon_table *table,
-			struct perfmon_error *err)
+int perfmon_show_runtime(const struct perfmon_request *request, struct perfmon_table *table,
+			 struct perfmon_error *err)
 {
 	static const char *const columns[][2] = { { "node", "Name" },
 						  { "state", "State" },
@@ -129,9 +127,3 @@ static int show_runtime(const struct perfmon_request *request, struct perfmon_ta
 				  "preemptions included; bundle `clocks` is more exact.");
 	return 0;
 }
-
-const struct perfmon_command perfmon_dpdk_runtime_commands[] = {
-	{ "show runtime", "rte_graph's own statistics, in VPP's columns", NULL, show_runtime },
-	{ "clear runtime", "Start those from zero", NULL, clear_runtime },
-	{ 0 },
-};

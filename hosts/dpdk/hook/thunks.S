@@ -1,9 +1,9 @@
 /*
- * A node's process function gets no argument that could lead to our state, and struct rte_node has
- * no room for one. So each hook has a few instructions of its own, which pass its address on as a
+ * Node and burst functions get no argument that could lead to our state, and DPDK has no room
+ * for one. So each hook has a few instructions of its own, which pass its address on as a
  * fifth argument and jump to its entry.
  */
-#include "hosts/dpdk/graph/thunks.h"
+#include "hosts/dpdk/hook/thunks.h"
 
 /* One object without these notes would turn control-flow protection off for the whole process. */
 #ifdef __x86_64__

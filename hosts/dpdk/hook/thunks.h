@@ -1,7 +1,7 @@
 /* What thunks.S and the hooks must agree on. */
 #pragma once
 
-#define PERFMON_THUNKS 65539
+#define PERFMON_THUNKS 65541
 #ifdef __x86_64__
 #define PERFMON_THUNK_BYTES 16
 #else

@@ -1,0 +1,81 @@
+/* Telling DPDK programs by their threads. */
+#include "cli/perfmonctl/process/process.h"
+
+#include "base/text.h"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+bool process_status(pid_t pid, pid_t tid, struct perfmon_thread_status *status)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%d/task/%d/status", pid, tid);
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	ssize_t got = fd < 0 ? 0 : read(fd, status->text, sizeof(status->text) - 1);
+
+	status->text[PERFMON_MAX(got, 0)] = '\0';
+	if (fd >= 0)
+		close(fd);
+	return got > 0;
+}
+
+static pid_t find_thread(pid_t pid, const char *names)
+{
+	char pattern[64];
+	pid_t tid = 0;
+	glob_t found;
+
+	int prefix = snprintf(pattern, sizeof(pattern), "/proc/%d/task/*", pid) - 1;
+
+	if (glob(pattern, 0, NULL, &found))
+		return 0;
+	for (size_t i = 0; i < found.gl_pathc && !tid; i++) {
+		char name[32] = "";
+
+		perfmon_read_line(name, sizeof(name), "%s/comm", found.gl_pathv[i]);
+		if (*name && perfmon_list_has(names, name))
+			tid = (pid_t)strtol(found.gl_pathv[i] + prefix, NULL, 10);
+	}
+	globfree(&found);
+	return tid;
+}
+
+pid_t process_interrupt_thread(pid_t pid)
+{
+	/* It was renamed in 23.11. */
+	return find_thread(pid, "eal-intr-thread dpdk-intr");
+}
+
+bool process_has_our_threads(pid_t pid)
+{
+	return find_thread(pid, PERFMON_TIMER_THREAD " " PERFMON_SERVER_THREAD);
+}
+
+void process_list_dpdk(struct perfmon_buffer *lines)
+{
+	glob_t found;
+
+	if (glob("/proc/[0-9]*", 0, NULL, &found))
+		return;
+	for (size_t i = 0; i < found.gl_pathc; i++) {
+		pid_t pid = (pid_t)strtol(found.gl_pathv[i] + strlen("/proc/"), NULL, 10);
+		char name[32] = "";
+
+		if (!process_interrupt_thread(pid))
+			continue;
+		perfmon_read_line(name, sizeof(name), "/proc/%d/comm", pid);
+		if (process_has_our_threads(pid))
+			perfmon_buffer_printf(
+				lines, "\n  perfmonctl --pid %d COMMAND    # %s, attached already",
+				pid, name);
+		else
+			perfmon_buffer_printf(lines, "\n  perfmonctl attach %d    # %s", pid, name);
+	}
+	globfree(&found);
+}

@@ -1,0 +1,186 @@
+/*
+ * Putting hooks into the slots of started ports and taking them out. DPDK overwrites a slot
+ * whenever its port starts or stops, and so do some drivers, so only the slot can tell whether a
+ * hook is in.
+ */
+#include "engine/engine.h"
+#include "hosts/dpdk/ethdev/ethdev.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static struct port {
+	struct perfmon_port_side *sides[PERFMON_DIRECTIONS];
+} * known;
+static size_t known_count;
+
+static int add_row(const char *prefix, size_t port, size_t queue, bool source,
+		   struct perfmon_error *err)
+{
+	char name[PERFMON_NAME_SIZE];
+
+	snprintf(name, sizeof(name), "%s-%zu-%zu", prefix, port, queue);
+	return perfmon_engine_add_node(name, source, err);
+}
+
+static int add_queue(struct perfmon_port_side *side, size_t port, enum perfmon_direction direction,
+		     struct perfmon_error *err)
+{
+	bool is_rx = direction == PERFMON_RX;
+	size_t queue = side->queue_count;
+	int node = add_row(is_rx ? "ethdev_rx" : "ethdev_tx", port, queue, is_rx, err);
+
+	if (node < 0)
+		return node;
+	int app = is_rx ? add_row("app", port, queue, false, err) : 0;
+
+	if (app < 0) {
+		perfmon_node_put((size_t)node);
+		return app;
+	}
+	perfmon_node((size_t)node)->is_tx_queue = !is_rx;
+	PERFMON_STORE(side->rows[queue].node, (uint16_t)node);
+	PERFMON_STORE(side->rows[queue].app, (uint16_t)app);
+	PERFMON_RELEASE(side->queue_count, side->queue_count + 1);
+	return 0;
+}
+
+static void drop_queues(struct perfmon_port_side *side)
+{
+	while (side->queue_count) {
+		struct perfmon_queue_rows rows = side->rows[side->queue_count - 1];
+
+		PERFMON_RELEASE(side->queue_count, side->queue_count - 1);
+		perfmon_node_put(rows.node);
+		if (rows.app)
+			perfmon_node_put(rows.app);
+	}
+}
+
+/* A hook stands in for one function only: whoever replaced it may have kept it, and may call it. */
+static struct perfmon_hook *hook_for(struct perfmon_port_side *side, void *function,
+				     struct perfmon_error *err)
+{
+	struct perfmon_hook *hook = side->hooks;
+
+	while (hook && hook->original != function && perfmon_hook_function(hook) != function)
+		hook = hook->next;
+	if (hook)
+		return hook;
+	if (!perfmon_is_code(function)) {
+		perfmon_fail_layout(perfmon_eal.release, "ports", err);
+		return NULL;
+	}
+	hook = perfmon_hook_alloc(err);
+	if (!hook)
+		return NULL;
+	PERFMON_STORE(hook->original, function);
+	hook->side = side;
+	hook->next = side->hooks;
+	return side->hooks = hook;
+}
+
+static int install(struct perfmon_port_side *side, size_t port, enum perfmon_direction direction,
+		   unsigned mode, struct perfmon_error *err)
+{
+	void **burst = perfmon_slot_burst(port, direction), *now = PERFMON_LOAD(*burst);
+	struct perfmon_hook *hook = now ? hook_for(side, now, err) : NULL;
+
+	if (!hook)
+		return now ? err->code : 0;
+	perfmon_burst_hook_set_mode(hook, direction, mode);
+	if (now == perfmon_hook_function(hook) ||
+	    perfmon_swap_function(burst, now, perfmon_hook_function(hook)))
+		side->installed = hook;
+	return 0;
+}
+
+static void uninstall(struct perfmon_port_side *side, size_t port, enum perfmon_direction direction)
+{
+	void **burst = perfmon_slot_burst(port, direction);
+
+	for (struct perfmon_hook *hook = side->hooks; hook; hook = hook->next) {
+		if (PERFMON_LOAD(*burst) == perfmon_hook_function(hook))
+			perfmon_swap_function(burst, perfmon_hook_function(hook), hook->original);
+		perfmon_burst_hook_set_mode(hook, direction, 0);
+	}
+	side->installed = NULL;
+	drop_queues(side);
+}
+
+static bool lost_hook(const struct perfmon_port_side *side, size_t port,
+		      enum perfmon_direction direction)
+{
+	return side && side->installed &&
+	       PERFMON_LOAD(*perfmon_slot_burst(port, direction)) !=
+		       perfmon_hook_function(side->installed);
+}
+
+static int hook_side(size_t port, enum perfmon_direction direction, size_t queues, unsigned mode,
+		     struct perfmon_error *err)
+{
+	struct perfmon_port_side **side = &known[port].sides[direction];
+	int rc = 0;
+
+	if (!*side && !(*side = calloc(1, sizeof(**side))))
+		return perfmon_fail_memory(err);
+	if (!(*side)->queues)
+		(*side)->queues = perfmon_slot_queues(port, direction);
+	while (!rc && (*side)->queue_count < PERFMON_MIN(queues, (size_t)PERFMON_MOST_QUEUES))
+		rc = add_queue(*side, port, direction, err);
+	int installed = install(*side, port, direction, mode, err);
+
+	return installed ? installed : rc;
+}
+
+/* With no `data`, the port is unhooked. */
+static int sync_port(size_t port, const struct perfmon_port_data *data, unsigned mode,
+		     struct perfmon_error *err)
+{
+	struct perfmon_port_side **sides = known[port].sides;
+	bool is_lost = lost_hook(sides[PERFMON_RX], port, PERFMON_RX) ||
+		       lost_hook(sides[PERFMON_TX], port, PERFMON_TX);
+	int rc = 0;
+
+	if (is_lost && mode)
+		perfmon_hook_was_lost();
+	for (enum perfmon_direction direction = 0; direction < PERFMON_DIRECTIONS; direction++) {
+		size_t queues = data && data->queues[direction] ? data->queue_counts[direction] : 0;
+		int result = queues ? hook_side(port, direction, queues, mode, err) : 0;
+
+		if (!queues && sides[direction])
+			uninstall(sides[direction], port, direction);
+		rc = result ? result : rc;
+	}
+	return rc;
+}
+
+static int sync_ports(const struct perfmon_port_data *ports, size_t count, unsigned mode,
+		      struct perfmon_error *err)
+{
+	int rc = 0;
+
+	if (count && !perfmon_slots_find(ports, count))
+		return 0;
+	while (known_count < count)
+		if (!PERFMON_APPEND(known, known_count))
+			return perfmon_fail_memory(err);
+	for (size_t port = 0; port < known_count; port++) {
+		bool is_started = port < count && perfmon_slot_is_started(port, &ports[port]);
+		int result = sync_port(port, is_started ? &ports[port] : NULL, mode, err);
+
+		rc = result ? result : rc;
+	}
+	return rc;
+}
+
+int perfmon_ethdev_sync(unsigned mode, struct perfmon_error *err)
+{
+	struct perfmon_port_data *ports = NULL;
+	int rc = mode ? perfmon_ports_read(&ports, err) : 0;
+
+	if (rc >= 0)
+		rc = sync_ports(ports, (size_t)rc, mode, err);
+	free(ports);
+	return rc;
+}

@@ -1,0 +1,98 @@
+/* What the core needs to know of a DPDK program: its hooks, and the names of its threads. */
+#include "hosts/dpdk/host.h"
+
+#include "hosts/dpdk/ethdev/ethdev.h"
+#include "hosts/dpdk/graph/graph.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* The id of a main thread whose lcore cannot be asked for. */
+enum {
+	UNNUMBERED_MAIN = 1 << 20
+};
+
+static int main_lcore;
+static bool is_secondary, has_graphs;
+
+static int own_lcore(void)
+{
+	return (int)per_lcore__lcore_id;
+}
+
+static int no_lcore(void)
+{
+	return -1;
+}
+
+/* EAL's names for its workers, which changed in 22.11 and 23.11. */
+static int lcore_by_name(pid_t tid, const char *name)
+{
+	static const char *const prefixes[] = { "lcore-worker-", "rte-worker-", "dpdk-worker" };
+
+	if (tid == getpid())
+		return main_lcore;
+	for (size_t i = 0; i < PERFMON_COUNT_OF(prefixes); i++) {
+		size_t length = strlen(prefixes[i]);
+
+		if (!strncmp(name, prefixes[i], length) && isdigit((unsigned char)name[length]))
+			return (int)strtol(name + length, NULL, 10);
+	}
+	return -1;
+}
+
+static unsigned name_thread(int lcore, char name[PERFMON_NAME_SIZE], bool *is_main)
+{
+	*is_main = lcore == main_lcore;
+	snprintf(name, PERFMON_NAME_SIZE, *is_main ? "main" : "worker-%d", lcore);
+	return lcore == UNNUMBERED_MAIN ? 0 : (unsigned)lcore;
+}
+
+/* A graph's memzone comes before its contents, so a count holds only once two searches have seen
+ * it. */
+static int sync_graphs(unsigned mode, struct perfmon_error *err)
+{
+	static uint32_t zones_before;
+	int rc = perfmon_eal_find(err);
+	uint32_t zones = perfmon_eal.config ? perfmon_zone_count() : 0;
+
+	/* A secondary process shares the graphs, but only its primary may hook them. */
+	if (!rc && !is_secondary)
+		rc = perfmon_graph_sync(mode, err);
+	has_graphs = rc != 0;
+	perfmon_bursts_expect(!zones_before || zones == zones_before ? zones : 0, has_graphs);
+	zones_before = mode ? zones : 0;
+	return rc;
+}
+
+/* A graph's nodes have its bursts already, so unknown ports are no reason to refuse it. */
+static int sync_ports(unsigned mode, struct perfmon_error *err)
+{
+	struct perfmon_error problem;
+	int rc = perfmon_ethdev_sync(mode, &problem);
+
+	if (!rc || (rc == -ENOTSUP && has_graphs))
+		return 0;
+	*err = problem;
+	return rc;
+}
+
+const struct perfmon_host *perfmon_dpdk_host(bool has_symbols)
+{
+	static const struct perfmon_hook_ops hooks[] = { { sync_graphs, perfmon_graph_calibrate },
+							 { sync_ports, perfmon_ethdev_calibrate },
+							 { 0 } };
+	static struct perfmon_host host = { .hooks = hooks,
+					    .name_thread = name_thread,
+					    .thread_id_by_name = lcore_by_name };
+	static char release[32];
+
+	perfmon_release_name(perfmon_eal.release, release, sizeof(release));
+	host.name = rte_version ? rte_version() : release;
+	host.thread_id = has_symbols ? own_lcore : no_lcore;
+	main_lcore = rte_get_main_lcore ? (int)rte_get_main_lcore() : UNNUMBERED_MAIN;
+	is_secondary = perfmon_is_secondary();
+	return &host;
+}

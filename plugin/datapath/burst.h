@@ -1,0 +1,43 @@
+/*
+ * The fast path of a host's burst hook (loop.h). It must lie inside a read section, which also
+ * tells a burst that is nested in a node or in another burst. Pass the direction as a constant.
+ */
+#pragma once
+
+#include "datapath/dispatch.h"
+
+/* NULL, with nothing done, if the burst needs the slow path. */
+PERFMON_INLINE const struct perfmon_queue_entry *
+perfmon_burst_begin(struct perfmon_thread *thread, enum perfmon_direction direction,
+		    const void *queue)
+{
+	struct perfmon_probe *probe = PERFMON_ACQUIRE(thread->probe);
+	uint64_t key = PERFMON_LOAD(thread->fast.key);
+
+	if (PERFMON_UNLIKELY(!probe))
+		return NULL;
+	const struct perfmon_queue_entry *entry =
+		perfmon_queue_entry(&probe->loop, direction, queue, key);
+
+	if (PERFMON_UNLIKELY(entry->queue != queue || entry->key != key ||
+			     (direction == PERFMON_RX && perfmon_next_walk_is_drawn(probe))))
+		return NULL;
+	if (direction == PERFMON_RX)
+		perfmon_count_walk(probe);
+	return entry;
+}
+
+PERFMON_INLINE void perfmon_burst_end(const struct perfmon_queue_entry *entry,
+				      enum perfmon_direction direction, uint16_t offered,
+				      uint16_t packets)
+{
+	if (direction == PERFMON_RX && !packets) {
+		perfmon_count_batch(entry->empty_bank, 0);
+		return;
+	}
+	perfmon_count_batch(entry->bank, packets);
+	if (direction == PERFMON_RX)
+		perfmon_count_batch(entry->app_bank, packets);
+	else if (PERFMON_UNLIKELY(packets < offered))
+		PERFMON_ADD(*entry->refused, offered - packets);
+}

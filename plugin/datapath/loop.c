@@ -1,0 +1,268 @@
+/* The slow path of a poll loop's bursts. Each rx burst, tx burst and part of an app call is a span.
+ */
+#include "datapath/dispatch.h"
+
+enum {
+	/* A loop is idle if at most one poll in this many brings packets. */
+	IDLE_POLLS = 16,
+	BATCHES_WHEN_IDLE = 4
+};
+
+static void begin_span(struct perfmon_probe *probe, enum perfmon_span_kind kind, bool timed,
+		       uint32_t weight)
+{
+	if (timed)
+		perfmon_timing_begin(&probe->timing, weight, true);
+	for (size_t i = PERFMON_GROUP_KINDS; i--;)
+		if (probe->counters[i].group)
+			perfmon_counters_begin_span(&probe->counters[i], kind,
+						    &probe->loop.counts[i]);
+	if (timed)
+		probe->timing.call.start = perfmon_fenced_ticks();
+}
+
+static void read_after(struct perfmon_probe *probe, size_t node, uint64_t packets)
+{
+	struct perfmon_counters *pmu = &probe->counters[PERFMON_ON_PMU];
+
+	perfmon_probe_read_after(probe, node, packets);
+	if (pmu->group && !pmu->chains)
+		pmu->gap_row = PERFMON_TIMING;
+}
+
+static void time_burst(struct perfmon_timing *timing, size_t node, uint64_t packets, uint64_t end)
+{
+	bool preempted = false;
+	int64_t ticks = perfmon_timing_stop(timing, node, end, true, &preempted);
+
+	perfmon_timing_add_sample(timing, node, packets, ticks, timing->weight, preempted);
+}
+
+/* The time of this poll, our own included, would have gone to other empty polls anyway. */
+static void time_idle_poll(struct perfmon_timing *timing, uint64_t end)
+{
+	uint64_t own_ticks = timing->own_ticks, spent = timing->sampler.spent;
+	bool preempted = false;
+	int64_t ticks = perfmon_timing_stop(timing, PERFMON_EMPTY_POLLS, end, true, &preempted);
+
+	perfmon_timing_add_sample(timing, PERFMON_EMPTY_POLLS, 0,
+				  ticks + (int64_t)(timing->own_ticks - own_ticks), 1, preempted);
+	PERFMON_STORE(timing->own_ticks, own_ticks);
+	timing->sampler.spent = spent;
+}
+
+/* The groups that the call began with may have been closed since, so it looks at the settings. */
+static void pause_app(struct perfmon_probe *probe, bool ends)
+{
+	struct perfmon_loop *loop = &probe->loop;
+	uint64_t end = loop->app && loop->timed ? perfmon_fenced_ticks() : 0;
+
+	perfmon_probe_refresh(probe);
+	if (!loop->app)
+		return;
+	if (ends)
+		read_after(probe, loop->app, loop->packets);
+	PERFMON_EACH_KIND(kind)
+		if (!ends && probe->counters[kind].group)
+			perfmon_counters_pause(&probe->counters[kind], &loop->counts[kind]);
+	loop->timed &= probe->timing.on;
+	if (loop->timed)
+		loop->ticks +=
+			perfmon_timing_stop(&probe->timing, loop->app, end, true, &loop->preempted);
+	if (!ends)
+		return;
+	if (loop->timed)
+		perfmon_timing_add_sample(&probe->timing, loop->app, loop->packets, loop->ticks,
+					  loop->weight, loop->preempted);
+	loop->app = 0;
+}
+
+static union perfmon_batches *bank_of(struct perfmon_probe *probe, size_t node)
+{
+	return perfmon_bank(perfmon_node_stats(&probe->stats, node), probe->seen_period);
+}
+
+static void follow_round(struct perfmon_probe *probe)
+{
+	const union perfmon_batches *empty =
+		perfmon_node_stats(&probe->stats, PERFMON_EMPTY_POLLS)->banks;
+	struct perfmon_loop *loop = &probe->loop;
+
+	if (loop->round == probe->seen_round)
+		return;
+	uint64_t empty_polls = empty[0].calls + empty[1].calls,
+		 polls = probe->walks - loop->walks_at_round,
+		 batches = polls - (empty_polls - loop->empty_polls_at_round);
+
+	loop->wanted_batches = batches * IDLE_POLLS <= polls ? BATCHES_WHEN_IDLE : 0;
+	loop->round = probe->seen_round;
+	loop->walks_at_round = probe->walks;
+	loop->empty_polls_at_round = empty_polls;
+}
+
+/* Each round has a sample of each queue, so that those which are seldom used have a time too. */
+static bool is_first_in_round(struct perfmon_probe *probe, size_t node)
+{
+	struct perfmon_node_stats *stats = perfmon_node_stats(&probe->stats, node);
+	bool first = stats->round != probe->seen_round;
+
+	stats->round = probe->seen_round;
+	return first;
+}
+
+void perfmon_loop_init(struct perfmon_loop *loop)
+{
+	for (size_t i = 0; i < PERFMON_QUEUE_ENTRIES; i++)
+		loop->queues[PERFMON_RX][i].key = loop->queues[PERFMON_TX][i].key =
+			PERFMON_STALE_KEY;
+}
+
+static void fill_entry(struct perfmon_probe *probe, enum perfmon_direction direction,
+		       const struct perfmon_burst *burst)
+{
+	uint64_t key = perfmon_key(probe->seen_period, 0);
+	struct perfmon_queue_entry *entry =
+		perfmon_queue_entry(&probe->loop, direction, burst->queue, key);
+
+	PERFMON_ADD(probe->loop.slow_bursts, 1);
+	*entry = (struct perfmon_queue_entry){
+		burst->queue,
+		key,
+		bank_of(probe, burst->node),
+		bank_of(probe, burst->app),
+		bank_of(probe, PERFMON_EMPTY_POLLS),
+		&perfmon_node_stats(&probe->stats, burst->node)->refused
+	};
+}
+
+static uint16_t receive(struct perfmon_probe *probe, const struct perfmon_burst *burst,
+			struct perfmon_context_log *log)
+{
+	struct perfmon_loop *loop = &probe->loop;
+	struct perfmon_timing *timing = &probe->timing;
+
+	follow_round(probe);
+	perfmon_count_walk(probe);
+	perfmon_probe_start_walk(probe);
+	bool first = is_first_in_round(probe, burst->node),
+	     idle = timing->on && loop->wanted_batches;
+	/* While all polls are timed, each stands for itself. */
+	uint32_t weight = idle ? 1 : probe->walk_weight ?: first;
+	bool timed = timing->on && (weight || probe->counters[PERFMON_ON_PMU].group);
+
+	probe->walk_weight = weight;
+	loop->receives = true;
+	fill_entry(probe, PERFMON_RX, burst);
+	if (timed || log)
+		perfmon_probe_close_fast_path(probe);
+	else
+		perfmon_probe_open_fast_path(probe, perfmon_key(probe->seen_period, 0));
+	begin_span(probe, PERFMON_SPAN_RX, timed, weight);
+	uint16_t count = burst->function(burst->queue, burst->packets, burst->count);
+	uint64_t end = timed ? perfmon_fenced_ticks() : 0;
+	size_t node = count ? burst->node : PERFMON_EMPTY_POLLS;
+
+	read_after(probe, node, count);
+	if (idle && !count)
+		time_idle_poll(timing, end);
+	else if (timed)
+		time_burst(timing, node, count, end);
+	perfmon_count_batch(bank_of(probe, node), count);
+	if (!count)
+		return 0;
+	perfmon_count_batch(bank_of(probe, burst->app), count);
+	loop->wanted_batches -= idle;
+	if (!timed && !perfmon_probe_reads_counters(probe))
+		return count;
+	loop->app = burst->app;
+	loop->packets = count;
+	loop->weight = weight;
+	loop->timed = timed;
+	loop->preempted = false;
+	loop->ticks = 0;
+	begin_span(probe, PERFMON_SPAN_APP, timed, weight);
+	return count;
+}
+
+/* Only a run looks at this count, so it may rise during a profile too. */
+static void miss_batch(uint16_t count)
+{
+	if (count)
+		__atomic_add_fetch(&perfmon_self->missed_batches, 1, __ATOMIC_RELAXED);
+}
+
+uint16_t perfmon_loop_receive(const struct perfmon_burst *burst)
+{
+	struct perfmon_probe *probe = PERFMON_ACQUIRE(perfmon_self->probe);
+	struct perfmon_context_log *log = PERFMON_ACQUIRE(perfmon_self->context_log);
+	uint16_t count;
+
+	if (probe)
+		pause_app(probe, true);
+	if (log && log->node)
+		perfmon_context_log_leave_node(log);
+	if (log && burst->node)
+		perfmon_context_log_enter_node(log, burst->node);
+	if (probe && burst->node) {
+		count = receive(probe, burst, log);
+	} else {
+		count = burst->function(burst->queue, burst->packets, burst->count);
+		miss_batch(count);
+	}
+	if (log && count && burst->node)
+		perfmon_context_log_enter_node(log, burst->app);
+	else if (log && log->node)
+		perfmon_context_log_leave_node(log);
+	return count;
+}
+
+static uint16_t send(struct perfmon_probe *probe, const struct perfmon_burst *burst)
+{
+	struct perfmon_node_stats *stats = perfmon_node_stats(&probe->stats, burst->node);
+	struct perfmon_loop *loop = &probe->loop;
+
+	/* A thread that only sends has no rx burst to start its walks. */
+	if (!loop->receives) {
+		perfmon_count_walk(probe);
+		perfmon_probe_start_walk(probe);
+	}
+	uint32_t weight = probe->walk_weight ?: is_first_in_round(probe, burst->node);
+	bool timed = probe->timing.on && (weight || probe->counters[PERFMON_ON_PMU].group);
+
+	fill_entry(probe, PERFMON_TX, burst);
+	begin_span(probe, loop->app ? PERFMON_SPAN_TX : PERFMON_SPAN_LONE_TX, timed, weight);
+	uint16_t count = burst->function(burst->queue, burst->packets, burst->count);
+	uint64_t end = timed ? perfmon_fenced_ticks() : 0;
+
+	read_after(probe, burst->node, count);
+	if (timed)
+		time_burst(&probe->timing, burst->node, count, end);
+	perfmon_count_batch(bank_of(probe, burst->node), count);
+	PERFMON_ADD(stats->refused, burst->count - PERFMON_MIN(count, burst->count));
+	return count;
+}
+
+uint16_t perfmon_loop_send(const struct perfmon_burst *burst)
+{
+	struct perfmon_probe *probe = burst->node ? PERFMON_ACQUIRE(perfmon_self->probe) : NULL;
+	struct perfmon_context_log *log =
+		burst->node ? PERFMON_ACQUIRE(perfmon_self->context_log) : NULL;
+	perfmon_context outer = log ? log->context : 0;
+	uint16_t count;
+
+	if (probe)
+		pause_app(probe, false);
+	if (log)
+		perfmon_context_log_move(log, burst->node);
+	if (probe) {
+		count = send(probe, burst);
+	} else {
+		count = burst->function(burst->queue, burst->packets, burst->count);
+		miss_batch(count);
+	}
+	if (log)
+		perfmon_context_log_move(log, outer);
+	if (probe && probe->loop.app)
+		begin_span(probe, PERFMON_SPAN_APP_RESUMED, probe->loop.timed, probe->loop.weight);
+	return count;
+}
