@@ -17,6 +17,11 @@ dpdk_program(perfmon-lab-regions rigs/lab.c rigs/lab_nodes.c)
 target_link_libraries(perfmon-lab-regions PRIVATE perfmon)
 target_compile_definitions(perfmon-lab-regions PRIVATE LAB_REGIONS)
 
+dpdk_program(poll-loop rigs/poll_loop.c)
+dpdk_program(poll-loop-regions rigs/poll_loop.c)
+target_link_libraries(poll-loop-regions PRIVATE perfmon)
+target_compile_definitions(poll-loop-regions PRIVATE LOOP_REGIONS)
+
 dpdk_program(awkward rigs/awkward.c)
 add_executable(without-perf rigs/without_perf.c)
 add_library(other-dpdk MODULE rigs/other_dpdk.c)

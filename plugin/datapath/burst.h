@@ -41,3 +41,19 @@ PERFMON_INLINE void perfmon_burst_end(const struct perfmon_queue_entry *entry,
 	else if (PERFMON_UNLIKELY(packets < offered))
 		PERFMON_ADD(*entry->refused, offered - packets);
 }
+
+/*
+ * First and last around the slow path. It seldom runs, so it is cold and takes hundreds of cycles,
+ * which must stay outside the app's time.
+ */
+PERFMON_INLINE void perfmon_burst_enter(struct perfmon_thread *thread)
+{
+	if (thread->loop_kind == PERFMON_LOOP_TIMING_APP)
+		thread->app_paused = perfmon_fenced_ticks();
+}
+
+PERFMON_INLINE void perfmon_burst_leave(struct perfmon_thread *thread)
+{
+	if (thread->loop_kind == PERFMON_LOOP_TIMING_APP)
+		thread->app_resumed = perfmon_fenced_ticks();
+}

@@ -17,7 +17,9 @@ static void begin_span(struct perfmon_probe *probe, enum perfmon_span_kind kind,
 		if (probe->counters[i].group)
 			perfmon_counters_begin_span(&probe->counters[i], kind,
 						    &probe->loop.counts[i]);
-	if (timed)
+	if (timed && (kind == PERFMON_SPAN_APP || kind == PERFMON_SPAN_APP_RESUMED))
+		perfmon_self->loop_kind = PERFMON_LOOP_TIMING_APP;
+	else if (timed)
 		probe->timing.call.start = perfmon_fenced_ticks();
 }
 
@@ -55,7 +57,6 @@ static void time_idle_poll(struct perfmon_timing *timing, uint64_t end)
 static void pause_app(struct perfmon_probe *probe, bool ends)
 {
 	struct perfmon_loop *loop = &probe->loop;
-	uint64_t end = loop->app && loop->timed ? perfmon_fenced_ticks() : 0;
 
 	perfmon_probe_refresh(probe);
 	if (!loop->app)
@@ -66,9 +67,11 @@ static void pause_app(struct perfmon_probe *probe, bool ends)
 		if (!ends && probe->counters[kind].group)
 			perfmon_counters_pause(&probe->counters[kind], &loop->counts[kind]);
 	loop->timed &= probe->timing.on;
+	probe->timing.call.start = perfmon_self->app_resumed;
 	if (loop->timed)
 		loop->ticks +=
-			perfmon_timing_stop(&probe->timing, loop->app, end, true, &loop->preempted);
+			perfmon_timing_stop(&probe->timing, loop->app, perfmon_self->app_paused,
+					    true, &loop->preempted);
 	if (!ends)
 		return;
 	if (loop->timed)
@@ -197,6 +200,7 @@ uint16_t perfmon_loop_receive(const struct perfmon_burst *burst)
 	struct perfmon_context_log *log = PERFMON_ACQUIRE(perfmon_self->context_log);
 	uint16_t count;
 
+	perfmon_self->loop_kind = PERFMON_LOOP_POLL;
 	if (probe)
 		pause_app(probe, true);
 	if (log && log->node)
@@ -244,17 +248,18 @@ static uint16_t send(struct perfmon_probe *probe, const struct perfmon_burst *bu
 
 uint16_t perfmon_loop_send(const struct perfmon_burst *burst)
 {
-	struct perfmon_probe *probe = burst->node ? PERFMON_ACQUIRE(perfmon_self->probe) : NULL;
+	struct perfmon_probe *probe = PERFMON_ACQUIRE(perfmon_self->probe);
 	struct perfmon_context_log *log =
 		burst->node ? PERFMON_ACQUIRE(perfmon_self->context_log) : NULL;
 	perfmon_context outer = log ? log->context : 0;
 	uint16_t count;
 
+	perfmon_self->loop_kind = PERFMON_LOOP_POLL;
 	if (probe)
 		pause_app(probe, false);
 	if (log)
 		perfmon_context_log_move(log, burst->node);
-	if (probe) {
+	if (probe && burst->node) {
 		count = send(probe, burst);
 	} else {
 		count = burst->function(burst->queue, burst->packets, burst->count);

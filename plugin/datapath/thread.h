@@ -20,7 +20,8 @@ enum perfmon_thread_state {
 enum perfmon_loop_kind {
 	PERFMON_LOOP_UNKNOWN,
 	PERFMON_LOOP_GRAPH,
-	PERFMON_LOOP_POLL
+	PERFMON_LOOP_POLL,
+	PERFMON_LOOP_TIMING_APP /* a poll loop, between two bursts of a walk that is timed */
 };
 
 /* The tick counter and a thread's CPU clock at one moment. */
@@ -32,12 +33,12 @@ struct perfmon_thread {
 	uint32_t rcu_sequence; /* odd inside a read section */
 	bool in_leaf_section;
 	struct perfmon_fast_path fast;
-	struct perfmon_probe *probe;		 /* while a run counts batches */
-	struct perfmon_context_log *context_log; /* while a profile is being taken */
-	uint64_t missed_batches;		 /* that came before the probe did */
-
+	struct perfmon_probe *probe; /* while a run counts batches */
 	enum perfmon_loop_kind loop_kind;
 	uint32_t unknown_bursts;
+	struct perfmon_context_log *context_log; /* while a profile is being taken */
+	uint64_t missed_batches;		 /* that came before the probe did */
+	uint64_t app_resumed, app_paused; /* ticks, at the ends of a timed part of an app call */
 
 	enum perfmon_thread_state state;
 	bool is_adopted; /* the control side made the record, and the thread has not taken it yet */

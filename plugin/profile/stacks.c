@@ -5,6 +5,7 @@
 #include <linux/perf_event.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static size_t module_at(const struct perfmon_stacks *stacks, uint64_t address)
 {
@@ -13,6 +14,15 @@ static size_t module_at(const struct perfmon_stacks *stacks, uint64_t address)
 		if (address >= stacks->modules[i].start && address < stacks->modules[i].end)
 			return i;
 	return PERFMON_NO_MODULE;
+}
+
+/* A library that was loaded from a memfd has no real path, but its descriptor names it. */
+static const char *path_of(const struct dl_phdr_info *file, char path[PATH_MAX])
+{
+	if (realpath(*file->dlpi_name ? file->dlpi_name : "/proc/self/exe", path))
+		return path;
+	memset(path, 0, PATH_MAX);
+	return readlink(file->dlpi_name, path, PATH_MAX - 1) > 0 ? path : file->dlpi_name;
 }
 
 static int note_module(struct dl_phdr_info *file, size_t size, void *context)
@@ -31,9 +41,7 @@ static int note_module(struct dl_phdr_info *file, size_t size, void *context)
 
 		if (known != PERFMON_NO_MODULE && stacks->modules[known].start == start)
 			continue;
-		const char *name =
-			realpath(*file->dlpi_name ? file->dlpi_name : "/proc/self/exe", path)
-				?: file->dlpi_name;
+		const char *name = path_of(file, path);
 		struct perfmon_module *module =
 			PERFMON_APPEND(stacks->modules, stacks->module_count);
 
@@ -41,7 +49,8 @@ static int note_module(struct dl_phdr_info *file, size_t size, void *context)
 			*module = (struct perfmon_module){
 				perfmon_arena_copy(&stacks->arena, name), file->dlpi_addr, start,
 				start + segment->p_memsz,
-				strstr(name, "/libperfmon") || strstr(name, "/perfmon_plugin.so")
+				strstr(name, "/libperfmon") || strstr(name, ":libperfmon") ||
+					strstr(name, "/perfmon_plugin.so")
 			};
 	}
 	return 0;

@@ -8,6 +8,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 import control  # noqa: E402
 import dispatch  # noqa: E402
 import router  # noqa: E402
+import running  # noqa: E402
 from verdicts import missed  # noqa: E402
 
 SECTIONS = {
@@ -19,6 +20,9 @@ SECTIONS = {
     "budget": router.budget,
     "demo": router.demo,
     "l3fwd": router.l3fwd,
+    "testpmd": running.testpmd,
+    "rounds": running.rounds,
+    "attach": running.attach_pauses,
     "profile": router.profile,
     "pauses": control.pauses,
     "queries": control.queries,

@@ -15,8 +15,10 @@ TOOLS = ("qemu-system-aarch64", "aarch64-linux-gnu-gcc", "apt-get", "cpio")
 PROGRAMS = ["bin/perfmonctl", "lib/libperfmon-dpdk.so"]
 PROGRAMS += [
     f"tests/{name}"
-    for name in ("perfmon-lab", "perfmon-lab-regions", "perfmon-bench", "counted-loop")
+    for name in ("perfmon-lab", "perfmon-lab-regions", "perfmon-bench", "counted-loop", "poll-loop")
 ]
+
+DRIVERS = ("mempool_ring", "net_null")
 
 PRELUDE = """#!/bin/busybox sh
 /bin/busybox --install -s /bin
@@ -77,6 +79,9 @@ def boot(script, shift):
         for program in map(Path, PROGRAMS):
             folder = "lib" if program.suffix == ".so" else "bin"
             copy_with_libraries(FOLDER / "build" / program, guest / folder / program.name, guest)
+        for driver in DRIVERS:
+            found = next(FOLDER.glob(f"root/usr/lib/*/librte_{driver}.so"))
+            copy_with_libraries(found, guest / "lib" / found.name, guest)
         (guest / "init").write_text(f"{PRELUDE}{script}\necho FINISHED\npoweroff -f\n")
         (guest / "init").chmod(0o755)
         subprocess.run(

@@ -16,6 +16,7 @@ from rig import (
     Awkward,
     Dataplane,
     Lab,
+    Loop,
     Terminal,
     wait_for,
 )
@@ -72,6 +73,16 @@ def lab(started):
         if options.get("model") is not None:
             skip_without_model()
         return started(Lab(nodes, **options))
+
+    return start
+
+
+@pytest.fixture
+def loop(started):
+    def start(*settings, **options):
+        if options.get("model") is not None:
+            skip_without_model()
+        return started(Loop(*settings, **options))
 
     return start
 

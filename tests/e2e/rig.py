@@ -130,6 +130,18 @@ class Dataplane(Client):
         assert self.process.poll() is None, self.log()
         return self.attempt("show perfmon status").returncode == 0
 
+    def attach(self):
+        """Returns the seconds that it took."""
+        started = time.monotonic()
+        self.ctl("attach", self.process.pid)
+        return time.monotonic() - started
+
+    def footprint(self):
+        """Descriptors, threads and mappings."""
+        own = Path(f"/proc/{self.process.pid}")
+        counts = [len(list((own / name).iterdir())) for name in ("fd", "task")]
+        return (*counts, (own / "maps").read_text().count("\n"))
+
     def log(self):
         return self.log_path.read_text(errors="replace")
 
@@ -224,6 +236,18 @@ class Lab(Dataplane):
     def finish(self):
         self.do("cleanup")
         self.process.stdin.close()
+
+
+class Loop(Lab):
+    """tests/rigs/poll_loop.c, with no plugin until it is attached to."""
+
+    def __init__(self, settings="", attach=True, program=BUILD / "tests/poll-loop", **options):
+        eal = [*options.pop("eal", ["--no-shconf"]), "--vdev=net_null0"]
+        super().__init__({}, program=program, eal=eal, **{"libraries": (), **options})
+        for setting in settings.split():
+            self.do(setting.replace("=", " "))
+        if attach:
+            self.attach()
 
 
 class Awkward(Dataplane):

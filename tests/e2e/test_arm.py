@@ -41,6 +41,16 @@ start_lab perfmon-lab-regions
 lab node rx; lab node host instructions=3200 region=64000; lab workers 1
 measure regions "inst-and-clock every 1" 300
 stop_lab
+poll-loop --no-huge --no-pci --no-shconf -m64 --lcores=0@0,1@0 --vdev=net_null0 \
+    -d librte_mempool_ring.so -d librte_net_null.so </tmp/in >/tmp/out &
+exec 3>/tmp/in 4</tmp/out
+read answer <&4
+perfmonctl attach $!; lab walk 10
+measure poll_base "inst-and-clock every 1" 300
+lab instructions 6402
+perfmonctl detach $!; perfmonctl attach $!
+measure poll_long "inst-and-clock every 1" 300
+stop_lab
 result loop counted-loop
 result verify perfmonctl --format json doctor --verify
 """
@@ -143,3 +153,11 @@ def test_doctor_verifies_all_that_the_emulated_pmu_can_count(guest):
     assert "does not implement" in next(
         r["detail"] for r in rows if r["bundle"] == "branch-mispred"
     )
+
+
+def test_an_attached_poll_loop_reads_its_instructions(guest):
+    base, long = (metric(guest(f"poll_{n}"), "instructions_per_packet") for n in ("base", "long"))
+    print(base)
+    assert long["app-0-0"] - base["app-0-0"] == approx(200, abs=0.1)
+    # The rig's burst functions have under 30 instructions, and its loop under 100.
+    assert max(base["ethdev_rx-0-0"], base["ethdev_tx-0-0"]) < 1 and 0.5 < base["app-0-0"] < 4

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import stock
-from rig import BUILD, CTL, DEMO, LIBDIR, PLUGIN, ROOT, Client, Dataplane, preload, wait_for
+from rig import BUILD, CTL, DEMO, LIBDIR, PLUGIN, PREFIX, Client, Dataplane, preload, wait_for
 
 STOCK_NODES = {"ethdev_rx-0-0", "pkt_cls", "ip4_lookup", "ip4_rewrite", "ethdev_tx-0"}
 CHAIN = {"rx": "", "work": "spin=2000", "tx": ""}
@@ -59,51 +59,9 @@ def test_stock_l3fwd_graph_in_the_mcore_dispatch_model(l3fwd, started):
 
 @pytest.mark.uninstrumented
 def test_statically_linked_dataplane_needs_one_call(lab, tmp_path):
-    env = {**os.environ, "PKG_CONFIG_PATH": str(LIBDIR / "pkgconfig")}
-
-    def flags(*words):
-        return subprocess.check_output(["pkg-config", *words], env=env, text=True).split()
-
-    dpdk = ["-Wl,--whole-archive", *(f"-l:librte_{name}.a" for name in ("graph", "eal"))]
-    others = [
-        "telemetry",
-        "kvargs",
-        "log",
-        "pcapng",
-        "ethdev",
-        "net",
-        "mbuf",
-        "mempool",
-        "ring",
-        "meter",
-        "argparse",
-    ]
-    libdir = Path(flags("--variable=libdir", "libdpdk")[0])
-    dpdk += [f"-l:librte_{name}.a" for name in others if (libdir / f"librte_{name}.a").exists()]
-    system = ["-lbsd", "-lnuma", "-ljansson", "-lpcap"]
-    subprocess.run(
-        [
-            "cc",
-            "-O2",
-            "-D_GNU_SOURCE",
-            "-DLAB_STATIC",
-            "-DALLOW_EXPERIMENTAL_API",
-            "-o",
-            tmp_path / "static",
-            *(ROOT / "tests/rigs").glob("lab*.c"),
-            *flags("--cflags", "libdpdk", "perfmon-dpdk"),
-            LIBDIR / "libperfmon-dpdk.a",
-            f"-L{libdir}",
-            *dpdk,
-            "-Wl,--no-whole-archive,--as-needed",
-            *system,
-            "-lpfm",
-            "-lm",
-        ],
-        check=True,
-    )
-    assert "librte" not in subprocess.check_output(["ldd", tmp_path / "static"], text=True)
-    dataplane = lab(CHAIN, program=tmp_path / "static", libraries=[])
+    flags = ["-DLAB_STATIC", f"-I{PREFIX}/include", LIBDIR / "libperfmon-dpdk.a", "-lpfm"]
+    program = stock.link_statically(tmp_path / "static", *stock.LAB_SOURCES, *flags)
+    dataplane = lab(CHAIN, program=program, libraries=[])
     dataplane.measure("clocks", 100)
     assert dataplane.nodes()["work"]["packets"] == 3200
 
@@ -137,11 +95,11 @@ def test_preloading_does_nothing_to_other_programs(tmp_path):
     assert not (tmp_path / "run").exists()
 
 
-def test_another_dpdk_release_is_refused_and_keeps_running(lab):
+def test_too_old_a_dpdk_release_is_refused_and_keeps_running(lab):
     dataplane = lab(CHAIN, libraries=[BUILD / "tests/libother-dpdk.so", PLUGIN])
     dataplane.do("walk 10")
-    assert "but the program runs DPDK 19.11.0" in dataplane.refusal("perfmon start bundle clocks")
-    assert "build perfmon against that release" in dataplane.log()
+    assert "the program runs DPDK 19.11.0" in dataplane.refusal("perfmon start bundle clocks")
+    assert "perfmon needs 21.11 or later" in dataplane.log()
     assert dataplane.do("hooked") == 0
 
 
@@ -181,3 +139,9 @@ def test_exports_are_the_released_names_and_the_internal_ones(library):
     symbols = subprocess.check_output(["nm", "-Dj", "--defined-only", LIBDIR / library], text=True)
     public = {s for s in symbols.split() if not re.fullmatch(r"(perfmon_\w+@@)?INTERNAL", s)}
     assert public == {"PERFMON_0", *(f"perfmon_{n}@@PERFMON_0" for n in EXPORTS[library].split())}
+
+
+def test_the_plugin_needs_nothing_of_dpdk():
+    assert "rte" not in subprocess.check_output(["readelf", "-d", PLUGIN], text=True)
+    symbols = subprocess.check_output(["nm", "-Du", PLUGIN], text=True).splitlines()
+    assert {line.split()[0] for line in symbols if " rte_" in line} == {"w"}

@@ -4,6 +4,7 @@ import os
 import random
 import resource
 import socket
+import subprocess
 import threading
 import time
 
@@ -234,6 +235,20 @@ def test_no_graph_is_hooked_while_a_secondary_process_is_attached(lab):
         assert "secondary process" in primary.refusal("perfmon start bundle clocks")
         assert primary.do("hooked") == 0
     primary.measure("clocks", 1)
+
+
+@pytest.mark.uninstrumented
+@pytest.mark.parametrize("name", ["dpdk-dumpcap", "dpdk-pdump", "dpdk-proc-info", "dpdk-walker"])
+def test_dpdks_own_secondaries_block_no_run(lab, tmp_path, name):
+    primary = lab(CHAIN, eal=["--file-prefix=shared"])
+    (tmp_path / name).symlink_to("/bin/cat")
+    with (
+        subprocess.Popen([tmp_path / name], stdin=subprocess.PIPE) as tool,
+        socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as secondary,
+    ):
+        secondary.bind(str(primary.folder / f"dpdk/shared/mp_socket_{tool.pid}_1"))
+        refused = primary.attempt("perfmon start bundle clocks").returncode != 0
+    assert refused == (name == "dpdk-walker")
 
 
 def churn(dataplane, stop):

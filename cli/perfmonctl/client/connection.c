@@ -71,9 +71,12 @@ bool ctl_choose_pid(struct ctl *ctl, const char *text, struct perfmon_error *err
 	return true;
 }
 
-static int fail_without_socket(pid_t pid, struct perfmon_error *err)
+int ctl_find_socket(pid_t pid, char *path, size_t size, struct perfmon_error *err)
 {
 	struct perfmon_thread_status status;
+
+	if (process_find_socket(pid, path, size))
+		return 0;
 
 	if (!process_status(pid, pid, &status))
 		return perfmon_fail(err, -ESRCH, "there is no process %d", pid);
@@ -105,8 +108,8 @@ static int open_client(struct ctl *ctl, struct perfmon_error *err)
 {
 	char of_pid[PATH_MAX];
 
-	if (ctl->pid && !process_find_socket(ctl->pid, of_pid, sizeof(of_pid)))
-		return fail_without_socket(ctl->pid, err);
+	if (ctl->pid && ctl_find_socket(ctl->pid, of_pid, sizeof(of_pid), err))
+		return err->code;
 	ctl->client = perfmon_client_open(ctl->pid ? of_pid : ctl->socket, ctl->timeout, err);
 	if (ctl->client)
 		return 0;

@@ -30,6 +30,8 @@ struct ctl {
 /* Sets `pid` from what a user typed. */
 bool ctl_choose_pid(struct ctl *ctl, const char *text, struct perfmon_error *err);
 
+int ctl_find_socket(pid_t pid, char *path, size_t size, struct perfmon_error *err);
+
 int ctl_connect(struct ctl *ctl, struct perfmon_error *err);
 void ctl_disconnect(struct ctl *ctl);
 

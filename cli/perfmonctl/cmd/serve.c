@@ -8,6 +8,7 @@
 #include <event2/event.h>
 #include <event2/http.h>
 #include <event2/listener.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -143,9 +144,12 @@ int serve_metrics(struct ctl *ctl, const struct arguments *given)
 {
 	struct perfmon_buffer sockets = { 0 };
 	struct perfmon_error err;
+	char of_pid[PATH_MAX];
 
-	if (ctl->socket)
-		perfmon_buffer_join(&sockets, "\n", ctl->socket);
+	if (ctl->pid && ctl_find_socket(ctl->pid, of_pid, sizeof(of_pid), &err))
+		return ctl_complain(&err);
+	if (ctl->pid || ctl->socket)
+		perfmon_buffer_join(&sockets, "\n", ctl->pid ? of_pid : ctl->socket);
 	for (int i = 0; i < given->operand_count; i++)
 		perfmon_buffer_join(&sockets, "\n", given->operands[i]);
 	int rc = serve(given->listen ?: DEFAULT_ADDRESS, &sockets, &err);

@@ -26,7 +26,7 @@ void perfmon_bursts_expect(uint32_t zone_count, bool has_graphs)
 static bool is_poll_loop(struct perfmon_thread *thread)
 {
 	if (PERFMON_LIKELY(thread->loop_kind != PERFMON_LOOP_UNKNOWN))
-		return thread->loop_kind == PERFMON_LOOP_POLL;
+		return thread->loop_kind != PERFMON_LOOP_GRAPH;
 	if (PERFMON_ACQUIRE(searched_zones) != perfmon_zone_count() ||
 	    (PERFMON_LOAD(graphs_exist) && thread->unknown_bursts++ < BURSTS_WITHOUT_NODE))
 		return false;
@@ -69,6 +69,7 @@ __attribute__((noinline)) static uint16_t general(void *queue, void *packets, ui
 		return ORIGINAL(queue, packets, count);
 	count = measure(queue, packets, count, direction, hook);
 	perfmon_rcu_read_end(&section);
+	perfmon_burst_leave(section.thread);
 	return count;
 }
 
@@ -77,16 +78,19 @@ PERFMON_INLINE uint16_t count_burst(void *queue, void *packets, uint16_t count,
 				    const struct perfmon_hook *hook)
 {
 	struct perfmon_thread *thread = perfmon_self;
-
-	if (thread->loop_kind == PERFMON_LOOP_GRAPH)
-		return ORIGINAL(queue, packets, count);
-	const struct perfmon_queue_entry *entry;
 	struct perfmon_rcu_read section;
 
+	if (PERFMON_UNLIKELY(thread->loop_kind != PERFMON_LOOP_POLL)) {
+		perfmon_burst_enter(thread);
+		if (thread->loop_kind == PERFMON_LOOP_GRAPH)
+			return ORIGINAL(queue, packets, count);
+		return general(queue, packets, count, direction, hook);
+	}
 	if (PERFMON_UNLIKELY((direction == PERFMON_TX && !count) ||
 			     !perfmon_rcu_try_read(&section)))
-		return general(queue, packets, count, direction, hook);
-	entry = perfmon_burst_begin(thread, direction, queue);
+		return ORIGINAL(queue, packets, count);
+	const struct perfmon_queue_entry *entry = perfmon_burst_begin(thread, direction, queue);
+
 	if (PERFMON_UNLIKELY(!entry)) {
 		perfmon_rcu_read_end(&section);
 		return general(queue, packets, count, direction, hook);
@@ -120,12 +124,14 @@ ENTRY(count_tx)
 ENTRY(profile_rx)
 {
 	(void)unused;
+	perfmon_burst_enter(perfmon_self);
 	return general(queue, packets, count, PERFMON_RX, hook);
 }
 
 ENTRY(profile_tx)
 {
 	(void)unused;
+	perfmon_burst_enter(perfmon_self);
 	return general(queue, packets, count, PERFMON_TX, hook);
 }
 

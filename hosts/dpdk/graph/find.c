@@ -101,12 +101,15 @@ static bool resembles_graph(const struct perfmon_zone *zone)
 
 bool perfmon_zone_is_graph(const struct perfmon_zone *zone)
 {
-	bool is_finished = false;
+	bool has_known_head = false, is_finished = false;
 
 	for (int wide_lines = 0; wide_lines < 2; wide_lines++) {
 		struct offsets offsets = offsets_for(wide_lines);
 
-		if (!has_head(zone, offsets) || !has_sources(zone))
+		if (!has_head(zone, offsets))
+			continue;
+		has_known_head = true;
+		if (!has_sources(zone))
 			continue;
 		is_finished = true;
 		if (!has_nodes(zone, offsets.state))
@@ -114,9 +117,7 @@ bool perfmon_zone_is_graph(const struct perfmon_zone *zone)
 		verified = offsets;
 		return true;
 	}
-	saw_unknown |=
-		is_finished || (!verified.state && perfmon_release_is_newer(perfmon_eal.release) &&
-				resembles_graph(zone));
+	saw_unknown |= is_finished || (!has_known_head && !verified.state && resembles_graph(zone));
 	return false;
 }
 
