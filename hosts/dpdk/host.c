@@ -61,6 +61,7 @@ static int sync_graphs(unsigned mode, struct perfmon_error *err)
 	/* A secondary process shares the graphs, but only its primary may hook them. */
 	if (!rc && !is_secondary)
 		rc = perfmon_graph_sync(mode, err);
+	/* After an error there may be some. */
 	has_graphs = rc != 0;
 	perfmon_bursts_expect(!zones_before || zones == zones_before ? zones : 0, has_graphs);
 	zones_before = mode ? zones : 0;
@@ -79,7 +80,7 @@ static int sync_ports(unsigned mode, struct perfmon_error *err)
 	return rc;
 }
 
-const struct perfmon_host *perfmon_dpdk_host(bool has_symbols)
+const struct perfmon_host *perfmon_dpdk_host(bool is_late)
 {
 	static const struct perfmon_hook_ops hooks[] = { { sync_graphs, perfmon_graph_calibrate },
 							 { sync_ports, perfmon_ethdev_calibrate },
@@ -91,7 +92,9 @@ const struct perfmon_host *perfmon_dpdk_host(bool has_symbols)
 
 	perfmon_release_name(perfmon_eal.release, release, sizeof(release));
 	host.name = rte_version ? rte_version() : release;
-	host.thread_id = has_symbols ? own_lcore : no_lcore;
+	/* A late library's first use of DPDK's thread-local variable could make a worker allocate.
+	 */
+	host.thread_id = is_late ? no_lcore : own_lcore;
 	main_lcore = rte_get_main_lcore ? (int)rte_get_main_lcore() : UNNUMBERED_MAIN;
 	is_secondary = perfmon_is_secondary();
 	return &host;

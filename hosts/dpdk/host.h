@@ -3,8 +3,8 @@
 
 #include "topology/host.h"
 
-/* host.c. `has_symbols` says that DPDK's own thread-local variables can be used. */
-const struct perfmon_host *perfmon_dpdk_host(bool has_symbols);
+/* host.c. `is_late` if we are being attached. */
+const struct perfmon_host *perfmon_dpdk_host(bool is_late);
 
 /* telemetry.c: registers /perfmon/... with DPDK's telemetry, once. They outlive the engine. */
 void perfmon_dpdk_telemetry_register(void);

@@ -6,6 +6,7 @@
 #include "hosts/dpdk/graph/graph.h"
 #include "hosts/dpdk/host.h"
 
+#include <dlfcn.h>
 #include <perfmon/dpdk.h>
 
 struct perfmon_error perfmon_dpdk_attach_result;
@@ -48,9 +49,8 @@ static int serve(struct perfmon_error *err)
 
 static int start(bool is_late, struct perfmon_error *err)
 {
-	/* glibc may allocate when a thread first uses a late library's way to thread-local
-	 * variables. */
-	int rc = perfmon_engine_start(perfmon_dpdk_host(!is_late), err);
+
+	int rc = perfmon_engine_start(perfmon_dpdk_host(is_late), err);
 
 	if (rc)
 		return rc;
@@ -98,23 +98,25 @@ static void refuse(const struct perfmon_error *reason)
 		complain(&err);
 }
 
-static bool has_eal_started(void)
+/* `perfmonctl attach` loads us from a descriptor, and says itself when to start. */
+static bool is_being_attached(void)
 {
-	return !perfmon_eal_find(NULL) && perfmon_eal.config;
+	static const char descriptors[] = "/proc/self/fd/";
+	Dl_info self;
+
+	return dladdr(&loaded, &self) && !strncmp(self.dli_fname, descriptors, strlen(descriptors));
 }
 
 __attribute__((constructor)) static void load(void)
 {
 	struct perfmon_error err;
 
-	if (loaded || !rte_version || !rte_memseg_list_walk_thread_unsafe)
+	if (loaded || !rte_version || !rte_memseg_list_walk_thread_unsafe || is_being_attached())
 		return;
 	loaded = true;
 	perfmon_eal.release = perfmon_eal_named_release();
 	perfmon_eal.layout = perfmon_layout_of(perfmon_eal.release, &err);
-	/* `perfmonctl attach` is loading us, and will say when to start. */
-	if (perfmon_eal.layout && has_eal_started())
-		return;
+
 	perfmon_engine_prepare();
 	if (perfmon_eal.layout)
 		perfmon_dpdk_watch_eal(on_eal_ready, on_eal_cleanup);
@@ -145,6 +147,7 @@ static int attach(const struct perfmon_attach_request *request, struct perfmon_e
 	for (const char *variable = request->environment; *variable;
 	     variable += strlen(variable) + 1)
 		perfmon_environment_set(variable);
+	PERFMON_RELEASE(started, true);
 	perfmon_engine_prepare();
 	rc = start(true, err);
 	if (!rc)

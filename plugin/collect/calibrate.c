@@ -1,5 +1,7 @@
 #include "collect/internal.h"
 
+#include "pmu/simulator.h"
+
 #include <math.h>
 #include <perfmon/region.h>
 #include <stdlib.h>
@@ -197,6 +199,8 @@ static int run_rounds(void *argument)
 
 	calibration->target = perfmon_target_create(&calibration->dummy);
 	int rc = prepare_probe(calibration);
+	/* Simulated counts repeat, and each reading is slow. */
+	size_t fewest = perfmon_simulating() ? 1 : FEWEST_ROUNDS;
 	double end = perfmon_seconds() + SECONDS_FOR_ROUNDS;
 
 	calibration->context_log.head = &calibration->ring_head;
@@ -205,8 +209,8 @@ static int run_rounds(void *argument)
 		calibration->dummy.context_log = &calibration->context_log;
 	calibration->dummy.loop_kind = PERFMON_LOOP_GRAPH;
 	perfmon_self = &calibration->dummy;
-	for (size_t round = 0; !rc && round < MOST_ROUNDS &&
-			       (round < WARM_UP + FEWEST_ROUNDS || perfmon_seconds() < end);
+	for (size_t round = 0;
+	     !rc && round < MOST_ROUNDS && (round < WARM_UP + fewest || perfmon_seconds() < end);
 	     round++) {
 		if (round == WARM_UP)
 			memset(calibration->sample_count, 0, sizeof(calibration->sample_count));

@@ -202,7 +202,7 @@ static void note_threads(struct perfmon_table *table, const struct perfmon_run *
 				   "%" PRIu64 " batches are in no row: their threads had no probe "
 				   "yet, as happens when many start at once.",
 				   result->missed_batches);
-	if (result->lost_hooks)
+	if (result->lost_hooks && perfmon_has_poll_loop(run))
 		perfmon_table_note(table,
 				   "A port was stopped or changed by its driver %" PRIu64
 				   " times. Its "

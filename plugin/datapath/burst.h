@@ -19,11 +19,13 @@ perfmon_burst_begin(struct perfmon_thread *thread, enum perfmon_direction direct
 	const struct perfmon_queue_entry *entry =
 		perfmon_queue_entry(&probe->loop, direction, queue, key);
 
-	if (PERFMON_UNLIKELY(entry->queue != queue || entry->key != key ||
-			     (direction == PERFMON_RX && perfmon_next_walk_is_drawn(probe))))
+	if (PERFMON_UNLIKELY(entry->queue != queue || entry->key != key))
 		return NULL;
-	if (direction == PERFMON_RX)
-		perfmon_count_walk(probe);
+	if (direction == PERFMON_TX && PERFMON_LIKELY(!entry->starts_walk))
+		return entry;
+	if (PERFMON_UNLIKELY(perfmon_next_walk_is_drawn(probe)))
+		return NULL;
+	perfmon_count_walk(probe);
 	return entry;
 }
 

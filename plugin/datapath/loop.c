@@ -134,7 +134,8 @@ static void fill_entry(struct perfmon_probe *probe, enum perfmon_direction direc
 		bank_of(probe, burst->node),
 		bank_of(probe, burst->app),
 		bank_of(probe, PERFMON_EMPTY_POLLS),
-		&perfmon_node_stats(&probe->stats, burst->node)->refused
+		&perfmon_node_stats(&probe->stats, burst->node)->refused,
+		!probe->loop.receives
 	};
 }
 
@@ -149,8 +150,11 @@ static uint16_t receive(struct perfmon_probe *probe, const struct perfmon_burst 
 	perfmon_probe_start_walk(probe);
 	bool first = is_first_in_round(probe, burst->node),
 	     idle = timing->on && loop->wanted_batches;
-	/* While all polls are timed, each stands for itself. */
-	uint32_t weight = idle ? 1 : probe->walk_weight ?: first;
+	uint32_t weight = probe->walk_weight;
+
+	/* A walk that is timed without having been drawn stands for itself alone. */
+	if (idle || (first && !weight))
+		weight = 1;
 	bool timed = timing->on && (weight || probe->counters[PERFMON_ON_PMU].group);
 
 	probe->walk_weight = weight;
@@ -229,6 +233,7 @@ static uint16_t send(struct perfmon_probe *probe, const struct perfmon_burst *bu
 	if (!loop->receives) {
 		perfmon_count_walk(probe);
 		perfmon_probe_start_walk(probe);
+		perfmon_probe_open_fast_path(probe, perfmon_key(probe->seen_period, 0));
 	}
 	uint32_t weight = probe->walk_weight ?: is_first_in_round(probe, burst->node);
 	bool timed = probe->timing.on && (weight || probe->counters[PERFMON_ON_PMU].group);

@@ -27,6 +27,7 @@ struct perfmon_queue_entry {
 	union perfmon_batches *bank;
 	union perfmon_batches *app_bank, *empty_bank; /* of an rx queue */
 	uint64_t *refused;			      /* of a tx queue */
+	bool starts_walk;			      /* the same, on a thread that only sends */
 };
 
 struct perfmon_loop {

@@ -332,13 +332,16 @@ void perfmon_trials_end(void)
 }
 
 /* The event stays disabled, so it takes no counter. */
-static void reserve_pmu(const struct perfmon_event *event)
+static int reserve_pmu(const struct perfmon_event *event, struct perfmon_error *err)
 {
 	struct perfmon_group_spec spec = { { event }, 1, PERFMON_READ_SYSCALL, .trial = true };
 
-	if (may_reserve && !reservation.is_open)
-		reservation.is_open =
-			!perfmon_group_open(&reservation.group, &spec, PERFMON_THIS_THREAD, NULL);
+	if (!may_reserve || reservation.is_open || event->class != PERFMON_EVENT_HARDWARE)
+		return 0;
+	int rc = perfmon_group_open(&reservation.group, &spec, PERFMON_THIS_THREAD, err);
+
+	reservation.is_open = !rc;
+	return rc;
 }
 
 int perfmon_group_try(const struct perfmon_group_spec *spec, struct perfmon_error *err)
@@ -358,8 +361,8 @@ int perfmon_group_try(const struct perfmon_group_spec *spec, struct perfmon_erro
 
 	if (rc)
 		return rc;
-	if (spec->events[0]->class == PERFMON_EVENT_HARDWARE) {
-		reserve_pmu(spec->events[0]);
+	rc = reserve_pmu(spec->events[0], err);
+	if (!rc && spec->events[0]->class == PERFMON_EVENT_HARDWARE) {
 		perfmon_group_switch(&group, true);
 		if (!perfmon_group_counts(&group, &totals) || !totals.running)
 			rc = perfmon_fail(

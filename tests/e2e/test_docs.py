@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 import pytest
-from rig import CTL, MODEL, PREFIX, ROOT, X86
+from rig import CTL, MODEL, PREFIX, ROOT, X86, eal_options
 
 pytestmark = pytest.mark.uninstrumented
 
@@ -27,7 +27,12 @@ def commands(page):
 @pytest.mark.parametrize("page", filter(commands, PAGES), ids=lambda page: page.name)
 def test_commands_run(page, tmp_path, perf_events):
     lines = commands(page)
-    if not lines[0].startswith("perfmonctl run"):
+    if "testpmd" in lines[0]:
+        ports = "--no-huge -m512 --no-pci --no-shconf --vdev=net_null0 --vdev=net_null1"
+        testpmd = f"dpdk-testpmd {eal_options()[-1]} {ports} -- --total-num-mbufs=8192"
+        lines = [line.replace("$(pidof dpdk-testpmd)", "$!") for line in lines]
+        lines.insert(0, f"{testpmd} --stats-period=9 & until {lines[0]}; do sleep 0.5; done")
+    elif not lines[0].startswith("perfmonctl run"):
         model = f"LD_PRELOAD={MODEL} PMU_MODEL=read_cost=1 PERFMON_CPU=spr"
         lines.insert(0, f"{model} perfmonctl run -- perfmon-demo & perfmonctl ready")
     script = "trap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n" + "\n".join(lines)

@@ -115,6 +115,6 @@ def test_our_threads_keep_off_workers_that_eal_did_not_launch(awkward, two_cpus,
 @pytest.mark.skipif(not X86, reason="IBT and SHSTK are x86's")
 def test_the_assembly_keeps_control_flow_protection_on():
     thunks = BUILD / "tests/protected-thunks.o"
-    source = ROOT / "hosts/dpdk/graph/thunks.S"
+    source = ROOT / "hosts/dpdk/hook/thunks.S"
     subprocess.run(["cc", "-fcf-protection", "-I", ROOT, "-c", source, "-o", thunks], check=True)
     assert "IBT, SHSTK" in subprocess.check_output(["readelf", "-n", thunks], text=True)

@@ -316,3 +316,23 @@ def test_a_seccomp_filter_is_tried_first(loop, root):
     assert "would kill it at the system call inotify_init1" in result
     assert dataplane.do("walk 1") == 0
     loop(launcher=[wrapper]).measure("clocks", 1)
+
+
+def test_attaching_after_eal_cleanup_does_no_harm(loop):
+    dataplane = loop(attach=False)
+    dataplane.do("cleanup")
+    dataplane.finish = dataplane.process.stdin.close
+    dataplane.attempt("attach", dataplane.process.pid)
+    dataplane.attempt("perfmon start bundle clocks")
+    assert dataplane.do("walks") == 0
+
+
+@pytest.mark.uninstrumented
+def test_a_thread_that_only_sends_is_counted_and_sampled(testpmd):
+    program = testpmd("--forward-mode=txonly", "--stats-period=100")
+    wait_for(lambda: program.own_count("opackets"))
+    program.attach()
+    program.timed("clocks", 0.3)
+    rows = program.nodes()
+    assert set(rows) == {"ethdev_tx-0-0", "ethdev_tx-1-0"}
+    assert all(0 < row["coverage"] < 0.1 for row in rows.values())

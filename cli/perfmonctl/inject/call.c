@@ -65,7 +65,8 @@ static bool was_waiting(const struct user_regs_struct *registers)
 	return is_epoll_wait((long)registers->orig_rax) && (long)registers->rax == -EINTR;
 }
 
-/* The wait is a call, across which no part of a vector register is kept that this leaves out. */
+/* The upper halves of vector registers are not saved: no caller of epoll_wait() may rely on them.
+ */
 static void save_state(struct frame *frame, uintptr_t address, const struct state *state)
 {
 	const struct user_regs_struct *r = &state->general;

@@ -85,23 +85,43 @@ static off_t loaded_bytes(int file)
 	return end;
 }
 
-static int fill_memfd(pid_t pid, int number, int file, struct perfmon_error *err)
+static bool has_head_of(int fd, off_t at, int file)
+{
+	char ours[HEAD_BYTES], theirs[HEAD_BYTES];
+
+	return pread(file, ours, sizeof(ours), 0) == sizeof(ours) &&
+	       pread(fd, theirs, sizeof(theirs), at) == sizeof(theirs) &&
+	       !memcmp(ours, theirs, sizeof(ours));
+}
+
+static int fail_other_build(pid_t pid, const char *name, struct perfmon_error *err)
+{
+	return perfmon_fail(err, -EEXIST,
+			    "process %d holds %s of another build, which cannot be unloaded; use "
+			    "the perfmonctl of that build, or restart the program",
+			    pid, name);
+}
+
+/* It is sealed before it is loaded, so that no other perfmonctl can change code that is in use. */
+static int fill_memfd(pid_t pid, int number, const char *name, int file, struct perfmon_error *err)
 {
 	off_t bytes = loaded_bytes(file), done = 0;
 	char path[64];
 
 	snprintf(path, sizeof(path), "/proc/%d/fd/%d", pid, number);
-	int memfd = open(path, O_WRONLY | O_TRUNC | O_CLOEXEC);
+	int memfd = open(path, O_RDWR | O_CLOEXEC), rc = 0;
 
-	while (memfd >= 0 && done < bytes &&
-	       sendfile(memfd, file, &done, (size_t)(bytes - done)) > 0)
+	if (memfd < 0)
+		return perfmon_fail(err, -errno, "cannot open %s: %m", path);
+	while (done < bytes && sendfile(memfd, file, &done, (size_t)(bytes - done)) > 0)
 		;
-	int rc = bytes && done == bytes
-			 ? 0
-			 : perfmon_fail(err, -EIO, "cannot copy a library to %s: %m", path);
-
-	if (memfd >= 0)
-		close(memfd);
+	if (done == bytes)
+		fcntl(memfd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW);
+	if (!(fcntl(memfd, F_GET_SEALS) & F_SEAL_WRITE))
+		rc = perfmon_fail(err, -EIO, "cannot copy %s to %s: %m", name, path);
+	else if (!has_head_of(memfd, 0, file))
+		rc = fail_other_build(pid, name, err);
+	close(memfd);
 	return rc;
 }
 
@@ -114,7 +134,7 @@ static int open_in_target(struct target *target, const char *name, int file,
 
 	if (find_memfd(pid, name) < 0)
 		rc = target_call(target, libc_function(target, "memfd_create"), name,
-				 strlen(name) + 1, MFD_CLOEXEC, err);
+				 strlen(name) + 1, MFD_CLOEXEC | MFD_ALLOW_SEALING, err);
 	if (rc)
 		return rc;
 	int number = find_memfd(pid, name);
@@ -124,7 +144,7 @@ static int open_in_target(struct target *target, const char *name, int file,
 				    "process %d cannot make a memfd; raise its limit on open "
 				    "files, or allow memfd_create",
 				    pid);
-	rc = fill_memfd(pid, number, file, err);
+	rc = fill_memfd(pid, number, name, file, err);
 	/* The loader knows a library by this path, so the descriptor must stay open. */
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", number);
 	if (!rc)
@@ -142,15 +162,6 @@ static int open_in_target(struct target *target, const char *name, int file,
 	return rc;
 }
 
-static bool is_same_build(const struct target *target, const struct mapping *library, int file)
-{
-	char ours[HEAD_BYTES], theirs[HEAD_BYTES];
-
-	return pread(file, ours, sizeof(ours), 0) == sizeof(ours) &&
-	       process_read(&target->process, library->start, theirs, sizeof(theirs)) &&
-	       !memcmp(ours, theirs, sizeof(ours));
-}
-
 /* A program that has regions has our core already, and the plugin must share it. */
 static int load(struct target *target, const char *name, const char *path, bool any_build,
 		struct perfmon_error *err)
@@ -162,12 +173,8 @@ static int load(struct target *target, const char *name, const char *path, bool 
 		return perfmon_fail(err, -errno, "cannot read %s: %m; install perfmon again", path);
 	if (!library)
 		rc = open_in_target(target, name, file, err);
-	else if (!any_build && !is_same_build(target, library, file))
-		rc = perfmon_fail(
-			err, -EEXIST,
-			"process %d holds %s of another build, which cannot be unloaded; use "
-			"the perfmonctl of that build, or restart the program",
-			target->process.pid, name);
+	else if (!any_build && !has_head_of(target->process.memory, (off_t)library->start, file))
+		rc = fail_other_build(target->process.pid, name, err);
 	close(file);
 	return rc;
 }

@@ -6,11 +6,13 @@
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -50,6 +52,13 @@ static const struct needed_call {
 	CALL(clone, CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD |
 			    CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID |
 			    CLONE_CHILD_CLEARTID),
+	CALL(clone, CLONE_VM | CLONE_FILES | CLONE_VFORK),
+	CALL(wait4),
+	CALL(exit),
+	CALL(ioctl),
+	CALL(munlock),
+	CALL(sched_getparam),
+	CALL(prlimit64),
 	CALL(rseq),
 	CALL(set_robust_list),
 	CALL(rt_sigprocmask),
@@ -81,12 +90,14 @@ static const struct needed_call {
 	CALL(chmod),
 	CALL(unlink),
 	CALL(access),
+	CALL(readlink),
 #else
 	CALL(ppoll),
 	CALL(mkdirat),
 	CALL(fchmodat),
 	CALL(unlinkat),
 	CALL(faccessat),
+	CALL(readlinkat),
 #endif
 };
 
@@ -153,13 +164,19 @@ static int try_filter(const struct sock_fprog *filter, pid_t pid, struct perfmon
 	return 0;
 }
 
-/* Such as the filter of a container that holds us both. */
-static bool shares_our_filters(long filters)
+/* As many filters in the same mount namespace are taken for those of a container that holds us
+ * both. */
+static bool shares_our_filters(pid_t pid, long filters)
 {
 	struct perfmon_thread_status own;
+	struct stat ours, theirs;
+	char path[64];
 
 	process_status(getpid(), getpid(), &own);
-	return filters && filters == perfmon_status_number(&own, "Seccomp_filters");
+	snprintf(path, sizeof(path), "/proc/%d/ns/mnt", pid);
+	return filters && filters == perfmon_status_number(&own, "Seccomp_filters") &&
+	       !stat("/proc/self/ns/mnt", &ours) && !stat(path, &theirs) &&
+	       ours.st_ino == theirs.st_ino;
 }
 
 int target_check_seccomp(const struct target *target, struct perfmon_error *err)
@@ -178,7 +195,7 @@ int target_check_seccomp(const struct target *target, struct perfmon_error *err)
 		if (length < 0 && errno == ENOENT)
 			break;
 		if (length < 0 &&
-		    shares_our_filters(perfmon_status_number(&status, "Seccomp_filters")))
+		    shares_our_filters(pid, perfmon_status_number(&status, "Seccomp_filters")))
 			return try_filter(NULL, pid, err);
 		if (length < 0)
 			return perfmon_fail(

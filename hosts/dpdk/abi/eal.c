@@ -13,6 +13,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+enum {
+	MEMSEG_LISTS_BYTES = 32 << 10
+};
+
 struct perfmon_eal perfmon_eal;
 
 uint32_t perfmon_eal_named_release(void)
@@ -97,6 +101,23 @@ static int take_first(const void *list, void *first)
 	return 1;
 }
 
+/* The memzones lie just before the lists of memsegs, of which --legacy-mem may leave some unused.
+ */
+static struct perfmon_eal_config *find_before(char *list)
+{
+	char *first = list - sizeof(struct perfmon_zone_array) - perfmon_eal.layout->memzones;
+
+	for (char *at = first; at > first - MEMSEG_LISTS_BYTES && perfmon_is_readable(at);
+	     at -= sizeof(void *)) {
+		struct perfmon_eal_config *config = (void *)at;
+
+		if (config->release >> 16 == perfmon_eal.release >> 16 &&
+		    !perfmon_check_config(config, NULL))
+			return config;
+	}
+	return NULL;
+}
+
 int perfmon_eal_find(struct perfmon_error *err)
 {
 	char *memsegs = NULL;
@@ -106,11 +127,9 @@ int perfmon_eal_find(struct perfmon_error *err)
 	rte_memseg_list_walk_thread_unsafe(take_first, (void *)&memsegs);
 	if (!memsegs)
 		return 0;
-	/* The array of memzones lies just before the memsegs. */
-	char *array = memsegs - sizeof(struct perfmon_zone_array);
-	struct perfmon_eal_config *config = (void *)(array - perfmon_eal.layout->memzones);
+	struct perfmon_eal_config *config = find_before(memsegs);
 
-	if (!perfmon_is_readable(config) || config->release >> 16 != perfmon_eal.release >> 16)
+	if (!config)
 		return perfmon_fail_layout(perfmon_eal.release, "the memzones", err);
 	return PERFMON_ACQUIRE(config->magic) == PERFMON_EAL_MAGIC ? perfmon_eal_use(config, err)
 								   : 0;

@@ -8,7 +8,7 @@
 /* The compiler gave these for each release's headers. */
 /* clang-format off */
 static const struct perfmon_dpdk_layout layouts[] = {
-	/*                           config  fp_ops  port  graph     node  bus */
+	/* The columns are the fields of struct perfmon_dpdk_layout, in their order. */
 	{ PERFMON_RELEASE_OF(21, 11), 32, 40,  0, 24, 6976,  36, 104, 208, 24,   0, false, false },
 	{ PERFMON_RELEASE_OF(22, 11), 32, 40,  0, 24, 6144,  36, 104, 208, 24, 136, false, true },
 	{ PERFMON_RELEASE_OF(23, 3),  32, 40,  0, 24, 6144,  36, 184, 208, 24, 136, false, true },

@@ -41,8 +41,12 @@ __attribute__((noinline)) static uint16_t measure(void *queue, void *packets, ui
 {
 	struct perfmon_burst burst = { ORIGINAL, queue, packets, count };
 
-	if (!is_poll_loop(perfmon_self))
-		return burst.function(queue, packets, count);
+	if (!is_poll_loop(perfmon_self)) {
+		count = burst.function(queue, packets, count);
+		if (count && perfmon_self->loop_kind == PERFMON_LOOP_UNKNOWN)
+			__atomic_add_fetch(&perfmon_self->missed_batches, 1, __ATOMIC_RELAXED);
+		return count;
+	}
 	PERFMON_KEEP_FRAME_POINTER();
 	const struct perfmon_port_side *side = hook->side;
 	void *const *queues = PERFMON_LOAD(*side->queues);

@@ -145,7 +145,10 @@ static void link_edges(const struct known_graph *record)
 	}
 }
 
-/* The last check of the layout, which needs the loader's lock and so cannot be made under EAL's. */
+/*
+ * The last check of the layout, which needs the loader's lock and so cannot be made under EAL's.
+ * One node is enough to show the field's place, and others may have code that was made at run time.
+ */
 static bool has_functions(const struct perfmon_graph *graph)
 {
 	size_t i;
