@@ -61,10 +61,9 @@ def test_the_forwarder_example_has_regions_and_no_graph(example, started):
     forwarder.start("clocks")
     wait_for(lambda: forwarder.nodes().get("forward", {}).get("calls", 0) > 10000)
     clocks = forwarder.metric("clocks_per_packet")
-    assert (
-        set(clocks) == {"receive", "forward", "rewrite"}
-        and clocks["forward"] > clocks["rewrite"] > 0
-    )
+    bursts = {"ethdev_rx-0-0", "app-0-0", "ethdev_tx-0-0"}
+    assert set(clocks) == {"receive", "forward", "rewrite"} | bursts
+    assert clocks["forward"] > clocks["rewrite"] > 0
 
 
 def test_clones_of_one_function_get_their_own_samples(lab, perf_events):
