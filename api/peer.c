@@ -9,7 +9,9 @@
 #include <string.h>
 
 enum {
-	NONE = PERFMON_MESSAGES
+	NONE = PERFMON_MESSAGES,
+	/* A subscriber that has this much to read gets no stalls until it has caught up. */
+	STALL_BACKLOG_BYTES = 4 << 20
 };
 
 struct perfmon_route {
@@ -44,6 +46,13 @@ static const struct perfmon_route routes[] = {
 	DUMP(FINDINGS, PERFMON_SHOW_FINDINGS),
 	DUMP(GRAPH, PERFMON_SHOW_GRAPH),
 	DUMP(PROFILE, PERFMON_SHOW_PROFILE),
+	CALL(MONITOR_START, PERFMON_MONITOR_START),
+	CALL(MONITOR_STOP, PERFMON_MONITOR_STOP),
+	DUMP(LOAD, PERFMON_SHOW_LOAD),
+	DUMP(STALLS, PERFMON_SHOW_STALLS),
+	DUMP(STALL_GROUPS, PERFMON_SHOW_STALLS),
+	DUMP(DROPS, PERFMON_SHOW_DROPS),
+	DUMP(PLACEMENT, PERFMON_SHOW_PLACEMENT),
 	{ PERFMON_MSG_STATS_GET, PERFMON_SHOW_STATISTICS, PERFMON_MSG_STATS_DETAILS,
 	  PERFMON_MSG_STATS_GET_REPLY },
 };
@@ -55,6 +64,8 @@ static const struct perfmon_option other_options[] = {
 	  NULL },
 	{ "interval_number", PERFMON_VALUE_COUNT, offsetof(struct perfmon_request, interval_number),
 	  NULL, "", NULL },
+	{ "no_ports", PERFMON_VALUE_NONE,
+	  offsetof(struct perfmon_request, monitor.leaves_ports_alone), NULL, "", NULL },
 	{ "file", PERFMON_VALUE_TEXT, offsetof(struct perfmon_request, file), NULL, "", NULL },
 	{ 0 },
 };
@@ -176,52 +187,78 @@ static void add_values(const struct perfmon_table *table, const struct perfmon_c
 	}
 }
 
-static struct perfmon_cell cell_for(const struct perfmon_peer *peer, const struct perfmon_cell *row,
-				    size_t field)
+static const char HAS[] = "has_";
+
+static bool is_flag_of_presence(const struct perfmon_field *field)
 {
-	return peer->columns[field] < 0 ? peer->properties[field] : row[peer->columns[field]];
+	return !strncmp(field->name, HAS, strlen(HAS));
 }
 
-static void add_details(struct perfmon_peer *peer, const struct perfmon_cell *row)
+static struct perfmon_cell cell_for(const struct perfmon_row_format *format,
+				    const struct perfmon_cell *row, size_t field)
 {
-	enum perfmon_message details = (enum perfmon_message)peer->route->details;
-	const struct perfmon_message_shape *shape = &perfmon_messages[details];
+	struct perfmon_cell cell = format->columns[field] < 0 ? format->properties[field]
+							      : row[format->columns[field]];
+
+	return is_flag_of_presence(&perfmon_messages[format->message].fields[field])
+		       ? perfmon_flag(cell.kind)
+		       : cell;
+}
+
+static void *add_details(struct perfmon_peer *peer, const struct perfmon_row_format *format,
+			 const struct perfmon_table *table, size_t index)
+{
+	const struct perfmon_message_shape *shape = &perfmon_messages[format->message];
+	const struct perfmon_cell *row = perfmon_table_row(table, index);
 	size_t last = shape->field_count - 1;
 	char *bytes =
 		shape->fields[last].kind == PERFMON_FIELD_LONG_TEXT
-			? add_with_text(peer, details, peer->context,
-					perfmon_cell_text(cell_for(peer, row, last)))
-			: perfmon_frame_add(peer->out, details, peer->context,
-					    peer->value_count * sizeof(struct perfmon_msg_value));
+			? add_with_text(peer, format->message, format->context,
+					perfmon_cell_text(cell_for(format, row, last)))
+			: perfmon_frame_add(peer->out, format->message, format->context,
+					    format->value_count * sizeof(struct perfmon_msg_value));
 
-	for (size_t i = 0; bytes && i <= last; i++)
-		if (cell_for(peer, row, i).kind != PERFMON_CELL_ABSENT)
-			perfmon_field_store(bytes, &shape->fields[i], cell_for(peer, row, i));
-	if (bytes && peer->value_count)
-		add_values(&peer->table, row, (struct perfmon_msg_value *)(bytes + shape->size));
+	for (size_t i = 0; bytes && i <= last; i++) {
+		struct perfmon_cell cell = cell_for(format, row, i);
+
+		if (cell.kind != PERFMON_CELL_ABSENT)
+			perfmon_field_store(bytes, &shape->fields[i], cell);
+	}
+	if (bytes && format->value_count)
+		add_values(table, row, (struct perfmon_msg_value *)(bytes + shape->size));
+	return bytes;
+}
+
+static struct perfmon_row_format format_for(enum perfmon_message message, uint32_t context,
+					    const struct perfmon_table *table)
+{
+	const struct perfmon_message_shape *shape = &perfmon_messages[message];
+	struct perfmon_row_format format = { message, context };
+
+	for (size_t i = 0; i < shape->field_count; i++) {
+		const char *key = shape->fields[i].name +
+				  (is_flag_of_presence(&shape->fields[i]) ? strlen(HAS) : 0);
+
+		/* Health has one value, which fills both an exact and a fractional field. */
+		if (message == PERFMON_MSG_HEALTH_DETAILS && !strcmp(key, "count"))
+			key = "value";
+		format.columns[i] = perfmon_table_find(table, PERFMON_ROLE_FIELD, key);
+		format.properties[i] = perfmon_table_get(table, key);
+	}
+	for (size_t i = 0; i < table->column_count; i++)
+		format.value_count += table->columns[i].role == PERFMON_ROLE_COUNT ||
+				      table->columns[i].role == PERFMON_ROLE_METRIC;
+	return format;
 }
 
 static void begin_dump(struct perfmon_peer *peer, const struct perfmon_route *route,
 		       uint32_t context, const struct perfmon_table *table)
 {
-	const struct perfmon_message_shape *shape = &perfmon_messages[route->details];
-
 	perfmon_table_free(&peer->table);
 	peer->route = route;
-	peer->context = context;
+	peer->format = format_for((enum perfmon_message)route->details, context, table);
 	peer->table = *table;
-	peer->next_row = peer->value_count = 0;
-	for (size_t i = 0; i < shape->field_count; i++) {
-		/* Health has one value, which fills both an exact and a fractional field. */
-		const char *key =
-			strcmp(shape->fields[i].name, "count") ? shape->fields[i].name : "value";
-
-		peer->columns[i] = perfmon_table_find(table, PERFMON_ROLE_FIELD, key);
-		peer->properties[i] = perfmon_table_get(table, key);
-	}
-	for (size_t i = 0; i < table->column_count; i++)
-		peer->value_count += table->columns[i].role == PERFMON_ROLE_COUNT ||
-				     table->columns[i].role == PERFMON_ROLE_METRIC;
+	peer->next_row = 0;
 }
 
 static void end_dump(struct perfmon_peer *peer)
@@ -242,15 +279,15 @@ bool perfmon_peer_continue(struct perfmon_peer *peer, size_t fill)
 		if (peer->out->length >= fill)
 			return true;
 		if (peer->next_row < table->row_count) {
-			add_details(peer, perfmon_table_row(table, peer->next_row++));
+			add_details(peer, &peer->format, table, peer->next_row++);
 		} else {
 			peer->next_row = 0;
 			perfmon_table_next_page(table, &err);
 		}
 	}
 	if (peer->route->reply != NONE)
-		add_reply(peer, (enum perfmon_message)peer->route->reply, peer->context, err.code,
-			  err.text, NULL);
+		add_reply(peer, (enum perfmon_message)peer->route->reply, peer->format.context,
+			  err.code, err.text, NULL);
 	/* A dump has no way to say that it is cut short, so its connection must close. */
 	else if (err.code)
 		peer->out->failed = true;
@@ -273,7 +310,7 @@ static void follow_route(struct perfmon_peer *peer, const struct perfmon_route *
 	bool waits = route->request == PERFMON_MSG_START &&
 		     ((const struct perfmon_msg_start *)bytes)->wait;
 	uint32_t context = perfmon_message_context(route->request, bytes);
-	struct perfmon_request request = { 0 };
+	struct perfmon_request request = { .sum = route->request == PERFMON_MSG_STALL_GROUPS_DUMP };
 	struct perfmon_arena arena = { 0 };
 	struct perfmon_table table = { 0 };
 	struct perfmon_error err;
@@ -317,8 +354,8 @@ static int run_for_perfmonctl(struct perfmon_peer *peer, const char *line,
 	if (peer->table.rest && !strcmp(line, PERFMON_LINE_NEXT_PAGE))
 		return perfmon_table_next_page(&peer->table, err);
 	perfmon_table_free(&peer->table);
-	if (!strcmp(line, PERFMON_LINE_KEEP_READER)) {
-		close_reader(peer, true);
+	if (!strcmp(line, PERFMON_LINE_KEEP_READER) || !strcmp(line, PERFMON_LINE_CLOSE_READER)) {
+		close_reader(peer, !strcmp(line, PERFMON_LINE_KEEP_READER));
 		return 0;
 	}
 	if (strcmp(line, PERFMON_LINE_OPEN_READER) != 0)
@@ -402,6 +439,24 @@ _Static_assert(sizeof(struct perfmon_msg_table_reply) ==
 		       sizeof(struct perfmon_msg_cli_inband_reply),
 	       "add_data_reply() fills both alike");
 
+_Static_assert(sizeof(struct perfmon_msg_want_perfmon_events) ==
+		       sizeof(struct perfmon_msg_want_perfmon_stalls),
+	       "subscribe() reads both alike");
+
+static void subscribe(struct perfmon_peer *peer, enum perfmon_message message,
+		      const struct perfmon_msg_want_perfmon_events *want)
+{
+	bool to_stalls = message == PERFMON_MSG_WANT_PERFMON_STALLS;
+
+	*(to_stalls ? &peer->wants_stalls : &peer->subscribed) = want->enable_disable;
+	peer->client_index = want->client_index;
+	peer->pid = want->pid;
+	add_reply(peer,
+		  to_stalls ? PERFMON_MSG_WANT_PERFMON_STALLS_REPLY
+			    : PERFMON_MSG_WANT_PERFMON_EVENTS_REPLY,
+		  perfmon_message_context(message, want), 0, "", NULL);
+}
+
 bool perfmon_peer_request(struct perfmon_peer *peer, enum perfmon_message message,
 			  const void *bytes)
 {
@@ -409,14 +464,9 @@ bool perfmon_peer_request(struct perfmon_peer *peer, enum perfmon_message messag
 		run_line(peer, message, bytes);
 		return true;
 	}
-	if (message == PERFMON_MSG_WANT_PERFMON_EVENTS) {
-		const struct perfmon_msg_want_perfmon_events *want = bytes;
-
-		peer->subscribed = want->enable_disable;
-		peer->client_index = want->client_index;
-		peer->pid = want->pid;
-		add_reply(peer, PERFMON_MSG_WANT_PERFMON_EVENTS_REPLY,
-			  perfmon_message_context(message, bytes), 0, "", NULL);
+	if (message == PERFMON_MSG_WANT_PERFMON_EVENTS ||
+	    message == PERFMON_MSG_WANT_PERFMON_STALLS) {
+		subscribe(peer, message, bytes);
 		return true;
 	}
 	for (size_t i = 0; i < PERFMON_COUNT_OF(routes); i++) {
@@ -428,20 +478,51 @@ bool perfmon_peer_request(struct perfmon_peer *peer, enum perfmon_message messag
 	return false;
 }
 
-void perfmon_peer_notify(struct perfmon_peer *peer, enum perfmon_notification_kind what,
-			 uint32_t run, uint32_t interval)
+static void tell_stalls(struct perfmon_peer *peer, const struct perfmon_notification *notification)
+{
+	struct perfmon_request request = { .after_stall = notification->after_stall,
+					   .last_stall = notification->last_stall };
+	struct perfmon_table table;
+	struct perfmon_error err;
+	int rc = perfmon_execute(&perfmon_commands[PERFMON_SHOW_STALLS], &request, &table, &err);
+	struct perfmon_row_format format = format_for(PERFMON_MSG_STALL_EVENT, 0, &table);
+
+	for (size_t row = 0; !rc && row < table.row_count; row++) {
+		struct perfmon_msg_stall_event *event = add_details(peer, &format, &table, row);
+
+		if (event) {
+			event->client_index = peer->client_index;
+			event->pid = peer->pid;
+		}
+	}
+	perfmon_table_free(&table);
+}
+
+static void tell_run(struct perfmon_peer *peer, const struct perfmon_notification *notification)
 {
 	struct perfmon_msg_event *event =
 		peer->subscribed ? perfmon_frame_add(peer->out, PERFMON_MSG_EVENT, 0, 0) : NULL;
+	bool has_ended = notification->what == PERFMON_RUN_ENDED;
 
 	if (event)
-		*event = (struct perfmon_msg_event){ event->id,		peer->client_index,
-						     peer->pid,		htobe32(run),
-						     htobe32(interval), what == PERFMON_RUN_ENDED };
+		*event = (struct perfmon_msg_event){ event->id,
+						     peer->client_index,
+						     peer->pid,
+						     htobe32(notification->run),
+						     htobe32(notification->interval),
+						     has_ended };
 	for (size_t i = 0; i < peer->deferred_count; i++)
-		if (what == PERFMON_RUN_ENDED && peer->deferred[i].run &&
-		    peer->deferred[i].run <= run)
+		if (has_ended && peer->deferred[i].run &&
+		    peer->deferred[i].run <= notification->run)
 			peer->deferred[i].due = 0;
+}
+
+void perfmon_peer_notify(struct perfmon_peer *peer, const struct perfmon_notification *notification)
+{
+	if (notification->what != PERFMON_STALLS_LOGGED)
+		tell_run(peer, notification);
+	else if (peer->wants_stalls && peer->out->length < STALL_BACKLOG_BYTES)
+		tell_stalls(peer, notification);
 }
 
 double perfmon_peer_answer_due(struct perfmon_peer *peer, double now)
@@ -470,7 +551,8 @@ double perfmon_peer_answer_due(struct perfmon_peer *peer, double now)
 
 bool perfmon_peer_is_busy(const struct perfmon_peer *peer)
 {
-	return peer->deferred_count || peer->subscribed || peer->reader || peer->table.rest;
+	return peer->deferred_count || peer->subscribed || peer->wants_stalls || peer->reader ||
+	       peer->table.rest;
 }
 
 void perfmon_peer_free(struct perfmon_peer *peer)

@@ -9,7 +9,16 @@ typedef int perfmon_cli_fn(const char *line, struct perfmon_reader *reader,
 			   struct perfmon_table *table, struct perfmon_error *err);
 
 enum {
-	PERFMON_MOST_FIELDS = 24
+	PERFMON_MOST_FIELDS = 32
+};
+
+/* How a table's rows become messages of one kind. */
+struct perfmon_row_format {
+	enum perfmon_message message;
+	uint32_t context;
+	size_t value_count;
+	int columns[PERFMON_MOST_FIELDS]; /* of each field, or -1 */
+	struct perfmon_cell properties[PERFMON_MOST_FIELDS];
 };
 
 /* Start with { .out = ..., .cli = ... }. */
@@ -18,16 +27,14 @@ struct perfmon_peer {
 	perfmon_cli_fn *cli;
 
 	struct perfmon_reader *reader; /* a private one, or NULL */
-	bool subscribed;
+	bool subscribed, wants_stalls;
 	uint32_t client_index, pid;
 
 	/* The dump that is being sent. Rows become frames only as the client takes them. */
 	const struct perfmon_route *route;
-	uint32_t context;
+	struct perfmon_row_format format;
 	struct perfmon_table table; /* with no route, one whose next page perfmonctl may ask for */
-	size_t next_row, value_count;
-	int columns[PERFMON_MOST_FIELDS]; /* of each field of the details, or -1 */
-	struct perfmon_cell properties[PERFMON_MOST_FIELDS];
+	size_t next_row;
 
 	struct perfmon_deferred {
 		uint32_t context;
@@ -44,8 +51,9 @@ bool perfmon_peer_request(struct perfmon_peer *peer, enum perfmon_message messag
 /* Adds rows of the dump in progress until `out` is `fill` long. True while rows are left. */
 bool perfmon_peer_continue(struct perfmon_peer *peer, size_t fill);
 
-void perfmon_peer_notify(struct perfmon_peer *peer, enum perfmon_notification_kind what,
-			 uint32_t run, uint32_t interval);
+/* It may take the engine's lock. */
+void perfmon_peer_notify(struct perfmon_peer *peer,
+			 const struct perfmon_notification *notification);
 
 /* Sends the replies that are due. Returns the time of the next, or infinity. */
 double perfmon_peer_answer_due(struct perfmon_peer *peer, double now);

@@ -142,8 +142,7 @@ static void notify(struct perfmon_connection *connection,
 		   const struct perfmon_notification *notification)
 {
 	if (!connection->closing)
-		perfmon_peer_notify(&((struct session *)connection->state)->peer,
-				    notification->what, notification->run, notification->interval);
+		perfmon_peer_notify(&((struct session *)connection->state)->peer, notification);
 }
 
 static void close_session(struct perfmon_connection *connection)

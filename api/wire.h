@@ -15,8 +15,9 @@ enum {
 /* What perfmonctl can send in a perfmon_table message, besides a line of the CLI. */
 #define PERFMON_LINE_NEXT_PAGE "(next page)"
 #define PERFMON_LINE_OPEN_READER "(open reader)" /* the connection gets a private reader */
+#define PERFMON_LINE_CLOSE_READER "(close reader)"
 #define PERFMON_LINE_KEEP_READER                                                                   \
-	"(keep reader)" /* closes it, but keeps its data if there is room */
+	"(keep reader)" /* the same, but it keeps its data if there is room */
 
 enum perfmon_field_kind {
 	PERFMON_FIELD_NUMBER,

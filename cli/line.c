@@ -27,6 +27,14 @@ static int fail_unknown(const struct perfmon_match *match, const char *word,
 		match->path, *match->path ? " " : "");
 }
 
+/* What may follow a number. */
+static const char *unit_of(const struct perfmon_option *option)
+{
+	if (!strcmp(option->value_name, "PERCENT"))
+		return "%";
+	return strcmp(option->value_name, "MICROSECONDS") ? "s" : "us";
+}
+
 static int set_option(const struct perfmon_option *option, const char *value,
 		      struct perfmon_request *request, struct perfmon_arena *arena,
 		      struct perfmon_error *err)
@@ -44,7 +52,8 @@ static int set_option(const struct perfmon_option *option, const char *value,
 	double number = perfmon_parse_real(value, &end);
 	bool whole = option->kind == PERFMON_VALUE_COUNT;
 
-	end += *end == (whole ? '\0' : strcmp(option->value_name, "PERCENT") ? 's' : '%') && *end;
+	if (!whole && !strcasecmp(end, unit_of(option)))
+		end += strlen(end);
 	if (*end || !(number > 0) || (whole && (number > UINT32_MAX || number != floor(number))))
 		return perfmon_fail(err, -EINVAL, "%s takes a %snumber above 0, not '%.40s'",
 				    option->word, whole ? "whole " : "", value);

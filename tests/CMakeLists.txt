@@ -22,6 +22,8 @@ dpdk_program(poll-loop-regions rigs/poll_loop.c)
 target_link_libraries(poll-loop-regions PRIVATE perfmon)
 target_compile_definitions(poll-loop-regions PRIVATE LOOP_REGIONS)
 
+dpdk_program(offered rigs/offered.c)
+set_target_properties(offered PROPERTIES ENABLE_EXPORTS ON)
 dpdk_program(awkward rigs/awkward.c)
 add_executable(without-perf rigs/without_perf.c)
 add_library(other-dpdk MODULE rigs/other_dpdk.c)

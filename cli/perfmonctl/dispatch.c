@@ -54,6 +54,8 @@ static int ask_dataplane(struct ctl *ctl, int argc, char **argv)
 
 	if (!rc && perfmon_table_get(&table, "by_line").kind)
 		rc = resolve_profile(ctl, perfmon_buffer_text(&line), &table, &err);
+	else if (!rc)
+		symbols_fill_in(&table, perfmon_client_pid(ctl->client));
 	if (!rc && wait > 0)
 		nanosleep(&(struct timespec){ (time_t)wait, (long)(fmod(wait, 1) * 1e9) }, NULL);
 	int status = rc ? ctl_complain(&err) : ctl_print(ctl, &table);

@@ -48,6 +48,8 @@ static const struct subcommand {
 	int fewest_operands, most_operands;
 	bool needs_output;
 } subcommands[] = {
+	{ "diagnose", "Watch a running DPDK program for 5 s, and say what is wrong with it",
+	  diagnose, "seconds", "[PID]", 0, 1 },
 	{ "attach", "Load the plugin into a running DPDK program; with no pid, list them",
 	  attach_process, "", "[PID]", 0, 1 },
 	{ "detach", "Take the hooks, threads and sockets out of it again", detach_process, "",
@@ -67,6 +69,8 @@ static const struct subcommand {
 	{ "report", "Make a page of a saved run", write_report, "output force baseline", "RUN.json",
 	  1, 1, .needs_output = true },
 	{ "flamegraph", "Draw the profile", write_flamegraph, "output force folded node" },
+	{ "trace", "Write stalls, load and drops as a timeline for Perfetto", write_trace,
+	  "output force seconds", "[PID]", 0, 1, .needs_output = true },
 	{ "serve", "Export all dataplanes to Prometheus", serve_metrics, "listen", "[SOCKET...]", 0,
 	  INT_MAX },
 };

@@ -12,7 +12,7 @@
 #include <stdlib.h>
 
 struct settings {
-	unsigned workers, flows, rules, burst, seconds;
+	unsigned workers, flows, rules, burst, seconds, rate, sweep;
 	const char *pcap;
 	bool bulk_lookup;
 };

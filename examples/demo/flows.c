@@ -1,12 +1,15 @@
 /* Packets counted by flow, in an rte_hash. Its cost is memory: the table outgrows the caches. */
 #include "demo.h"
 
+#include <rte_cycles.h>
 #include <rte_hash.h>
 #include <rte_hash_crc.h>
 #include <rte_malloc.h>
 
 struct flow_table {
 	struct rte_hash *index;
+	uint64_t next_sweep;
+	uint32_t size;
 	uint64_t packets[];
 };
 
@@ -57,11 +60,25 @@ static void look_up_in_bulk(struct flow_table *table, void **packets, uint16_t c
 	}
 }
 
+/* The planted stall: it ages all flows in one go, while packets wait. */
+static __rte_noinline void sweep_flows(struct flow_table *table)
+{
+	volatile uint64_t *packets = table->packets;
+
+	for (uint32_t flow = 0; flow < table->size; flow++)
+		packets[flow] =
+			packets[flow] * 7 / (8 + flow % 3) + packets[flow ? flow - 1 : 0] % 5;
+	table->next_sweep = rte_rdtsc() + rte_get_tsc_hz() / 1000 * settings.sweep;
+}
+
 static uint16_t count_flows(struct rte_graph *graph, struct rte_node *node, void **packets,
 			    uint16_t count)
 {
-	(settings.bulk_lookup ? look_up_in_bulk : look_up_one_by_one)(*node_state(node), packets,
-								      count);
+	struct flow_table *table = *node_state(node);
+
+	(settings.bulk_lookup ? look_up_in_bulk : look_up_one_by_one)(table, packets, count);
+	if (settings.sweep && rte_rdtsc() > table->next_sweep)
+		sweep_flows(table);
 	rte_node_next_stream_move(graph, node, 0);
 	return count;
 }
@@ -79,6 +96,7 @@ static int make_table(const struct rte_graph *graph, struct rte_node *node)
 	if (!table)
 		return -ENOMEM;
 	*node_state(node) = table;
+	table->size = shape.entries;
 	table->index = rte_hash_create(&shape);
 	/* Filled beforehand, so that the first second is like any other. */
 	for (uint32_t n = 0; table->index && !settings.pcap && n < settings.flows; n++) {

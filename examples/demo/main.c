@@ -25,6 +25,8 @@ static const char usage[] =
 	"  --rules N      rules in the filter (1000)\n"
 	"  --burst N      packets in a batch, up to 256 (64)\n"
 	"  --bulk-lookup  look flows up a batch at a time\n"
+	"  --rate N       offer this many packets a second to each worker (no limit)\n"
+	"  --sweep N      walk the whole flow table every N ms, which stalls the worker\n"
 	"  --seconds N    exit after this long\n"
 	"  -d LIBRARY     load an EAL plugin, such as libperfmon-dpdk.so\n";
 
@@ -62,6 +64,8 @@ static void read_options(int argc, char **argv)
 		{ "rules", required_argument, NULL, 'r' },
 		{ "burst", required_argument, NULL, 'b' },
 		{ "seconds", required_argument, NULL, 's' },
+		{ "rate", required_argument, NULL, 'o' },
+		{ "sweep", required_argument, NULL, 'e' },
 		{ "bulk-lookup", no_argument, NULL, 'k' },
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
@@ -87,6 +91,12 @@ static void read_options(int argc, char **argv)
 			break;
 		case 's':
 			settings.seconds = number("seconds", 1000000);
+			break;
+		case 'o':
+			settings.rate = number("rate", 1000000000);
+			break;
+		case 'e':
+			settings.sweep = number("sweep", 1000000);
 			break;
 		case 'k':
 			settings.bulk_lookup = true;

@@ -2,6 +2,7 @@
 #include "demo.h"
 
 #include <pcap/pcap.h>
+#include <rte_cycles.h>
 #include <rte_errno.h>
 #include <rte_malloc.h>
 #include <rte_net.h>
@@ -22,6 +23,8 @@ struct frame {
 
 struct source {
 	uint64_t random, made;
+	uint64_t polled_at;
+	double waiting; /* packets that were offered and not taken yet */
 } __rte_cache_aligned;
 
 static struct rte_mempool *pool;
@@ -68,14 +71,30 @@ static void replay(struct rte_mbuf *packet, const struct frame *frame)
 	packet->packet_type = frame->type;
 }
 
+/* Packets wait for up to a second, as if in a very large ring. */
+static uint16_t take_offered(struct source *source)
+{
+	uint64_t now = rte_rdtsc();
+
+	if (source->polled_at)
+		source->waiting += (double)(now - source->polled_at) * settings.rate /
+				   (double)rte_get_tsc_hz();
+	source->waiting = RTE_MIN(source->waiting, (double)settings.rate);
+	source->polled_at = now;
+	uint16_t count = (uint16_t)RTE_MIN(source->waiting, (double)settings.burst);
+
+	source->waiting -= count;
+	return count;
+}
+
 static uint16_t make_packets(struct rte_graph *graph, struct rte_node *node, void **objs,
 			     uint16_t count)
 {
 	struct rte_mbuf **packets = (struct rte_mbuf **)objs;
 	struct source *source = &sources[graph->id];
 
-	count = (uint16_t)settings.burst;
-	if (rte_pktmbuf_alloc_bulk(pool, packets, count))
+	count = settings.rate ? take_offered(source) : (uint16_t)settings.burst;
+	if (!count || rte_pktmbuf_alloc_bulk(pool, packets, count))
 		return 0;
 	for (uint16_t i = 0; i < count; i++) {
 		if (frame_count)

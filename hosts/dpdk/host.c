@@ -87,7 +87,9 @@ const struct perfmon_host *perfmon_dpdk_host(bool is_late)
 							 { 0 } };
 	static struct perfmon_host host = { .hooks = hooks,
 					    .name_thread = name_thread,
-					    .thread_id_by_name = lcore_by_name };
+					    .thread_id_by_name = lcore_by_name,
+					    .read_ports = perfmon_ethdev_read,
+					    .list_numa_nodes = perfmon_dpdk_list_numa_nodes };
 	static char release[32];
 
 	perfmon_release_name(perfmon_eal.release, release, sizeof(release));

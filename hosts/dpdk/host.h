@@ -12,3 +12,6 @@ void perfmon_dpdk_telemetry_register(void);
 /* daemon.c: calls `resume`, on a thread of its own, in a forked child that has become the daemon.
  */
 void perfmon_dpdk_follow_daemon(void (*resume)(void));
+
+/* numa.c */
+void perfmon_dpdk_list_numa_nodes(perfmon_numa_fn *found, void *context);

@@ -24,9 +24,11 @@ static int complain(const struct perfmon_error *err)
 static int detach(const struct perfmon_request *request, struct perfmon_table *table,
 		  struct perfmon_error *err)
 {
+	(void)table;
+	if (request->if_idle && perfmon_readers_active())
+		return perfmon_fail(err, -EBUSY,
+				    "somebody else is measuring, so perfmon stays attached");
 	int rc = perfmon_engine_stop(err);
-
-	(void)request, (void)table;
 	if (!rc)
 		perfmon_server_stop();
 	return rc;
@@ -34,11 +36,17 @@ static int detach(const struct perfmon_request *request, struct perfmon_table *t
 
 static int serve(struct perfmon_error *err)
 {
+	static const struct perfmon_option detach_options[] = {
+		{ "if-idle", PERFMON_VALUE_NONE, offsetof(struct perfmon_request, if_idle), NULL,
+		  "only if nobody is measuring", NULL },
+		{ 0 },
+	};
 	static const struct perfmon_command own_commands[] = {
 		{ "show runtime", "rte_graph's own statistics, in VPP's columns", NULL,
 		  perfmon_show_runtime },
 		{ "clear runtime", "Start those from zero", NULL, perfmon_clear_runtime },
-		{ "perfmon detach", "Stop everything, and close the sockets", NULL, detach },
+		{ "perfmon detach", "Stop everything, and close the sockets", detach_options,
+		  detach },
 		{ 0 },
 	};
 

@@ -54,6 +54,12 @@ static const struct {
 	{ "/perfmon/findings", PERFMON_SHOW_FINDINGS },
 	{ "/perfmon/bundles", PERFMON_SHOW_BUNDLE },
 	{ "/perfmon/events", PERFMON_SHOW_EVENTS },
+	{ "/perfmon/monitor_start", PERFMON_MONITOR_START },
+	{ "/perfmon/monitor_stop", PERFMON_MONITOR_STOP },
+	{ "/perfmon/load", PERFMON_SHOW_LOAD },
+	{ "/perfmon/stalls", PERFMON_SHOW_STALLS },
+	{ "/perfmon/drops", PERFMON_SHOW_DROPS },
+	{ "/perfmon/placement", PERFMON_SHOW_PLACEMENT },
 };
 
 /* Tables that have further pages. Each telemetry client has a thread of its own. */

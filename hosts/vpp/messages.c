@@ -113,17 +113,21 @@ static uword claimed_size(void *message)
 	return perfmon_message_size(kind_of(message), message);
 }
 
+static void notify_all(void *notification)
+{
+	for (uint32_t i = 0; i < vec_len(waiting); i++) {
+		perfmon_peer_notify(&waiting[i], notification);
+		frames.failed |= !has_room(&waiting[i]);
+		send_frames(&waiting[i]);
+	}
+}
+
 bool perfmon_vpp_tell_clients(void)
 {
 	bool replies_to_come = false;
 
 	for (struct perfmon_notification notification; perfmon_notifications_take(&notification);) {
-		for (uint32_t i = 0; i < vec_len(waiting); i++) {
-			perfmon_peer_notify(&waiting[i], notification.what, notification.run,
-					    notification.interval);
-			frames.failed |= !has_room(&waiting[i]);
-			send_frames(&waiting[i]);
-		}
+		perfmon_vpp_run(notify_all, &notification);
 	}
 	for (uint32_t i = vec_len(waiting); i--;) {
 		if (has_room(&waiting[i]))
@@ -166,8 +170,8 @@ void perfmon_vpp_register_messages(void)
 	for (int kind = FIRST; kind < PERFMON_MESSAGES; kind++) {
 		const struct perfmon_message_shape *shape = &perfmon_messages[kind];
 		int id = first_id + kind - FIRST;
-		bool request =
-			kind != PERFMON_MSG_EVENT && perfmon_field_named(kind, "client_index");
+		bool request = kind != PERFMON_MSG_EVENT && kind != PERFMON_MSG_STALL_EVENT &&
+			       perfmon_field_named(kind, "client_index");
 
 		vl_msg_api_add_msg_name_crc(api, shape->name, id);
 		vl_msg_api_config(&(vl_msg_api_msg_config_t){ .id = id,

@@ -107,10 +107,47 @@ long perfmon_status_sleeps(const struct perfmon_thread_status *status)
 		       : -1;
 }
 
-/* Not opendir(), whose allocation would give an idle thread of ours a malloc arena. */
-bool perfmon_each_thread(void (*found)(pid_t tid, void *context), void *context)
+bool perfmon_read_task_stat(struct perfmon_task_stat *stat, pid_t pid, pid_t tid)
 {
-	int folder = open("/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	enum {
+		MINOR_FAULTS = 10,
+		MAJOR_FAULTS = 12,
+		USER_TIME = 14,
+		SYSTEM_TIME,
+		STARTED = 22,
+		CPU = 39
+	};
+	double tick = 1 / (double)sysconf(_SC_CLK_TCK);
+	unsigned long long fields[CPU + 1];
+	char path[64], text[1024], process[16] = "self";
+
+	if (pid)
+		snprintf(process, sizeof(process), "%d", pid);
+	snprintf(path, sizeof(path), "/proc/%s/task/%d/stat", process, tid);
+	if (!read_text(text, sizeof(text), path))
+		return false;
+	/* The name is in brackets, and may have brackets of its own. */
+	char *name = strchr(text, '('), *at = strrchr(text, ')');
+
+	if (!name || !at || strlen(at) < 3)
+		return false;
+	snprintf(stat->name, sizeof(stat->name), "%.*s", (int)(at - name - 1), name + 1);
+	stat->state = at[2];
+	at += 3;
+	for (size_t field = 4; field <= CPU; field++)
+		fields[field] = strtoull(at, &at, 10);
+
+	stat->faults = (uint32_t)(fields[MINOR_FAULTS] + fields[MAJOR_FAULTS]);
+	stat->cpu = (int)fields[CPU];
+	stat->cpu_seconds = (double)(fields[USER_TIME] + fields[SYSTEM_TIME]) * tick;
+	stat->started = (double)fields[STARTED] * tick;
+	return true;
+}
+
+/* Not opendir(), whose allocation would give an idle thread of ours a malloc arena. */
+bool perfmon_each_id(const char *path, void (*found)(pid_t id, void *context), void *context)
+{
+	int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	char entries[4096] __attribute__((aligned(__alignof__(struct dirent64))));
 
 	if (folder < 0)
@@ -119,11 +156,16 @@ bool perfmon_each_thread(void (*found)(pid_t tid, void *context), void *context)
 		for (const char *at = entries; at < entries + got;) {
 			const struct dirent64 *entry = (const struct dirent64 *)at;
 
-			if (*entry->d_name != '.')
+			if (*entry->d_name >= '0' && *entry->d_name <= '9')
 				found((pid_t)strtol(entry->d_name, NULL, 10), context);
 			at += entry->d_reclen;
 		}
 	}
 	close(folder);
 	return true;
+}
+
+bool perfmon_each_thread(void (*found)(pid_t tid, void *context), void *context)
+{
+	return perfmon_each_id("/proc/self/task", found, context);
 }

@@ -120,7 +120,21 @@ bool perfmon_is_service(pid_t tid)
 	char name[32] = "";
 
 	perfmon_read_line(name, sizeof(name), "/proc/self/task/%d/comm", tid);
-	return !strcmp(name, PERFMON_TIMER_THREAD) || !strcmp(name, PERFMON_SERVER_THREAD);
+	return !strcmp(name, PERFMON_TIMER_THREAD) || !strcmp(name, PERFMON_SERVER_THREAD) ||
+	       !strcmp(name, PERFMON_WATCHDOG_THREAD);
+}
+
+double perfmon_services_cpu_seconds(void)
+{
+	double seconds = 0;
+	clockid_t clock;
+
+	pthread_mutex_lock(&lock);
+	for (size_t i = 0; i < service_count; i++)
+		if (!pthread_getcpuclockid(services[i], &clock))
+			seconds += (double)perfmon_nanoseconds(clock) / 1e9;
+	pthread_mutex_unlock(&lock);
+	return seconds;
 }
 
 void perfmon_services_forget(void)

@@ -38,6 +38,21 @@ long perfmon_status_number(const struct perfmon_thread_status *status, const cha
 /* How often a thread has gone to sleep; -1 unless it is running now. */
 long perfmon_status_sleeps(const struct perfmon_thread_status *status);
 
+/* What a task's `stat` file says. */
+struct perfmon_task_stat {
+	char name[32], state;
+
+	uint32_t faults;
+	int cpu;		     /* that it last ran on */
+	double cpu_seconds, started; /* the second is in seconds since boot */
+};
+
+/* A pid of 0 means this process. False if the task has gone. */
+bool perfmon_read_task_stat(struct perfmon_task_stat *stat, pid_t pid, pid_t tid);
+
+/* Calls `found` for each number in a folder such as /proc. False if it cannot be listed. */
+bool perfmon_each_id(const char *path, void (*found)(pid_t id, void *context), void *context);
+
 /* Calls `found` for each thread of this process. False if they cannot be listed. */
 bool perfmon_each_thread(void (*found)(pid_t tid, void *context), void *context);
 
@@ -61,6 +76,7 @@ long perfmon_seccomp_filters(pid_t tid);
 enum perfmon_risky_call {
 	PERFMON_PERF_EVENT_OPEN,
 	PERFMON_SCHED_SETSCHEDULER,
+	PERFMON_GETRUSAGE,
 	PERFMON_RISKY_CALLS
 };
 
@@ -71,8 +87,12 @@ bool perfmon_seccomp_kills(enum perfmon_risky_call call);
 
 #define PERFMON_TIMER_THREAD "perfmon-tick"
 #define PERFMON_SERVER_THREAD "perfmon-serve"
+#define PERFMON_WATCHDOG_THREAD "perfmon-watch"
 
 bool perfmon_is_service(pid_t tid);
+
+/* The CPU time that the services have used, in seconds. */
+double perfmon_services_cpu_seconds(void);
 
 /* Starts a thread on the caller's CPUs. A `stack_bytes` of 0 gives the default stack. */
 int perfmon_spawn(pthread_t *thread, size_t stack_bytes, void *(*body)(void *), void *argument);

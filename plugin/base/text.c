@@ -153,3 +153,31 @@ void perfmon_format_real(struct perfmon_buffer *out, double value, unsigned deci
 	perfmon_buffer_printf(out, "%.*f", (int)decimals, value);
 	uselocale(previous);
 }
+
+const char *perfmon_real_text(struct perfmon_arena *arena, double value, unsigned decimals)
+{
+	struct perfmon_buffer digits = { 0 };
+
+	perfmon_format_real(&digits, value, decimals);
+	const char *text = perfmon_arena_copy(arena, perfmon_buffer_text(&digits));
+
+	arena->failed |= digits.failed;
+	perfmon_buffer_free(&digits);
+	return text;
+}
+
+const char *perfmon_short_text(struct perfmon_arena *arena, double value)
+{
+	unsigned decimals = value < 99.95;
+
+	for (double rest = value; rest > 0 && rest < 0.995 && decimals < 6; decimals++)
+		rest *= 10;
+	return perfmon_real_text(arena, value, value > 0 ? decimals : 0);
+}
+
+const char *perfmon_time_text(struct perfmon_arena *arena, double seconds)
+{
+	if (seconds >= 10)
+		return perfmon_arena_printf(arena, "%s s", perfmon_real_text(arena, seconds, 0));
+	return perfmon_arena_printf(arena, "%s ms", perfmon_short_text(arena, seconds * 1e3));
+}

@@ -1,6 +1,7 @@
 /* Users' text: keeping it harmless, and guessing what a mistyped word meant. */
 #pragma once
 
+#include "base/arena.h"
 #include "base/buffer.h"
 
 /* What perfmon_escape() writes as \xNN. Each level includes the one before. */
@@ -27,6 +28,13 @@ bool perfmon_matches(const char *patterns, const char *name);
 /* strtod and "%.*f" with a decimal point, whatever locale the host has set. */
 double perfmon_parse_real(const char *text, char **end);
 void perfmon_format_real(struct perfmon_buffer *out, double value, unsigned decimals);
+
+/* The same as a text in `arena`. */
+const char *perfmon_real_text(struct perfmon_arena *arena, double value, unsigned decimals);
+/* Two or three digits of a number, such as "0.25", "3.5" or "120". */
+const char *perfmon_short_text(struct perfmon_arena *arena, double value);
+/* Such as "0.25 ms" or "16.8 ms"; only from ten seconds on, "12 s". */
+const char *perfmon_time_text(struct perfmon_arena *arena, double seconds);
 
 /* Collects the candidates that `word` could be a mistyping or a part of. Start with { .word = ...
  * }. */

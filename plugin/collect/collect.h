@@ -15,6 +15,7 @@ struct perfmon_subscription {
 	struct perfmon_run_plan *plan;
 	double horizon; /* seconds within which each group should have several turns; 0 if not known
 			 */
+	uint64_t stall_threshold; /* in ticks, of a monitor; else 0 */
 	/* Why some threads are not measured. These outlast the subscription. */
 	struct perfmon_error problems[PERFMON_MOST_PROBLEMS];
 	size_t problem_count;
@@ -39,6 +40,9 @@ void perfmon_collect_follow_plan(struct perfmon_subscription *subscription);
 /* All that has been counted so far. Free `snapshot` whatever the result. */
 int perfmon_collect_snapshot(struct perfmon_subscription *subscription, bool histograms,
 			     struct perfmon_snapshot *snapshot, struct perfmon_error *err);
+
+/* A known thread's probe, or NULL. It lasts until the thread's exit or the last unsubscribe. */
+struct perfmon_probe *perfmon_collect_probe(size_t record);
 
 /* The hooks that the subscriptions and the profile need together. */
 unsigned perfmon_collect_hook_mode(void);

@@ -1,6 +1,7 @@
 /* The subscriptions, and the targets that they need as threads come and go. */
 #include "collect/internal.h"
 
+#include "base/system.h"
 #include "pmu/simulator.h"
 
 #include <math.h>
@@ -21,6 +22,8 @@ static struct {
 	struct perfmon_subscription *subscriptions;
 	bool ready, profiling;
 	union perfmon_rate clock_rate;
+	uint64_t stall_threshold;
+	bool may_read_usage;
 	unsigned timing_calibrated_for; /* a hook mode */
 	struct perfmon_timing_overhead timing_overhead;
 	double next_tick, next_round;
@@ -41,6 +44,7 @@ unsigned perfmon_collect_hook_mode(void)
 
 	EACH_SUBSCRIPTION(each) {
 		mode |= needs_probes(each) ? PERFMON_HOOK_PROBE : 0;
+		mode |= each->stall_threshold ? PERFMON_HOOK_MONITOR : 0;
 		PERFMON_EACH_KIND(kind)
 			mode |= each->plan->rates[kind].every == 1 ? PERFMON_HOOK_COUNTERS : 0;
 	}
@@ -66,6 +70,9 @@ static void apply_settings(struct perfmon_target *target)
 	PERFMON_STORE(settings->host_overhead, (uint32_t)(overhead->dispatch / 2));
 	PERFMON_STORE(settings->region_overhead_x256, (uint32_t)(overhead->region * 256));
 	PERFMON_STORE(settings->region_cost_x256, (uint32_t)(overhead->region_cost * 256));
+	PERFMON_STORE(settings->stall_threshold, collector.stall_threshold);
+	PERFMON_STORE(settings->may_read_usage, collector.may_read_usage && !target->is_spare &&
+							!target->thread->is_sandboxed);
 	PERFMON_RELEASE(settings->rate.word, collector.clock_rate.word);
 	perfmon_groups_apply(target);
 	perfmon_slices_apply(collector.subscriptions, target);
@@ -86,12 +93,16 @@ static int configure(struct perfmon_error *err)
 {
 	struct perfmon_conditions conditions = { perfmon_collect_hook_mode() };
 	union perfmon_rate clock_rate = { 0 };
+	uint64_t stall_threshold = 0;
 	struct perfmon_error ignored;
 	bool by_node = false;
 
 	EACH_SUBSCRIPTION(each) {
 		clock_rate = perfmon_denser_rate(clock_rate, each->plan->clock_rate);
 		by_node |= each->plan->type == PERFMON_TYPE_NODE;
+		if (each->stall_threshold &&
+		    (!stall_threshold || each->stall_threshold < stall_threshold))
+			stall_threshold = each->stall_threshold;
 	}
 	conditions.timing = clock_rate.word;
 	perfmon_simulator_switch(by_node);
@@ -104,6 +115,8 @@ static int configure(struct perfmon_error *err)
 		return rc;
 	collector.timing_calibrated_for = conditions.timing && !rc ? conditions.hook_mode : 0;
 	collector.clock_rate = clock_rate;
+	collector.stall_threshold = stall_threshold;
+	collector.may_read_usage = stall_threshold && !perfmon_seccomp_kills(PERFMON_GETRUSAGE);
 	perfmon_slices_restart();
 	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++)
 		if (perfmon_targets[record])
@@ -376,6 +389,13 @@ int perfmon_collect_snapshot(struct perfmon_subscription *subscription, bool his
 	if (copied)
 		copied = perfmon_snapshot_add(snapshot, &subscription->ended, 1, histograms);
 	return copied ? 0 : perfmon_fail_memory(err);
+}
+
+struct perfmon_probe *perfmon_collect_probe(size_t record)
+{
+	struct perfmon_target *target = perfmon_targets[record];
+
+	return target && !target->is_spare ? &target->probe : NULL;
 }
 
 void perfmon_collect_set_profiling(bool on)

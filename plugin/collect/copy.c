@@ -125,6 +125,9 @@ static bool copy_nodes(const struct perfmon_subscription *subscription,
 	view->counts[PERFMON_WALKS] = PERFMON_LOAD(probe->walks);
 	view->counts[PERFMON_SLOW_BURSTS] = PERFMON_LOAD(probe->loop.slow_bursts);
 	view->counts[PERFMON_OWN_TICKS] = PERFMON_LOAD(probe->timing.own_ticks);
+	for (size_t i = 0; i < PERFMON_SIZE_CLASSES; i++)
+		view->counts[PERFMON_FIRST_SIZE_CLASS + i] =
+			PERFMON_LOAD(probe->timing.stalls.batch_sizes[i]);
 	for (size_t i = 0; i < PERFMON_REGION_FAULTS; i++)
 		view->counts[PERFMON_FIRST_REGION_FAULT + i] =
 			PERFMON_LOAD(probe->regions.faults[i]);
@@ -178,6 +181,27 @@ static void add_brought_in(struct perfmon_target *target, const union perfmon_ba
 	}
 }
 
+/* It also tells the worker which nodes are sources. */
+static struct perfmon_polling look_at_sources(struct perfmon_target *target, size_t record)
+{
+	struct perfmon_polling polling = { true, (uint32_t)record,
+					   .rx_burst =
+						   PERFMON_LOAD(target->thread->fast.rx_burst) };
+
+	for (size_t node = PERFMON_FIRST_NODE; node < target->node_count; node++) {
+		struct perfmon_node_stats *stats = perfmon_node_stats(&target->probe.stats, node);
+		bool is_source = perfmon_node(node)->source;
+
+		if (stats->is_source != is_source)
+			PERFMON_STORE(stats->is_source, is_source);
+		if (!is_source || !perfmon_node(node)->users || !PERFMON_LOAD(stats->round))
+			continue;
+		polling.sources++;
+		polling.largest = PERFMON_MAX(polling.largest, PERFMON_LOAD(stats->largest));
+	}
+	return polling;
+}
+
 bool perfmon_copy_thread(struct perfmon_subscription *subscription, size_t record, bool histograms,
 			 struct perfmon_snapshot *snapshot)
 {
@@ -197,6 +221,8 @@ bool perfmon_copy_thread(struct perfmon_subscription *subscription, size_t recor
 
 	if (counts)
 		add_brought_in(target, counts);
+	if (subscription->stall_threshold && snapshot != &subscription->ended)
+		view.polling = look_at_sources(target, record);
 	view.brought_in.calls = target->brought_in.calls;
 	view.brought_in.packets = target->brought_in.packets;
 	free(counts);

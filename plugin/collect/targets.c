@@ -42,7 +42,8 @@ struct perfmon_target *perfmon_target_create(struct perfmon_thread *thread)
 	target->probe.ticks_per_second = perfmon_ticks_in(1);
 	target->probe.stats.element_bytes = sizeof(struct perfmon_node_stats);
 	perfmon_loop_init(&target->probe.loop);
-	perfmon_timing_init(&target->probe.timing, &thread->fast, &target->probe.stats);
+	perfmon_timing_init(&target->probe.timing, &thread->fast, &target->probe.stats,
+			    &target->probe.walks);
 	return target;
 }
 

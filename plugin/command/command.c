@@ -54,6 +54,24 @@ static int stop_profile(const struct perfmon_request *request, struct perfmon_ta
 	return perfmon_reader_stop_profile(request->reader, err);
 }
 
+static int start_monitor(const struct perfmon_request *request, struct perfmon_table *table,
+			 struct perfmon_error *err)
+{
+	int rc = perfmon_engine_ready(err);
+
+	(void)table;
+	if (rc)
+		return rc;
+	return perfmon_reader_start_monitor(request->reader, &request->monitor, err);
+}
+
+static int stop_monitor(const struct perfmon_request *request, struct perfmon_table *table,
+			struct perfmon_error *err)
+{
+	(void)table;
+	return perfmon_reader_stop_monitor(request->reader, err);
+}
+
 static int load_bundle(const struct perfmon_request *request, struct perfmon_table *table,
 		       struct perfmon_error *err)
 {
@@ -75,6 +93,8 @@ static int show_status(const struct perfmon_request *request, struct perfmon_tab
 	perfmon_describe_run(table, request->reader->run);
 	perfmon_table_set(table, "profiling",
 			  perfmon_flag(perfmon_profile_running(request->reader->profile)));
+	perfmon_table_set(table, "monitoring",
+			  perfmon_flag(perfmon_monitor_running(request->reader->monitor)));
 	for (size_t i = 0; i < table->property_count; i++)
 		perfmon_table_add_field(table, table->properties[i].key, table->properties[i].key);
 	struct perfmon_cell *row = perfmon_table_add_row(table);
@@ -133,7 +153,8 @@ static void list_threads(perfmon_word_fn *found, void *context)
 
 	for (size_t i = 0; run && i < run->result.view_count; i++)
 		found(context, run->result.views[i].id.name);
-	for (size_t record = 0; run && record < PERFMON_MAX_THREADS; record++)
+	for (size_t record = 0;
+	     (run || perfmon_shared_reader()->monitor) && record < PERFMON_MAX_THREADS; record++)
 		if (perfmon_thread_name(record))
 			found(context, perfmon_thread_name(record)->name);
 }
@@ -200,6 +221,36 @@ static const struct perfmon_option profile_options[] = {
 	{ 0 },
 };
 
+static const struct perfmon_option monitor_options[] = {
+	{ "stall", PERFMON_VALUE_REAL, FIELD(monitor.stall_microseconds), "MICROSECONDS",
+	  "log delays from this long on; by default 100", NULL },
+	{ "interval", PERFMON_VALUE_REAL, FIELD(monitor.interval), "SECONDS",
+	  "of the history of load and drops; by default 1", NULL },
+	{ "no-ports", PERFMON_VALUE_NONE, FIELD(monitor.leaves_ports_alone), NULL,
+	  "never ask a port's driver for its counts", NULL },
+	{ 0 },
+};
+
+/* Load takes all of these, and drops all but the first. */
+static const struct perfmon_option load_options[] = {
+	{ "thread", PERFMON_VALUE_TEXT, FIELD(thread), "PATTERN",
+	  "only these threads, by name or index", list_threads },
+	{ "history", PERFMON_VALUE_NONE, FIELD(history), NULL,
+	  "each interval, in place of the last few seconds", NULL },
+	{ "last", PERFMON_VALUE_COUNT, FIELD(last), "N", "only the latest N intervals", NULL },
+	{ 0 },
+};
+
+static const struct perfmon_option stall_options[] = {
+	{ "sum", PERFMON_VALUE_NONE, FIELD(sum), NULL, "group them by thread, node and cause",
+	  NULL },
+	{ "last", PERFMON_VALUE_COUNT, FIELD(last), "N", "only the latest N stalls", NULL },
+	{ "node", PERFMON_VALUE_TEXT, FIELD(node), "PATTERN", "only these nodes", list_nodes },
+	{ "thread", PERFMON_VALUE_TEXT, FIELD(thread), "PATTERN",
+	  "only these threads, by name or index", list_threads },
+	{ 0 },
+};
+
 static const struct perfmon_option bundle_options[] = {
 	{ NULL, PERFMON_VALUE_TEXT, FIELD(names), "NAME...", "only these, in detail",
 	  list_bundles },
@@ -235,7 +286,7 @@ const struct perfmon_command perfmon_commands[PERFMON_COMMANDS] = {
 	[PERFMON_SHOW_HISTORY] = { "show perfmon history", "The figures of each interval",
 				   history_options, perfmon_show_history },
 	[PERFMON_SHOW_FINDINGS] = { "show perfmon findings",
-				    "What matters most in the run, in words", NULL,
+				    "What matters most in the run and the monitor, in words", NULL,
 				    perfmon_show_findings },
 	[PERFMON_SHOW_PROFILE] = { "show perfmon profile", "Where the samples fell",
 				   profile_options, perfmon_show_profile },
@@ -255,6 +306,22 @@ const struct perfmon_command perfmon_commands[PERFMON_COMMANDS] = {
 				  event_options, perfmon_show_events },
 	[PERFMON_SHOW_GRAPH] = { "show perfmon graph", "The edges between nodes", NULL,
 				 show_graph },
+	[PERFMON_MONITOR_START] = { "perfmon monitor start",
+				    "Start watching load, stalls and drops, beside any run",
+				    monitor_options, start_monitor },
+	[PERFMON_MONITOR_STOP] = { "perfmon monitor stop", "Stop watching and keep the data", NULL,
+				   stop_monitor },
+	[PERFMON_SHOW_LOAD] = { "show perfmon load",
+				"How busy each worker is, and how much more it could take",
+				load_options, perfmon_show_load },
+	[PERFMON_SHOW_STALLS] = { "show perfmon stalls", "When workers were held up, where and why",
+				  stall_options, perfmon_show_stalls },
+	[PERFMON_SHOW_DROPS] = { "show perfmon drops",
+				 "What the ports have lost, and what explains it", load_options + 1,
+				 perfmon_show_drops },
+	[PERFMON_SHOW_PLACEMENT] = { "show perfmon placement",
+				     "What is wrong with where the workers run", NULL,
+				     perfmon_show_placement },
 	[PERFMON_LOAD_BUNDLE] = { NULL, "Add or replace a bundle", NULL, load_bundle },
 };
 

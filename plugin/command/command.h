@@ -9,9 +9,12 @@ struct perfmon_request {
 		*reader; /* whose run and profile are meant; by default the shared one */
 	struct perfmon_settings run;
 	struct perfmon_profile_settings profile;
+	struct perfmon_monitor_settings monitor;
 	const char *names; /* the words that follow a command by themselves, comma-separated */
 	const char *sort, *node, *thread;
-	bool raw, verbose, sum, stacks;
+	bool raw, verbose, sum, stacks, history, if_idle;
+	uint64_t after_stall,
+		last_stall; /* of stalls: only the numbers between, and none that still lasts */
 	uint32_t last;
 	uint32_t interval_number; /* of history: that one alone */
 	const char *file, *text;  /* a bundle file: its name for messages, and its content */
@@ -53,6 +56,12 @@ enum perfmon_command_id {
 	PERFMON_SHOW_SOURCE,
 	PERFMON_SHOW_EVENTS,
 	PERFMON_SHOW_GRAPH,
+	PERFMON_MONITOR_START,
+	PERFMON_MONITOR_STOP,
+	PERFMON_SHOW_LOAD,
+	PERFMON_SHOW_STALLS,
+	PERFMON_SHOW_DROPS,
+	PERFMON_SHOW_PLACEMENT,
 	PERFMON_LOAD_BUNDLE,
 	PERFMON_COMMANDS,
 };

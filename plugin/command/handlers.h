@@ -6,7 +6,8 @@
 
 perfmon_handler perfmon_show_statistics, perfmon_show_history, perfmon_show_findings,
 	perfmon_show_profile, perfmon_show_health, perfmon_show_bundle, perfmon_show_active_bundle,
-	perfmon_show_source, perfmon_show_events;
+	perfmon_show_source, perfmon_show_events, perfmon_show_load, perfmon_show_stalls,
+	perfmon_show_drops, perfmon_show_placement;
 
 /* run_notes.c */
 
@@ -25,6 +26,49 @@ const char *perfmon_read_method_name(enum perfmon_read_method method);
 
 /* show_findings.c: a note for each costly node, with its bottleneck. */
 void perfmon_note_bottlenecks(struct perfmon_table *table, const struct perfmon_run *run);
+
+/* monitor_tables.c: what the monitor's tables share. */
+
+/* The reader's monitor, up to date, or NULL. It describes it in the table's properties. */
+const struct perfmon_monitor *perfmon_updated_monitor(const struct perfmon_request *request,
+						      struct perfmon_table *table,
+						      struct perfmon_error *err);
+
+/* The summaries that a request asks for: the recent one, or with `history` those of intervals. */
+size_t perfmon_summary_count(const struct perfmon_monitor *monitor,
+			     const struct perfmon_request *request);
+const struct perfmon_summary *perfmon_summary_at(const struct perfmon_monitor *monitor,
+						 const struct perfmon_request *request,
+						 size_t index);
+
+/* The worker's state now. A monitor that has stopped knows none, and says PERFMON_WORKER_STATES. */
+enum perfmon_worker_state perfmon_worker_now(const struct perfmon_monitor *monitor, unsigned thread,
+					     struct perfmon_stall *stall);
+
+void perfmon_add_real_field(struct perfmon_table *table, const char *key, const char *header,
+			    uint8_t decimals);
+void perfmon_add_display(struct perfmon_table *table, const char *header, uint8_t decimals);
+
+/* Sets of columns that a row is given in one go. Each call returns the cell after them. */
+void perfmon_add_time_columns(struct perfmon_table *table, bool shown);
+struct perfmon_cell *perfmon_put_time(struct perfmon_table *table, struct perfmon_cell *cell,
+				      uint64_t unix_microseconds);
+void perfmon_add_code_columns(struct perfmon_table *table, bool shown);
+struct perfmon_cell *perfmon_put_code(struct perfmon_table *table, struct perfmon_cell *cell,
+				      struct perfmon_modules *modules, uintptr_t address);
+
+/* monitor_findings.c */
+
+/* Whether a group of stalls is more than any machine has now and then. */
+bool perfmon_group_is_notable(const struct perfmon_stall_group *group,
+			      const struct perfmon_monitor *monitor);
+
+/* A sentence on the packets that were lost, with no full stop. */
+const char *perfmon_loss_text(struct perfmon_arena *arena, const struct perfmon_loss *loss);
+
+/* The table has the columns of findings, and after them the remedy and the code's. */
+void perfmon_add_monitor_findings(struct perfmon_table *table,
+				  const struct perfmon_monitor *monitor);
 
 /* columns.c: the columns of a statistics table, and where each bundle's figures go in a row. */
 

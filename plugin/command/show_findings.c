@@ -1,4 +1,5 @@
-/* show perfmon findings: the bundles' own rules, applied to each node and thread, and ranked. */
+/* show perfmon findings: the bundles' own rules for each node and thread, ranked with the
+ * monitor's. */
 #include "base/text.h"
 #include "command/handlers.h"
 #include "stats/descent.h"
@@ -50,11 +51,16 @@ static void add_finding(struct finder *finder, double importance, const char *su
 			struct perfmon_buffer *text, const char *next)
 {
 	struct perfmon_table *table = finder->table;
+	struct perfmon_cell cells[] = { perfmon_real(importance),
+					perfmon_text_cell(table, subject),
+					perfmon_text_cell(table, bundle->name),
+					perfmon_text_cell(table, bundle->findings[rule].key),
+					perfmon_buffer_cell(table, text),
+					perfmon_text_cell(table, next) },
+			    *row = perfmon_table_add_row(table);
 
-	PERFMON_ADD_ROW(table, perfmon_real(importance), perfmon_text_cell(table, subject),
-			perfmon_text_cell(table, bundle->name),
-			perfmon_text_cell(table, bundle->findings[rule].key),
-			perfmon_buffer_cell(table, text), perfmon_text_cell(table, next));
+	if (row)
+		memcpy(row, cells, sizeof(cells));
 }
 
 /* In a descent the rows are the bottlenecks, and the other findings are advice beneath them. */
@@ -167,13 +173,9 @@ static void note_progress(struct perfmon_table *table, const struct perfmon_run 
 		perfmon_table_note(table, "The descent goes on; ask again in a few seconds.");
 }
 
-int perfmon_show_findings(const struct perfmon_request *request, struct perfmon_table *table,
-			  struct perfmon_error *err)
+/* Returns the number of bottlenecks. */
+static size_t judge_run(struct perfmon_table *table, const struct perfmon_run *run)
 {
-	const struct perfmon_run *run = perfmon_updated_run(request, err);
-
-	if (!run)
-		return err->code;
 	size_t words = PERFMON_MAX(perfmon_row_words(&run->plan.cores[0]),
 				   perfmon_row_words(&run->plan.cores[1]));
 	struct finder finder = { table, &run->plan, 0,
@@ -181,33 +183,61 @@ int perfmon_show_findings(const struct perfmon_request *request, struct perfmon_
 	struct perfmon_row_walk walk = { &run->plan, &run->result, NULL, judge_thread, &finder };
 
 	if (!finder.thread_sum)
-		return perfmon_fail_memory(err);
+		return 0;
 	perfmon_describe_run(table, run);
+	perfmon_rows_of_all(&walk);
+	walk.on_row = judge_node;
+	table->arena.failed |= !perfmon_rows_of_total(&walk);
+	return finder.bottlenecks;
+}
+
+static void note_nothing_found(struct perfmon_table *table, const struct perfmon_run *run,
+			       bool monitors)
+{
+	if (run && run->plan.descends)
+		perfmon_table_note(
+			table,
+			"No node has had %d measured batches; `show perfmon statistics` says why.",
+			PERFMON_THIN_BATCHES);
+	else if (run)
+		perfmon_table_note(table, "Nothing passes the thresholds of %s.", run->plan.name);
+	perfmon_table_note(
+		table,
+		monitors ? "The monitor has found no stall, drop or load to worry about."
+			 : "Stalls and drops are not watched; `perfmon monitor start` does that.");
+}
+
+int perfmon_show_findings(const struct perfmon_request *request, struct perfmon_table *table,
+			  struct perfmon_error *err)
+{
+	bool monitors = request->reader->monitor, runs = request->reader->run || !monitors;
+	const struct perfmon_run *run = runs ? perfmon_updated_run(request, err) : NULL;
+	size_t most = MOST_FINDINGS;
+
+	if ((runs && !run) || (monitors && !perfmon_updated_monitor(request, table, err)))
+		return err->code;
 	perfmon_table_add_field(table, "importance", NULL);
 	perfmon_table_add_field(table, "subject", NULL);
-	perfmon_table_add_field(table, "bundle", run->plan.descends ? NULL : "Bundle");
+	perfmon_table_add_field(table, "bundle", run && !run->plan.descends ? "Bundle" : NULL);
 	perfmon_table_add_field(table, "finding", NULL);
 	perfmon_table_add_field(table, "text", "Finding");
 	perfmon_table_add_field(table, "next", NULL);
-	perfmon_rows_of_all(&walk);
-	walk.on_row = judge_node;
-	if (!perfmon_rows_of_total(&walk))
-		return perfmon_fail_memory(err);
-	size_t most = MOST_FINDINGS + finder.bottlenecks;
-
+	if (monitors) {
+		perfmon_table_add_field(table, "remedy", NULL);
+		perfmon_add_code_columns(table, true);
+		perfmon_add_monitor_findings(table, request->reader->monitor);
+	}
+	if (run)
+		most += judge_run(table, run);
 	perfmon_table_sort(table, 0, table->row_count, IMPORTANCE_COLUMN);
 	if (table->row_count > most)
 		perfmon_table_note(table, "%zu lesser findings are left out.",
 				   table->row_count - most);
 	table->row_count = PERFMON_MIN(table->row_count, most);
-	if (!table->row_count && run->plan.descends)
-		perfmon_table_note(
-			table,
-			"No node has had %d measured batches; `show perfmon statistics` says why.",
-			PERFMON_THIN_BATCHES);
-	else if (!table->row_count)
-		perfmon_table_note(table, "Nothing passes the thresholds of %s.", run->plan.name);
-	note_progress(table, run);
+	if (!table->row_count)
+		note_nothing_found(table, run, monitors);
+	if (run)
+		note_progress(table, run);
 	perfmon_note_simulation(table);
 	return 0;
 }

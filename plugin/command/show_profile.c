@@ -29,7 +29,7 @@ static void list_stacks(struct perfmon_table *table, const struct perfmon_profil
 			const char *nodes)
 {
 	const struct perfmon_stacks *stacks = &profile->stacks;
-	bool *modules_used = perfmon_arena_alloc(&table->arena, stacks->module_count);
+	bool *modules_used = perfmon_arena_alloc(&table->arena, stacks->modules.count);
 
 	if (!modules_used)
 		return;
@@ -44,11 +44,11 @@ static void list_stacks(struct perfmon_table *table, const struct perfmon_profil
 	perfmon_table_set(table, "seconds", perfmon_real(profile->seconds));
 	for (size_t i = 0; i < stacks->count; i++)
 		add_stack(table, profile, stacks->all[i], nodes, modules_used);
-	for (size_t i = 0; i < stacks->module_count; i++)
+	for (size_t i = 0; i < stacks->modules.count; i++)
 		if (modules_used[i])
 			perfmon_table_set(table,
 					  perfmon_arena_printf(&table->arena, "module_%zu", i),
-					  perfmon_text_cell(table, stacks->modules[i].path));
+					  perfmon_text_cell(table, stacks->modules.all[i].path));
 	perfmon_table_note(table, "%" PRIu64 " samples of %s at %u Hz in %.1f s.",
 			   profile->counts.recorded, profile->events[0].name, profile->frequency,
 			   profile->seconds);

@@ -6,26 +6,63 @@
 
 #include "datapath/dispatch.h"
 
-/* NULL, with nothing done, if the burst needs the slow path. */
-PERFMON_INLINE const struct perfmon_queue_entry *
-perfmon_burst_begin(struct perfmon_thread *thread, enum perfmon_direction direction,
-		    const void *queue)
+/* What the monitor adds to a burst, on either path. */
+PERFMON_INLINE void perfmon_watch_burst_begin(struct perfmon_probe *probe,
+					      const struct perfmon_queue_entry *entry,
+					      enum perfmon_direction direction)
 {
-	struct perfmon_probe *probe = PERFMON_ACQUIRE(thread->probe);
+	uint32_t *place = &probe->timing.stalls.place;
+
+	PERFMON_STORE(*place,
+		      direction == PERFMON_RX
+			      ? entry->node
+			      : (uint32_t)entry->node << PERFMON_PLACE_BITS | (uint16_t)*place);
+}
+
+PERFMON_INLINE void perfmon_watch_burst_end(struct perfmon_probe *probe,
+					    struct perfmon_queue_entry *entry,
+					    enum perfmon_direction direction, uint16_t packets)
+{
+	struct perfmon_stall_watch *watch = &probe->timing.stalls;
+
+	if (direction == PERFMON_RX && !packets) {
+		PERFMON_STORE(watch->place, PERFMON_AFTER_EMPTY_POLL);
+		watch->expected += entry->poll_ticks;
+		return;
+	}
+	watch->expected += perfmon_expected_ticks(entry->typical, packets);
+	if (direction == PERFMON_TX)
+		return;
+	PERFMON_STORE(watch->place, entry->app);
+	if (PERFMON_UNLIKELY(packets > entry->largest_in_round))
+		perfmon_loop_sample_next(probe, entry, packets);
+}
+
+/* NULL, with nothing done, if the burst needs the slow path. */
+PERFMON_INLINE struct perfmon_queue_entry *perfmon_burst_begin(struct perfmon_thread *thread,
+							       struct perfmon_probe *probe,
+							       enum perfmon_direction direction,
+							       const void *queue, bool watches)
+{
 	uint64_t key = PERFMON_LOAD(thread->fast.key);
 
 	if (PERFMON_UNLIKELY(!probe))
 		return NULL;
-	const struct perfmon_queue_entry *entry =
+	struct perfmon_queue_entry *entry =
 		perfmon_queue_entry(&probe->loop, direction, queue, key);
 
 	if (PERFMON_UNLIKELY(entry->queue != queue || entry->key != key))
 		return NULL;
-	if (direction == PERFMON_TX && PERFMON_LIKELY(!entry->starts_walk))
-		return entry;
-	if (PERFMON_UNLIKELY(perfmon_next_walk_is_drawn(probe)))
-		return NULL;
-	perfmon_count_walk(probe);
+	if (direction == PERFMON_RX || PERFMON_UNLIKELY(entry->starts_walk)) {
+		if (PERFMON_UNLIKELY(perfmon_next_walk_is_drawn(probe)))
+			return NULL;
+		if (watches && direction == PERFMON_RX &&
+		    !perfmon_stalls_loop_is_on_time(&probe->timing.stalls))
+			return NULL;
+		perfmon_count_walk(probe);
+	}
+	if (watches)
+		perfmon_watch_burst_begin(probe, entry, direction);
 	return entry;
 }
 

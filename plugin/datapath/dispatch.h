@@ -19,6 +19,7 @@ enum perfmon_hook_mode {
 	PERFMON_HOOK_PROBE = 1 << 0,	/* count and measure */
 	PERFMON_HOOK_COUNTERS = 1 << 1, /* a hint: every walk reads counters */
 	PERFMON_HOOK_PROFILE = 1 << 2,	/* tell the profile which node is running */
+	PERFMON_HOOK_MONITOR = 1 << 3,	/* bursts must also watch for stalls */
 };
 
 /* For a hook that serves the profile: without a frame pointer, call chains would end in it. */
@@ -135,6 +136,8 @@ PERFMON_INLINE void perfmon_call_finish(const struct perfmon_call *call, uint64_
 		stats->batch_round = probe->seen_round;
 		call->instance->long_above = 0;
 	}
+	if (PERFMON_UNLIKELY(packets > stats->largest_in_round))
+		perfmon_probe_sample_large_batch(probe, call->instance);
 }
 
 /* `packets` is 0 for an empty poll. */

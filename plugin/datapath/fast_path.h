@@ -39,6 +39,7 @@ struct perfmon_fast_path {
 	struct perfmon_instance
 		*pending;     /* the latest host-timed call: its ticks are not known yet */
 	uint64_t short_ticks; /* host cycles of the short calls since the clock was last read */
+	uint16_t rx_burst; /* under the monitor: the packets that its latest rx burst asked for */
 };
 
 PERFMON_INLINE uint64_t perfmon_key(uint64_t period, uint32_t graph)

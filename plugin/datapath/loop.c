@@ -1,6 +1,6 @@
 /* The slow path of a poll loop's bursts. Each rx burst, tx burst and part of an app call is a span.
  */
-#include "datapath/dispatch.h"
+#include "datapath/burst.h"
 
 enum {
 	/* A loop is idle if at most one poll in this many brings packets. */
@@ -107,10 +107,20 @@ static void follow_round(struct perfmon_probe *probe)
 static bool is_first_in_round(struct perfmon_probe *probe, size_t node)
 {
 	struct perfmon_node_stats *stats = perfmon_node_stats(&probe->stats, node);
-	bool first = stats->round != probe->seen_round;
+	bool wanted = stats->wants_sample;
 
-	stats->round = probe->seen_round;
-	return first;
+	stats->wants_sample = false;
+	return perfmon_probe_starts_round(probe, stats) || wanted;
+}
+
+void perfmon_loop_sample_next(struct perfmon_probe *probe, struct perfmon_queue_entry *entry,
+			      uint16_t packets)
+{
+	struct perfmon_node_stats *stats = perfmon_node_stats(&probe->stats, entry->node);
+
+	perfmon_note_largest(stats, packets);
+	stats->wants_sample = true;
+	entry->key = PERFMON_STALE_KEY;
 }
 
 void perfmon_loop_init(struct perfmon_loop *loop)
@@ -120,23 +130,41 @@ void perfmon_loop_init(struct perfmon_loop *loop)
 			PERFMON_STALE_KEY;
 }
 
-static void fill_entry(struct perfmon_probe *probe, enum perfmon_direction direction,
-		       const struct perfmon_burst *burst)
+static struct perfmon_typical typical_of(const struct perfmon_probe *probe, size_t node)
+{
+	return perfmon_typical_of(perfmon_node_stats(&probe->stats, node));
+}
+
+static struct perfmon_queue_entry *fill_entry(struct perfmon_probe *probe,
+					      enum perfmon_direction direction,
+					      const struct perfmon_burst *burst)
 {
 	uint64_t key = perfmon_key(probe->seen_period, 0);
+	struct perfmon_node_stats *stats = perfmon_node_stats(&probe->stats, burst->node);
 	struct perfmon_queue_entry *entry =
 		perfmon_queue_entry(&probe->loop, direction, burst->queue, key);
 
 	PERFMON_ADD(probe->loop.slow_bursts, 1);
-	*entry = (struct perfmon_queue_entry){
-		burst->queue,
-		key,
-		bank_of(probe, burst->node),
-		bank_of(probe, burst->app),
-		bank_of(probe, PERFMON_EMPTY_POLLS),
-		&perfmon_node_stats(&probe->stats, burst->node)->refused,
-		!probe->loop.receives
-	};
+	PERFMON_STORE(probe->timing.stalls.in_poll_loop, true);
+	*entry = (struct perfmon_queue_entry){ burst->queue,
+					       key,
+					       bank_of(probe, burst->node),
+					       bank_of(probe, burst->app),
+					       bank_of(probe, PERFMON_EMPTY_POLLS),
+					       &stats->refused,
+					       !probe->loop.receives,
+					       (uint16_t)burst->node,
+					       (uint16_t)burst->app,
+					       (uint16_t)PERFMON_MIN(stats->largest_in_round,
+								     UINT16_MAX),
+					       typical_of(probe, burst->node) };
+	if (direction == PERFMON_RX) {
+		entry->typical.batch += typical_of(probe, burst->app).batch;
+		entry->typical.packet += typical_of(probe, burst->app).packet;
+		entry->poll_ticks = typical_of(probe, PERFMON_EMPTY_POLLS).batch +
+				    typical_of(probe, PERFMON_OUTSIDE).batch;
+	}
+	return entry;
 }
 
 static uint16_t receive(struct perfmon_probe *probe, const struct perfmon_burst *burst,
@@ -145,6 +173,9 @@ static uint16_t receive(struct perfmon_probe *probe, const struct perfmon_burst 
 	struct perfmon_loop *loop = &probe->loop;
 	struct perfmon_timing *timing = &probe->timing;
 
+	PERFMON_STORE(timing->stalls.in_poll_loop, true);
+	if (timing->stalls.threshold && loop->receives)
+		perfmon_timing_check_loop(timing, loop->timed_empty_poll);
 	follow_round(probe);
 	perfmon_count_walk(probe);
 	perfmon_probe_start_walk(probe);
@@ -158,8 +189,13 @@ static uint16_t receive(struct perfmon_probe *probe, const struct perfmon_burst 
 	bool timed = timing->on && (weight || probe->counters[PERFMON_ON_PMU].group);
 
 	probe->walk_weight = weight;
-	loop->receives = true;
-	fill_entry(probe, PERFMON_RX, burst);
+	if (!loop->receives)
+		perfmon_stalls_restart_loop(&timing->stalls, perfmon_ticks(), 0);
+	PERFMON_STORE(loop->receives, true);
+	struct perfmon_queue_entry *entry = fill_entry(probe, PERFMON_RX, burst);
+
+	PERFMON_STORE(timing->fast->rx_burst, burst->count);
+	perfmon_watch_burst_begin(probe, entry, PERFMON_RX);
 	if (timed || log)
 		perfmon_probe_close_fast_path(probe);
 	else
@@ -175,6 +211,8 @@ static uint16_t receive(struct perfmon_probe *probe, const struct perfmon_burst 
 	else if (timed)
 		time_burst(timing, node, count, end);
 	perfmon_count_batch(bank_of(probe, node), count);
+	loop->timed_empty_poll = timed && !count;
+	perfmon_watch_burst_end(probe, entry, PERFMON_RX, count);
 	if (!count)
 		return 0;
 	perfmon_count_batch(bank_of(probe, burst->app), count);
@@ -238,7 +276,11 @@ static uint16_t send(struct perfmon_probe *probe, const struct perfmon_burst *bu
 	uint32_t weight = probe->walk_weight ?: is_first_in_round(probe, burst->node);
 	bool timed = probe->timing.on && (weight || probe->counters[PERFMON_ON_PMU].group);
 
-	fill_entry(probe, PERFMON_TX, burst);
+	struct perfmon_queue_entry *entry = fill_entry(probe, PERFMON_TX, burst);
+
+	if (probe->timing.stalls.threshold)
+		probe->timing.stalls.sent_at = perfmon_ticks();
+	perfmon_watch_burst_begin(probe, entry, PERFMON_TX);
 	begin_span(probe, loop->app ? PERFMON_SPAN_TX : PERFMON_SPAN_LONE_TX, timed, weight);
 	uint16_t count = burst->function(burst->queue, burst->packets, burst->count);
 	uint64_t end = timed ? perfmon_fenced_ticks() : 0;
@@ -247,6 +289,7 @@ static uint16_t send(struct perfmon_probe *probe, const struct perfmon_burst *bu
 	if (timed)
 		time_burst(&probe->timing, burst->node, count, end);
 	perfmon_count_batch(bank_of(probe, burst->node), count);
+	perfmon_watch_burst_end(probe, entry, PERFMON_TX, burst->count);
 	PERFMON_ADD(stats->refused, burst->count - PERFMON_MIN(count, burst->count));
 	return count;
 }

@@ -28,6 +28,11 @@ struct perfmon_queue_entry {
 	union perfmon_batches *app_bank, *empty_bank; /* of an rx queue */
 	uint64_t *refused;			      /* of a tx queue */
 	bool starts_walk;			      /* the same, on a thread that only sends */
+
+	/* For the monitor: its rows, and what a batch or an empty poll should take. */
+	uint16_t node, app, largest_in_round;
+	struct perfmon_typical typical;
+	uint32_t poll_ticks;
 };
 
 struct perfmon_loop {
@@ -44,7 +49,7 @@ struct perfmon_loop {
 	uint32_t wanted_batches;
 	uint64_t round, walks_at_round, empty_polls_at_round;
 
-	bool receives;
+	bool receives, timed_empty_poll;
 	uint64_t slow_bursts;
 };
 
@@ -77,6 +82,11 @@ PERFMON_INLINE struct perfmon_queue_entry *perfmon_queue_entry(struct perfmon_lo
 
 /* An unused entry must not match a thread that has no key. */
 void perfmon_loop_init(struct perfmon_loop *loop);
+
+/* A queue has brought its largest batch of the round. Its next burst becomes a sample. */
+struct perfmon_probe;
+void perfmon_loop_sample_next(struct perfmon_probe *probe, struct perfmon_queue_entry *entry,
+			      uint16_t packets);
 
 /* The slow path, inside a read section. */
 uint16_t perfmon_loop_receive(const struct perfmon_burst *burst);

@@ -3,6 +3,10 @@
 
 #include "base/clock.h"
 
+enum {
+	RARE_AFTER_ROUNDS = 4
+};
+
 static uint64_t draws(const struct perfmon_probe *probe)
 {
 	return probe->walks + probe->regions.calls;
@@ -197,6 +201,27 @@ static enum perfmon_call_kind choose_kind(const struct perfmon_probe *probe,
 							 : PERFMON_CALL_SELF_TIMED;
 }
 
+bool perfmon_probe_starts_round(struct perfmon_probe *probe, struct perfmon_node_stats *stats)
+{
+	if (stats->round == probe->seen_round)
+		return false;
+	stats->is_rare = stats->round + RARE_AFTER_ROUNDS < probe->seen_round;
+	stats->largest_in_round =
+		probe->timing.stalls.threshold && PERFMON_LOAD(stats->is_source) ? 0 : UINT32_MAX;
+	PERFMON_STORE(stats->round, probe->seen_round);
+	return true;
+}
+
+void perfmon_probe_sample_large_batch(struct perfmon_probe *probe,
+				      struct perfmon_instance *instance)
+{
+	perfmon_note_largest(perfmon_node_stats(&probe->stats, PERFMON_LOAD(instance->node)),
+			     instance->packets);
+	instance->long_above = 0;
+	probe->walk_weight = probe->walk_weight ?: 1;
+	perfmon_probe_close_fast_path(probe);
+}
+
 enum perfmon_call_kind perfmon_probe_begin(struct perfmon_probe *probe,
 					   struct perfmon_instance *instance, bool starts_walk)
 {
@@ -212,13 +237,16 @@ enum perfmon_call_kind perfmon_probe_begin(struct perfmon_probe *probe,
 	uint32_t weight = probe->walk_weight;
 
 	/* Each round has a sample of each node, so that rare nodes have a time too. */
-	if (stats->round != probe->seen_round) {
-		stats->round = probe->seen_round;
+	if (perfmon_probe_starts_round(probe, stats)) {
 		perfmon_timing_set_long_above(timing, stats);
 		weight = 1;
 	}
 	enum perfmon_call_kind kind = choose_kind(probe, instance, weight);
 
+	PERFMON_STORE(timing->stalls.in_poll_loop, false);
+	PERFMON_STORE(timing->stalls.place, kind == PERFMON_CALL_HOST_TIMED
+						    ? PERFMON_AT_PENDING_CALL
+						    : PERFMON_LOAD(instance->node));
 	if (kind == PERFMON_CALL_HOST_TIMED && probe->usual_groups)
 		perfmon_probe_open_fast_path(probe, perfmon_key(probe->seen_period, graph));
 	else
@@ -247,9 +275,14 @@ void perfmon_probe_end(struct perfmon_probe *probe, struct perfmon_instance *ins
 	perfmon_timing_end(&probe->timing, node, packets,
 			   kind == PERFMON_CALL_FENCED ? end : perfmon_ticks(),
 			   kind == PERFMON_CALL_FENCED);
+	struct perfmon_node_stats *stats = perfmon_node_stats(&probe->stats, node);
+
+	if (packets > stats->largest_in_round) {
+		perfmon_note_largest(stats, (uint32_t)packets);
+		probe->walk_weight = probe->walk_weight ?: 1;
+	}
 	if (!packets || !probe->timing.weight)
 		return;
-	struct perfmon_node_stats *stats = perfmon_node_stats(&probe->stats, node);
 
 	stats->batch_round = probe->seen_round;
 	/* A sample moves the limit, and both ways of timing must agree on which calls are long. */

@@ -80,6 +80,17 @@ void perfmon_probe_refresh(struct perfmon_probe *probe);
 /* Chooses what measures the walk that has just drawn its number. */
 void perfmon_probe_start_walk(struct perfmon_probe *probe);
 
+/* Whether this is a node's first call in the round. */
+bool perfmon_probe_starts_round(struct perfmon_probe *probe, struct perfmon_node_stats *stats);
+
+/* The monitor samples ever larger batches, which show what a node would cost at full load. */
+static inline void perfmon_note_largest(struct perfmon_node_stats *stats, uint32_t packets)
+{
+	stats->largest_in_round = packets;
+	if (packets > stats->largest)
+		PERFMON_STORE(stats->largest, packets);
+}
+
 /* The fast path stays closed while counters are read. */
 void perfmon_probe_open_fast_path(struct perfmon_probe *probe, uint64_t key);
 void perfmon_probe_close_fast_path(struct perfmon_probe *probe);
@@ -88,6 +99,10 @@ PERFMON_INLINE bool perfmon_probe_reads_counters(const struct perfmon_probe *pro
 {
 	return probe->counters[PERFMON_ON_PMU].group || probe->counters[PERFMON_IN_WORDS].group;
 }
+
+/* A source has brought its largest batch of the round. The rest of the walk becomes a sample. */
+void perfmon_probe_sample_large_batch(struct perfmon_probe *probe,
+				      struct perfmon_instance *instance);
 
 /* The node around a region or another node must be self-timed, to have their cost taken out. */
 void perfmon_probe_end_host_timing(struct perfmon_probe *probe);

@@ -51,9 +51,10 @@ static bool take_preemption_flag(const struct perfmon_timing *timing)
 }
 
 void perfmon_timing_init(struct perfmon_timing *timing, struct perfmon_fast_path *fast,
-			 const struct perfmon_node_array *stats)
+			 const struct perfmon_node_array *stats, const uint64_t *walks)
 {
 	timing->fast = fast;
+	timing->walks = walks;
 	timing->stretch = UINT64_MAX;
 	timing->shortest_long_call = (uint32_t)perfmon_ticks_in(SHORTEST_LONG_CALL);
 	timing->suspect_above = (uint32_t)perfmon_ticks_in(SUSPECT_ABOVE);
@@ -62,7 +63,7 @@ void perfmon_timing_init(struct perfmon_timing *timing, struct perfmon_fast_path
 	timing->longest_clock_interval = (uint32_t)perfmon_ticks_in(LONGEST_CLOCK_INTERVAL);
 	timing->heaviest_sample = (int64_t)perfmon_ticks_in(HEAVIEST_SAMPLE);
 	timing->ticks_per_ns = perfmon_ticks_per_second() / 1e9;
-	timing->stats = stats;
+	timing->stats = timing->stalls.stats = stats;
 	timing->rows.element_bytes = sizeof(struct perfmon_time_row);
 }
 
@@ -79,6 +80,11 @@ void perfmon_timing_start_period(struct perfmon_timing *timing, bool on)
 		PERFMON_STORE(timing->read_at, perfmon_ticks());
 	}
 	timing->on = on;
+	if (!timing->stalls.threshold)
+		timing->stalls.off_cpu = timing->found_off_cpu;
+	perfmon_stalls_start_period(&timing->stalls,
+				    on ? PERFMON_LOAD(timing->settings.stall_threshold) : 0,
+				    PERFMON_LOAD(timing->settings.may_read_usage), *timing->walks);
 	perfmon_timing_set_long_above(timing,
 				      perfmon_node_stats(timing->stats, PERFMON_EMPTY_POLLS));
 }
@@ -115,7 +121,11 @@ static uint64_t ask_time_off_cpu(struct perfmon_timing *timing, uint64_t now)
 	int64_t added = (int64_t)(timing->off_cpu - before);
 
 	/* The two clocks are not read at quite the same moment. */
-	return added > (int64_t)timing->shortest_long_call ? (uint64_t)added : 0;
+	if (added <= (int64_t)timing->shortest_long_call)
+		return 0;
+	timing->found_off_cpu += (uint64_t)added;
+	perfmon_stalls_read_usage(&timing->stalls, now);
+	return (uint64_t)added;
 }
 
 struct interval {
@@ -134,9 +144,12 @@ static struct interval end_interval(struct perfmon_timing *timing, uint64_t now,
 		(int64_t)(now - timing->read_at - timing->fast->short_ticks - call_ticks);
 	uint64_t gap = (uint64_t)PERFMON_MAX(unexplained, 0), off_cpu = 0, gap_off_cpu = 0;
 	bool long_gap = gap > timing->usual_gap + timing->suspect_above;
+	bool watches = timing->stalls.threshold && !timing->stalls.in_poll_loop;
 
 	if (take_preemption_flag(timing) || long_gap ||
-	    call_ticks > usual_ticks + timing->suspect_above)
+	    call_ticks > usual_ticks + timing->suspect_above ||
+	    (watches && PERFMON_MAX(gap, call_ticks - PERFMON_MIN(usual_ticks, call_ticks)) >
+				timing->stalls.threshold))
 		off_cpu = ask_time_off_cpu(timing, now);
 	if (gap > timing->suspect_above || gap > call_ticks)
 		gap_off_cpu = PERFMON_MIN(off_cpu, gap);
@@ -146,7 +159,11 @@ static struct interval end_interval(struct perfmon_timing *timing, uint64_t now,
 		timing->longest_stretch = timing->clock_interval;
 		timing->stretch = PERFMON_MIN(timing->stretch, timing->longest_stretch);
 	}
-	timing->fast->short_ticks = 0;
+	if (watches)
+		perfmon_stalls_check_gaps(
+			&timing->stalls, *timing->walks,
+			(struct perfmon_lapse){ timing->read_at, now, gap, gap_off_cpu });
+	PERFMON_STORE(timing->fast->short_ticks, 0);
 	PERFMON_RELEASE(timing->read_at, now);
 	return (struct interval){ PERFMON_MIN(off_cpu - gap_off_cpu, call_ticks),
 				  gap - gap_off_cpu };
@@ -163,6 +180,19 @@ void perfmon_timing_check_gap(struct perfmon_timing *timing)
 		timing->stretch = PERFMON_MIN(timing->stretch + (timing->stretch >> 3) + 1,
 					      timing->longest_stretch);
 	end_interval(timing, now, 0, 0);
+}
+
+void perfmon_timing_check_loop(struct perfmon_timing *timing, bool learns)
+{
+	struct perfmon_stall_watch *watch = &timing->stalls;
+	uint64_t now = perfmon_ticks();
+
+	if (learns)
+		perfmon_stalls_learn(watch, perfmon_node_stats(timing->stats, PERFMON_OUTSIDE), 1,
+				     (int64_t)end_interval(timing, now, 0, 0).gap_on_cpu);
+	if (perfmon_stalls_loop_is_late(watch, now) && timing->off_cpu_at != now)
+		ask_time_off_cpu(timing, now);
+	perfmon_stalls_check_loop(watch, now, timing->found_off_cpu);
 }
 
 /* A float's exponent and first three bits of mantissa are a log-linear bucket for free. */
@@ -207,12 +237,15 @@ static void add_call(struct perfmon_timing *timing, size_t node, uint64_t packet
 		PERFMON_ADD(sums->full.ticks, (uint64_t)ticks);
 	}
 	PERFMON_ADD(sums->preempted, preempted);
+	if (timing->stalls.threshold)
+		perfmon_stalls_fit(&timing->stalls, perfmon_node_stats(timing->stats, node),
+				   &sums->fit, packets, ticks, weight ?: 1);
 	add_to_histogram(row, ticks, weight ?: 1);
 	perfmon_seqlock_write_end(&row->version);
 }
 
-static void learn_usual(const struct perfmon_timing *timing, struct perfmon_node_stats *stats,
-			int64_t ticks)
+static void learn_usual(struct perfmon_timing *timing, struct perfmon_node_stats *stats,
+			uint64_t packets, int64_t ticks)
 {
 	int64_t limit = PERFMON_MIN(stats->long_above, timing->longest_usual);
 
@@ -220,6 +253,8 @@ static void learn_usual(const struct perfmon_timing *timing, struct perfmon_node
 					PERFMON_MAX(0, PERFMON_MIN(ticks, limit))) >>
 			     2;
 	perfmon_timing_set_long_above(timing, stats);
+	if (timing->stalls.threshold)
+		perfmon_stalls_learn(&timing->stalls, stats, packets, ticks);
 }
 
 static void add_host_timed(struct perfmon_timing *timing, uint64_t ticks)
@@ -238,6 +273,10 @@ static void add_host_timed(struct perfmon_timing *timing, uint64_t ticks)
 	int64_t net = (int64_t)(ticks - off_cpu - PERFMON_LOAD(timing->settings.host_overhead));
 
 	add_call(timing, node, pending->packets, PERFMON_MAX(net, 0), !is_long, off_cpu);
+	if (timing->stalls.threshold)
+		perfmon_stalls_check_call(
+			&timing->stalls, PERFMON_LOAD(pending->node), pending->packets,
+			(struct perfmon_lapse){ now - ticks, now, ticks, off_cpu });
 }
 
 /* Its hook may serve another graph by now, and is then left alone. */
@@ -323,6 +362,7 @@ void perfmon_timing_begin(struct perfmon_timing *timing, uint32_t weight, bool f
 
 	end_interval(timing, now, 0, 0);
 	timing->weight = weight;
+	timing->found_before_call = timing->found_off_cpu;
 	open_span(timing, &timing->call, now);
 	if (fenced)
 		calibrate(timing);
@@ -348,6 +388,22 @@ int64_t perfmon_timing_stop(struct perfmon_timing *timing, size_t node, uint64_t
 	return span_ticks(timing, call, end) - overhead;
 }
 
+/* The place says which node it is, even if its call was an empty poll. */
+static void watch_self_timed(struct perfmon_timing *timing, uint64_t packets, int64_t ticks,
+			     uint64_t end)
+{
+	struct perfmon_stall_watch *watch = &timing->stalls;
+	uint64_t off_cpu = timing->found_off_cpu - timing->found_before_call;
+	struct perfmon_lapse call = { timing->call.start, end,
+				      PERFMON_MIN((uint64_t)PERFMON_MAX(ticks, 0) + off_cpu,
+						  end - timing->call.start),
+				      off_cpu };
+
+	if (watch->place >= PERFMON_FIRST_NODE)
+		perfmon_stalls_check_call(watch, watch->place, packets, call);
+	PERFMON_STORE(watch->place, packets ? PERFMON_AFTER_BATCH : PERFMON_AFTER_EMPTY_POLL);
+}
+
 void perfmon_timing_end(struct perfmon_timing *timing, size_t node, uint64_t packets, uint64_t end,
 			bool fenced)
 {
@@ -359,8 +415,10 @@ void perfmon_timing_end(struct perfmon_timing *timing, size_t node, uint64_t pac
 		add_call(timing, node, packets, PERFMON_MAX(ticks, 0), 0, preempted);
 	else if (timing->weight)
 		add_call(timing, node, packets, ticks, timing->weight, preempted);
+	if (timing->stalls.threshold)
+		watch_self_timed(timing, packets, ticks, end);
 	if (timing->weight)
-		learn_usual(timing, stats, ticks);
+		learn_usual(timing, stats, packets, ticks);
 }
 
 void perfmon_timing_add_sample(struct perfmon_timing *timing, size_t node, uint64_t packets,
@@ -375,7 +433,7 @@ void perfmon_timing_add_sample(struct perfmon_timing *timing, size_t node, uint6
 	       ticks > LONG_CALL_FACTOR * (int64_t)stats->usual_ticks + timing->shortest_long_call)
 		weight >>= 1;
 	add_call(timing, node, packets, ticks, weight, preempted);
-	learn_usual(timing, stats, ticks);
+	learn_usual(timing, stats, packets, ticks);
 }
 
 void perfmon_timing_enter(struct perfmon_timing *timing, struct perfmon_span *span)
@@ -402,7 +460,7 @@ int64_t perfmon_timing_leave(struct perfmon_timing *timing, const struct perfmon
 	uint32_t cost = round_x256(timing, PERFMON_LOAD(timing->settings.region_cost_x256));
 
 	add_call(timing, node, packets, ticks, 0, timing->preemptions != span->preemptions);
-	learn_usual(timing, stats, ticks);
+	learn_usual(timing, stats, packets, ticks);
 	timing->excluded += cost;
 	PERFMON_ADD(timing->own_ticks, cost);
 	return ticks;

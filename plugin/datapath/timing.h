@@ -12,6 +12,7 @@
 
 #include "datapath/fast_path.h"
 #include "datapath/sampler.h"
+#include "datapath/stalls.h"
 
 #include <string.h>
 
@@ -26,6 +27,7 @@ struct perfmon_time_sums {
 	struct perfmon_weighted_sums {
 		uint64_t samples, calls, packets, ticks;
 	} sampled[PERFMON_REPLICATES];
+	struct perfmon_fit_sums fit; /* while a monitor is on */
 };
 
 enum {
@@ -50,7 +52,8 @@ struct perfmon_timing_settings {
 	uint32_t host_overhead;	       /* in the host cycles of an empty node */
 	uint32_t region_overhead_x256; /* in the time of an empty region */
 	uint32_t region_cost_x256;     /* what a region adds to whatever encloses it */
-	bool may_read_cpu_clock;
+	bool may_read_cpu_clock, may_read_usage;
+	uint64_t stall_threshold;     /* 0 while no monitor is on */
 	uint64_t off_cpu, off_cpu_at; /* the thread's time off the CPU up to a recent moment */
 };
 
@@ -76,6 +79,7 @@ struct perfmon_timing {
 	uint64_t own_ticks;   /* so far, spent on fenced calls and on reading counters */
 	uint64_t usual_gap;   /* between calls, in a loop that has long ones */
 	uint64_t off_cpu, off_cpu_at;
+	uint64_t found_off_cpu, found_before_call; /* all that the checks have found so far */
 	uint32_t overhead_x256, rounding; /* of two fenced reads; what was rounded off so far */
 	volatile uint64_t *preemption_flag;
 	struct perfmon_sampler sampler;
@@ -88,7 +92,9 @@ struct perfmon_timing {
 
 	struct perfmon_timing_settings settings;
 	const struct perfmon_node_array *stats;
+	const uint64_t *walks;
 	struct perfmon_node_array rows;
+	struct perfmon_stall_watch stalls;
 };
 
 PERFMON_INLINE struct perfmon_time_row *perfmon_time_row(const struct perfmon_timing *timing,
@@ -99,7 +105,7 @@ PERFMON_INLINE struct perfmon_time_row *perfmon_time_row(const struct perfmon_ti
 
 /* The control side, before the probe is published. */
 void perfmon_timing_init(struct perfmon_timing *timing, struct perfmon_fast_path *fast,
-			 const struct perfmon_node_array *stats);
+			 const struct perfmon_node_array *stats, const uint64_t *walks);
 
 /* At the start of a period. With timing off, host-timed calls go on, but none is long. */
 void perfmon_timing_start_period(struct perfmon_timing *timing, bool on);
@@ -111,6 +117,9 @@ void perfmon_timing_settle_pending(struct perfmon_timing *timing, uint32_t graph
 
 /* Reads the clock between walks, to notice a sleep before it is mistaken for part of a call. */
 void perfmon_timing_check_gap(struct perfmon_timing *timing);
+
+/* A poll loop's check for a stall. With `learns`, the time since the last span is a typical gap. */
+void perfmon_timing_check_loop(struct perfmon_timing *timing, bool learns);
 
 /* Around a self-timed call. The caller sets `call.start` and reads `end`, next to the node. */
 void perfmon_timing_begin(struct perfmon_timing *timing, uint32_t weight, bool fenced);

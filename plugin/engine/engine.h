@@ -1,6 +1,7 @@
 /* The control side's lock and timer, and the readers that runs and profiles belong to. */
 #pragma once
 
+#include "monitor/monitor.h"
 #include "profile/profile.h"
 #include "run/run.h"
 
@@ -47,6 +48,7 @@ struct perfmon_reader {
 	struct perfmon_reader *next;
 	struct perfmon_run *run; /* the latest, running or not */
 	struct perfmon_profile *profile;
+	struct perfmon_monitor *monitor;
 	bool run_was_left,
 		profile_was_left; /* by a private reader, so the next one may replace it */
 };
@@ -67,9 +69,15 @@ int perfmon_reader_start_profile(struct perfmon_reader *reader,
 				 const struct perfmon_profile_settings *settings,
 				 struct perfmon_error *err);
 int perfmon_reader_stop_profile(struct perfmon_reader *reader, struct perfmon_error *err);
+int perfmon_reader_start_monitor(struct perfmon_reader *reader,
+				 const struct perfmon_monitor_settings *settings,
+				 struct perfmon_error *err);
+int perfmon_reader_stop_monitor(struct perfmon_reader *reader, struct perfmon_error *err);
+
+/* Drops its run and profile. A monitor that is running stays on. */
 void perfmon_reader_reset(struct perfmon_reader *reader);
 
-/* Whether any run or profile is in progress. */
+/* Whether any run, profile or monitor is in progress. */
 bool perfmon_readers_active(void);
 
 /* Why some nodes are not hooked; its code is 0 if all are. */
@@ -82,16 +90,19 @@ double perfmon_readers_tick(double now);
 void perfmon_readers_stop_all(void);
 void perfmon_readers_forget(void);
 
-/* notifications.c: the ends of the shared reader's intervals and runs. Any thread. */
+/* notifications.c: the shared reader's new stalls, and the ends of its intervals and runs. Any
+ * thread. */
 
 enum perfmon_notification_kind {
 	PERFMON_INTERVAL_ENDED,
-	PERFMON_RUN_ENDED
+	PERFMON_RUN_ENDED,
+	PERFMON_STALLS_LOGGED
 };
 
 struct perfmon_notification {
 	enum perfmon_notification_kind what;
 	uint32_t run, interval;
+	uint64_t after_stall, last_stall; /* the numbers of the new ones */
 };
 
 /* `wake` is called, on any thread, when there is a new one. NULL drops them all. */

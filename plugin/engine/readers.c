@@ -14,6 +14,7 @@ static struct perfmon_reader shared; /* the head of the list of all */
 static struct perfmon_profile *running_profile;
 static struct perfmon_error hook_problem;
 static uint32_t runs_started;
+static uint64_t announced_stalls;
 static double next_search;
 
 #define EACH_READER(reader)                                                                        \
@@ -34,12 +35,22 @@ static bool is_running(const struct perfmon_run *run)
 	return run && run->running;
 }
 
-bool perfmon_readers_active(void)
+/* Regions cost too much to be measured for as long as a monitor may be on. */
+static bool measures_regions(void)
 {
-	bool active = running_profile;
+	bool measures = running_profile;
 
 	EACH_READER(reader)
-		active |= is_running(reader->run);
+		measures |= is_running(reader->run);
+	return measures;
+}
+
+bool perfmon_readers_active(void)
+{
+	bool active = measures_regions();
+
+	EACH_READER(reader)
+		active |= perfmon_monitor_running(reader->monitor);
 	return active;
 }
 
@@ -73,7 +84,7 @@ static void settle(void)
 {
 	struct perfmon_error ignored;
 
-	__atomic_store_n(&perfmon_regions_on, perfmon_readers_active(), __ATOMIC_RELAXED);
+	__atomic_store_n(&perfmon_regions_on, measures_regions(), __ATOMIC_RELAXED);
 	sync_hooks(&ignored);
 	perfmon_rcu_reclaim();
 }
@@ -81,12 +92,14 @@ static void settle(void)
 static void thread_started(size_t record)
 {
 	perfmon_collect_thread_started(record);
+	perfmon_monitors_thread_started(record);
 	if (running_profile)
 		perfmon_profile_thread_started(running_profile, record);
 }
 
 static void thread_exited(size_t record)
 {
+	perfmon_monitors_thread_exited(record);
 	perfmon_collect_thread_exited(record);
 	if (running_profile)
 		perfmon_profile_thread_exited(running_profile, record);
@@ -102,6 +115,17 @@ static void announce(const struct perfmon_reader *reader, enum perfmon_notificat
 	if (reader == &shared)
 		perfmon_notify((struct perfmon_notification){ what, shared.run->number,
 							      shared.run->history.ended });
+}
+
+static void announce_stalls(void)
+{
+	uint64_t count = shared.monitor ? shared.monitor->log.count : 0;
+
+	if (count > announced_stalls)
+		perfmon_notify((struct perfmon_notification){ PERFMON_STALLS_LOGGED,
+							      .after_stall = announced_stalls,
+							      .last_stall = count });
+	announced_stalls = count;
 }
 
 static void drop_run(struct perfmon_reader *reader)
@@ -232,8 +256,53 @@ int perfmon_reader_stop_profile(struct perfmon_reader *reader, struct perfmon_er
 	return 0;
 }
 
+int perfmon_reader_start_monitor(struct perfmon_reader *reader,
+				 const struct perfmon_monitor_settings *settings,
+				 struct perfmon_error *err)
+{
+	if (perfmon_monitor_running(reader->monitor))
+		return perfmon_fail(err, -EBUSY,
+				    "the monitor is on already; to change its settings, type "
+				    "`perfmon monitor stop` first");
+	struct perfmon_monitor *monitor = perfmon_monitor_create(settings, reader != &shared, err);
+
+	if (!monitor)
+		return err->code;
+	int rc = hook_for_start(err);
+
+	if (!rc || rc == -E2BIG) {
+		perfmon_readers_follow_threads();
+		perfmon_collect_tick(perfmon_seconds());
+		rc = perfmon_monitor_begin(monitor, err);
+	}
+	if (rc) {
+		perfmon_monitor_free(monitor);
+		settle();
+		return rc;
+	}
+	perfmon_monitor_free(reader->monitor);
+	reader->monitor = monitor;
+	announced_stalls = reader == &shared ? 0 : announced_stalls;
+	return 0;
+}
+
+int perfmon_reader_stop_monitor(struct perfmon_reader *reader, struct perfmon_error *err)
+{
+	if (!perfmon_monitor_running(reader->monitor))
+		return perfmon_fail(err, -EALREADY,
+				    "not running; `perfmon monitor start` starts the monitor");
+	perfmon_monitor_stop(reader->monitor);
+	announce_stalls();
+	settle();
+	return 0;
+}
+
 void perfmon_reader_reset(struct perfmon_reader *reader)
 {
+	if (!perfmon_monitor_running(reader->monitor)) {
+		perfmon_monitor_free(reader->monitor);
+		reader->monitor = NULL;
+	}
 	perfmon_reader_stop_profile(reader, NULL);
 	drop_profile(reader);
 	drop_run(reader);
@@ -274,6 +343,7 @@ void perfmon_reader_close(struct perfmon_reader *reader, bool keep)
 
 	if (keep)
 		give_to_shared(reader);
+	perfmon_reader_stop_monitor(reader, NULL);
 	perfmon_reader_reset(reader);
 	while (*link != reader)
 		link = &(*link)->next;
@@ -312,6 +382,8 @@ double perfmon_readers_tick(double now)
 	}
 	search_for_graphs(perfmon_seconds());
 	perfmon_profile_tick(running_profile);
+	perfmon_monitors_tick(now);
+	announce_stalls();
 	return fmin(due, perfmon_collect_tick(now));
 }
 
@@ -319,6 +391,7 @@ void perfmon_readers_stop_all(void)
 {
 	EACH_READER(reader) {
 		perfmon_reader_stop_profile(reader, NULL);
+		perfmon_reader_stop_monitor(reader, NULL);
 		if (is_running(reader->run) && perfmon_reader_stop(reader, NULL))
 			drop_run(reader);
 	}
@@ -332,5 +405,6 @@ void perfmon_readers_forget(void)
 	hook_problem.code = 0;
 	perfmon_regions_on = 0;
 	perfmon_runs_forget();
+	perfmon_monitors_forget();
 	perfmon_collect_forget();
 }

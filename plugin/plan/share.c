@@ -56,8 +56,8 @@ static struct perfmon_planned_group *join_group(struct perfmon_plan *plan,
 						const struct perfmon_group_spec *spec)
 {
 	for (size_t growth = 0; growth <= spec->count && !plan->keeps_apart; growth++) {
-		for (struct perfmon_planned_group *group = plan->groups;
-		     group < plan->groups + plan->group_count; group++) {
+		for (size_t i = 0; i < plan->group_count; i++) {
+			struct perfmon_planned_group *group = &plan->groups[i];
 			struct perfmon_group_spec joined = group->spec;
 
 			if (!add_events(plan, &joined, spec) ||

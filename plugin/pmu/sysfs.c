@@ -49,7 +49,7 @@ static bool next_range(const char **list, unsigned long *first, unsigned long *l
 	return true;
 }
 
-static bool parse_cpus(const char *list, cpu_set_t *cpus)
+bool perfmon_parse_cpus(const char *list, cpu_set_t *cpus)
 {
 	CPU_ZERO(cpus);
 	for (unsigned long cpu, last; next_range(&list, &cpu, &last);)
@@ -63,7 +63,7 @@ bool perfmon_sysfs_pmu_cpus(const char *pmu, const char *file, cpu_set_t *cpus)
 	char list[1024] = "";
 
 	perfmon_sysfs_pmu_read(pmu, file, list, sizeof(list));
-	return parse_cpus(list, cpus);
+	return perfmon_parse_cpus(list, cpus);
 }
 
 bool perfmon_sysfs_online_cpus(cpu_set_t *cpus)
@@ -71,7 +71,7 @@ bool perfmon_sysfs_online_cpus(cpu_set_t *cpus)
 	char list[1024] = "";
 
 	perfmon_read_line(list, sizeof(list), "%s/devices/system/cpu/online", perfmon_sysfs());
-	return parse_cpus(list, cpus);
+	return perfmon_parse_cpus(list, cpus);
 }
 
 static int compare_names(const void *a, const void *b)
@@ -238,7 +238,7 @@ static int place_field(const char *pmu, char *term, uint64_t *config, struct per
 	return 0;
 }
 
-int perfmon_sysfs_encode(const char *pmu, const char *terms, uint64_t config[PERFMON_CONFIG_WORDS],
+int perfmon_sysfs_encode(const char *pmu, const char *terms, uint64_t *config,
 			 struct perfmon_error *err)
 {
 	char copy[256], named[256];

@@ -29,14 +29,16 @@ enum {
 };
 size_t perfmon_sysfs_pmu_instances(const char *name, char instances[][PERFMON_PMU_NAME_SIZE]);
 
+/* Reads a list such as "0-3,8". False if it has no CPU. */
+bool perfmon_parse_cpus(const char *list, cpu_set_t *cpus);
+
 /* config, config1 and config2. */
 enum {
 	PERFMON_CONFIG_WORDS = 3
 };
 
-/* Writes perf's terms, such as "event=0x4,umask=0x3" or an event that the PMU names, into `config`.
- */
-int perfmon_sysfs_encode(const char *pmu, const char *terms, uint64_t config[PERFMON_CONFIG_WORDS],
+/* Writes perf's terms, such as "event=0x4,umask=0x3" or an event that the PMU names, into those. */
+int perfmon_sysfs_encode(const char *pmu, const char *terms, uint64_t *config,
 			 struct perfmon_error *err);
 
 /* Fails with -ENODEV, and says what to do about it, if the kernel has no instance of the PMU. */

@@ -212,7 +212,7 @@ void perfmon_profile_tick(struct perfmon_profile *profile)
 			ioctl(fd_of(thread), PERF_EVENT_IOC_PERIOD, &thread->period);
 	}
 	if (profile->counts.unresolved != unresolved)
-		perfmon_stacks_find_modules(&profile->stacks);
+		perfmon_modules_find(&profile->stacks.modules);
 }
 
 static int try_event(struct perfmon_profile *profile, const char *name, struct perfmon_error *err)
@@ -296,7 +296,7 @@ struct perfmon_profile *perfmon_profile_create(const struct perfmon_profile_sett
 
 void perfmon_profile_start(struct perfmon_profile *profile)
 {
-	perfmon_stacks_find_modules(&profile->stacks);
+	perfmon_modules_find(&profile->stacks.modules);
 	for (size_t i = 0; i < PERFMON_MAX_THREADS; i++)
 		if (profile->threads[i])
 			publish(profile, i);

@@ -1,65 +1,8 @@
 #include "profile/stacks.h"
 
-#include <limits.h>
-#include <link.h>
 #include <linux/perf_event.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
-
-static size_t module_at(const struct perfmon_stacks *stacks, uint64_t address)
-{
-	/* The newest first, in case a file was unloaded and its place reused. */
-	for (size_t i = stacks->module_count; i--;)
-		if (address >= stacks->modules[i].start && address < stacks->modules[i].end)
-			return i;
-	return PERFMON_NO_MODULE;
-}
-
-/* A library that was loaded from a memfd has no real path, but its descriptor names it. */
-static const char *path_of(const struct dl_phdr_info *file, char path[PATH_MAX])
-{
-	if (realpath(*file->dlpi_name ? file->dlpi_name : "/proc/self/exe", path))
-		return path;
-	memset(path, 0, PATH_MAX);
-	return readlink(file->dlpi_name, path, PATH_MAX - 1) > 0 ? path : file->dlpi_name;
-}
-
-static int note_module(struct dl_phdr_info *file, size_t size, void *context)
-{
-	struct perfmon_stacks *stacks = context;
-	char path[PATH_MAX];
-
-	(void)size;
-	for (size_t i = 0; i < file->dlpi_phnum && stacks->module_count < PERFMON_NO_MODULE; i++) {
-		const ElfW(Phdr) *segment = &file->dlpi_phdr[i];
-		uintptr_t start = file->dlpi_addr + segment->p_vaddr;
-
-		if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X))
-			continue;
-		size_t known = module_at(stacks, start);
-
-		if (known != PERFMON_NO_MODULE && stacks->modules[known].start == start)
-			continue;
-		const char *name = path_of(file, path);
-		struct perfmon_module *module =
-			PERFMON_APPEND(stacks->modules, stacks->module_count);
-
-		if (module)
-			*module = (struct perfmon_module){
-				perfmon_arena_copy(&stacks->arena, name), file->dlpi_addr, start,
-				start + segment->p_memsz,
-				strstr(name, "/libperfmon") || strstr(name, ":libperfmon") ||
-					strstr(name, "/perfmon_plugin.so")
-			};
-	}
-	return 0;
-}
-
-void perfmon_stacks_find_modules(struct perfmon_stacks *stacks)
-{
-	dl_iterate_phdr(note_module, stacks);
-}
 
 /* Code without frame pointers gives a chain that runs off into data; it is cut there. */
 static void translate(const struct perfmon_stacks *stacks, const uint64_t *chain, size_t length,
@@ -70,21 +13,21 @@ static void translate(const struct perfmon_stacks *stacks, const uint64_t *chain
 	for (size_t i = 0; i < length && stack->depth < PERFMON_MAX_FRAMES; i++) {
 		if (chain[i] >= PERF_CONTEXT_MAX)
 			continue;
-		size_t module = module_at(stacks, chain[i]);
+		size_t module = perfmon_module_at(&stacks->modules, chain[i]);
 
 		if (module == PERFMON_NO_MODULE) {
 			quality->unresolved = !stack->depth;
 			break;
 		}
-		whole |= stack->depth && (stacks->modules[module].ours ||
-					  strstr(stacks->modules[module].path, "/libc.so"));
+		whole |= stack->depth && (stacks->modules.all[module].ours ||
+					  strstr(stacks->modules.all[module].path, "/libc.so"));
 		/* Our own frames stand between every node and its caller, and say nothing. */
-		if (stack->depth && stacks->modules[module].ours)
+		if (stack->depth && stacks->modules.all[module].ours)
 			continue;
 		/* A return address lies after its call, perhaps on another line. */
 		stack->frames[stack->depth] =
 			(uint64_t)module << 48 |
-			perfmon_frame_address(chain[i] - stacks->modules[module].base -
+			perfmon_frame_address(chain[i] - stacks->modules.all[module].base -
 					      (stack->depth > 0));
 		stack->depth++;
 	}
@@ -131,6 +74,6 @@ bool perfmon_stacks_add(struct perfmon_stacks *stacks, uint32_t thread, uint32_t
 void perfmon_stacks_free(struct perfmon_stacks *stacks)
 {
 	free(stacks->all);
-	free(stacks->modules);
+	perfmon_modules_free(&stacks->modules);
 	perfmon_arena_free(&stacks->arena);
 }

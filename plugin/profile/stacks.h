@@ -1,12 +1,11 @@
 /* The samples of a profile, added up by thread, context and call chain. */
 #pragma once
 
-#include "base/arena.h"
 #include "base/capacity.h"
+#include "profile/modules.h"
 
 enum {
-	PERFMON_MAX_FRAMES = 127,
-	PERFMON_NO_MODULE = UINT16_MAX
+	PERFMON_MAX_FRAMES = 127
 };
 
 /* A module's index in the top 16 bits, and below them an address as its ELF file counts. */
@@ -19,16 +18,10 @@ struct perfmon_stack {
 	perfmon_frame frames[]; /* the innermost first */
 };
 
-struct perfmon_module {
-	const char *path;
-	uintptr_t base, start, end; /* start..end is its code */
-	bool ours;
-};
-
 struct perfmon_stacks {
 	struct perfmon_stack *buckets[16384], **all;
-	struct perfmon_module *modules;
-	size_t count, module_count;
+	size_t count;
+	struct perfmon_modules modules;
 	struct perfmon_arena arena;
 };
 
@@ -37,9 +30,6 @@ struct perfmon_stack_quality {
 	bool partial;	 /* the chain reaches neither the node's call nor the thread's start */
 	size_t depth;
 };
-
-/* Takes note of the files that are loaded now. */
-void perfmon_stacks_find_modules(struct perfmon_stacks *stacks);
 
 /* Adds a sample with the kernel's call chain. False if there is no room for another stack. */
 bool perfmon_stacks_add(struct perfmon_stacks *stacks, uint32_t thread, uint32_t context,

@@ -174,11 +174,9 @@ void perfmon_snapshot_filter(struct perfmon_snapshot *snapshot, const char *patt
 
 	for (size_t i = 0; i < snapshot->view_count; i++) {
 		struct perfmon_view *view = &snapshot->views[i];
-		char digits[16];
 
-		snprintf(digits, sizeof(digits), "%u", view->id.index);
-		if (perfmon_matches(patterns, view->id.name) ||
-		    (view->has_index && perfmon_matches(patterns, digits)))
+		if (view->has_index ? perfmon_thread_matches(patterns, &view->id)
+				    : perfmon_matches(patterns, view->id.name))
 			snapshot->views[kept++] = *view;
 		else
 			perfmon_view_free(view);

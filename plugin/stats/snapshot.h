@@ -29,7 +29,8 @@ enum perfmon_thread_count {
 	PERFMON_WALKS,
 	PERFMON_ON_CPU,
 	PERFMON_SLOW_BURSTS, /* only a poll loop has any */
-	PERFMON_FIRST_REGION_FAULT,
+	PERFMON_FIRST_SIZE_CLASS,
+	PERFMON_FIRST_REGION_FAULT = PERFMON_FIRST_SIZE_CLASS + PERFMON_SIZE_CLASSES,
 	PERFMON_THREAD_COUNTS = PERFMON_FIRST_REGION_FAULT + PERFMON_REGION_FAULTS
 };
 
@@ -45,7 +46,15 @@ struct perfmon_view {
 	uint64_t counts[PERFMON_THREAD_COUNTS];
 	struct {
 		uint64_t calls, packets;
-	} brought_in;	  /* by its source nodes */
+	} brought_in; /* by its source nodes */
+	/* For the monitor. These are no sums, so only a view that comes from the collector has
+	 * them. */
+	struct perfmon_polling {
+		bool is_live;
+		uint32_t record;	    /* the thread's */
+		uint32_t sources;	    /* that it has polled */
+		uint32_t largest, rx_burst; /* batch so far; what its latest rx burst asked for */
+	} polling;
 	size_t row_count; /* 0 for a thread that has called no node */
 	uint64_t *rows;
 	struct perfmon_histogram **histograms; /* for each row, or NULL */

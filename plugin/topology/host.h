@@ -38,6 +38,26 @@ struct perfmon_hook_ops {
 	void (*calibrate)(unsigned mode, unsigned walks);
 };
 
+/* What a port has counted. The dataplane may clear these at any time. */
+enum perfmon_port_count {
+	PERFMON_RECEIVED,
+	PERFMON_MISSED,	    /* its rx rings were full */
+	PERFMON_NO_BUFFERS, /* failed allocations */
+	PERFMON_REFUSED,    /* by tx; our hooks count this one */
+	PERFMON_PORT_COUNTS
+};
+
+struct perfmon_port {
+	char name[PERFMON_NAME_SIZE];
+	uint32_t id;
+	uint32_t ring_packets; /* the room in all its rx rings; 0 if its driver does not say */
+	bool was_asked;	       /* if not, it only has what tx refused */
+	uint64_t counts[PERFMON_PORT_COUNTS];
+};
+
+/* `kind` is "port" or "pool". */
+typedef void perfmon_numa_fn(void *context, const char *kind, const char *name, int numa_node);
+
 struct perfmon_host {
 	const char *name; /* with its version */
 	const struct perfmon_hook_ops
@@ -54,4 +74,13 @@ struct perfmon_host {
 	 * all that poll are measured even if they enter no hook.
 	 */
 	int (*thread_id_by_name)(pid_t tid, const char *name);
+
+	/* The rest may be NULL. */
+
+	/* Fills in the started ports, and returns their number. Only with `ask` are drivers called.
+	 */
+	size_t (*read_ports)(struct perfmon_port ports[PERFMON_MAX_PORTS], bool ask);
+
+	/* Calls `found` for each port and packet pool whose NUMA node is known. */
+	void (*list_numa_nodes)(perfmon_numa_fn *found, void *context);
 };

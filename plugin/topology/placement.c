@@ -18,6 +18,7 @@ enum harm {
 };
 
 static cpu_set_t process_cpus;
+static bool shares_cpu;
 
 void perfmon_placement_add_own_cpus(void)
 {
@@ -87,9 +88,16 @@ void perfmon_keep_off_workers(void)
 
 	add_all_threads(&survey);
 	CPU_ZERO(&chosen);
-	for (enum harm harm = NO_THREAD; harm <= WORKER && !CPU_COUNT(&chosen); harm++)
+	for (enum harm harm = NO_THREAD; harm <= WORKER && !CPU_COUNT(&chosen); harm++) {
+		shares_cpu = harm >= RUNNING_MAIN;
 		for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
 			if (CPU_ISSET(cpu, &process_cpus) && survey.harms[cpu] == harm)
 				CPU_SET(cpu, &chosen);
+	}
 	perfmon_service_move(&chosen);
+}
+
+bool perfmon_shares_a_workers_cpu(void)
+{
+	return shares_cpu;
 }

@@ -1,6 +1,7 @@
 #include "topology/topology.h"
 
 #include "base/system.h"
+#include "base/text.h"
 
 #include <stdio.h>
 
@@ -15,6 +16,14 @@ static bool known[PERFMON_MAX_THREADS];
 const struct perfmon_thread_name *perfmon_thread_name(size_t record)
 {
 	return known[record] ? &names[record] : NULL;
+}
+
+bool perfmon_thread_matches(const char *patterns, const struct perfmon_thread_name *thread)
+{
+	char digits[16];
+
+	snprintf(digits, sizeof(digits), "%u", thread->index);
+	return perfmon_matches(patterns, thread->name) || perfmon_matches(patterns, digits);
 }
 
 static void name_thread(size_t record)

@@ -62,6 +62,9 @@ struct perfmon_thread_name {
 /* NULL unless the thread is known: perfmon_threads_follow() has seen it start, but not exit. */
 const struct perfmon_thread_name *perfmon_thread_name(size_t record);
 
+/* Whether the name or the index matches one of the comma-separated shell patterns. */
+bool perfmon_thread_matches(const char *patterns, const struct perfmon_thread_name *thread);
+
 /* Reports the threads that have started or exited since the last call. */
 void perfmon_threads_follow(void (*started)(size_t record), void (*exited)(size_t record));
 
@@ -84,6 +87,9 @@ void perfmon_placement_add_own_cpus(void);
 
 /* Moves our threads to the CPUs where they disturb the host least. */
 void perfmon_keep_off_workers(void);
+
+/* Whether that found no CPU without a worker. */
+bool perfmon_shares_a_workers_cpu(void);
 
 /* rcu.c: freeing what a worker may still be using. */
 

@@ -250,6 +250,36 @@ class Loop(Lab):
             self.attach()
 
 
+class Offered(Loop):
+    """tests/rigs/offered.c, running as a "graph" or a poll "loop"."""
+
+    KINDS = ["none", "spin", "sleep", "fault", "hang", "lock"]
+    PLACES = ["app", "rx", "tx", "outside"]
+    NODES = {
+        "graph": ["work", "rx", "tx", "(outside-nodes)"],
+        "loop": ["app-0-0", "ethdev_rx-0-0", "ethdev_tx-0-0", "(outside-nodes)"],
+    }
+
+    def __init__(self, shape, settings="", program=BUILD / "tests/offered", **options):
+        self.shape = shape
+        super().__init__(
+            f"graph={int(shape == 'graph')} {settings} run", program=program, **options
+        )
+
+    def plant(self, kind, place="app", length=2000, period=50000):
+        """Returns the node that should get the blame."""
+        for setting in f"place {self.PLACES.index(place)}", f"length {length}", f"period {period}":
+            self.do(setting)
+        self.do(f"kind {self.KINDS.index(kind)}")
+        return self.NODES[self.shape][self.PLACES.index(place)]
+
+    def stalls(self, options=""):
+        return self.json(f"show perfmon stalls {options}")["rows"]
+
+    def load(self):
+        return self.json("show perfmon load thread worker-1")["rows"][0]
+
+
 class Awkward(Dataplane):
     """tests/rigs/awkward.c, with one habit. Its options come without the prefix AWKWARD_."""
 

@@ -20,7 +20,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		((uint8_t *)page)[page_size + (page->data_tail + i - sizeof(ends)) % page_size] =
 			data[i];
 	thread.profile = &profile;
-	perfmon_stacks_find_modules(&profile.stacks);
+	perfmon_modules_find(&profile.stacks.modules);
 	perfmon_ring_drain(page, 1, page->data_tail + ends[1], perfmon_profile_record, &thread);
 	perfmon_stacks_free(&profile.stacks);
 	memset(&profile, 0, sizeof(profile));

@@ -167,12 +167,11 @@ bool assign(struct event **set, size_t count, unsigned rotation, bool in_earnest
 				continue;
 			if (!free_counters)
 				return false;
-			int counter = pick(free_counters, rotation);
+			unsigned counter = (unsigned)pick(free_counters, rotation);
 
 			used |= 1ULL << counter;
 			selectors[i] =
-				(uint32_t)(counter < FIRST_FIXED ? counter
-								 : FIXED | (counter - FIRST_FIXED));
+				counter < FIRST_FIXED ? counter : FIXED | (counter - FIRST_FIXED);
 		}
 	}
 	if (frontend_register_is_shared(set, count))

@@ -18,17 +18,18 @@ enum {
 };
 
 /* rx, app and tx are ticks for each call, and also the instructions that the PMU model is told. */
+/* clang-format off */
 #define SETTINGS(X)                                                                                \
-	X(rx)                                                                                      \
-	X(app)                                                                                     \
-	X(tx) X(instructions)		     /* to run in the app, really */                       \
-		X(burst) X(queues) X(pieces) /* tx bursts for each rx burst, with an equal part of \
-						the app's work before each */                      \
-		X(refuse)		     /* packets of each tx burst */                        \
-		X(gaps)			     /* empty polls before each batch */                   \
-		X(received) X(accepted) X(refused)                                                 \
-			X(pause) /* the longest time between two walks, in microseconds */         \
-		X(walks)	 /* that are left to do */
+	X(rx) X(app) X(tx)                                                                         \
+	X(instructions) /* to run in the app, really */                                            \
+	X(burst) X(queues)                                                                         \
+	X(pieces) /* tx bursts for each rx burst, each after an equal part of the app's work */    \
+	X(refuse) /* packets of each tx burst */                                                   \
+	X(gaps)   /* empty polls before each batch */                                              \
+	X(received) X(accepted) X(refused)                                                         \
+	X(pause) /* the longest time between two walks, in microseconds */                         \
+	X(walks) /* that are left to do */
+/* clang-format on */
 
 static volatile struct {
 #define FIELD(name) int64_t name;

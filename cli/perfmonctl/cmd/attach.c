@@ -1,4 +1,5 @@
 /* perfmonctl attach and detach. */
+#include "api/wire.h"
 #include "base/clock.h"
 #include "cli/perfmonctl/cmd/cmd.h"
 #include "cli/perfmonctl/inject/inject.h"
@@ -138,4 +139,49 @@ int detach_process(struct ctl *ctl, const struct arguments *given)
 	return rc ? ctl_complain(&err)
 		  : report(ctl, false, NULL, was_attached ? "Detached from" : "Not attached to",
 			   ".");
+}
+
+int visit_begin(struct visit *visit, struct ctl *ctl, const struct arguments *given,
+		struct perfmon_error *err)
+{
+	char socket[PATH_MAX];
+
+	*visit = (struct visit){ .turn = -1 };
+	catch_interrupts(true);
+	if (!given->operand_count && !ctl->pid)
+		return 0;
+	if (choose_process(ctl, given, err))
+		return err->code;
+	visit->turn = take_turn(ctl);
+	if (process_find_socket(ctl->pid, socket, sizeof(socket))) {
+		close(visit->turn);
+		visit->turn = -1;
+		return 0;
+	}
+	int rc = inject(ctl, err);
+
+	visit->has_attached = !rc;
+	return rc;
+}
+
+/* The reader is closed first and by name, or the dataplane might still count it as somebody else.
+ */
+void visit_end(struct visit *visit, struct ctl *ctl)
+{
+	struct perfmon_error err;
+	int rc = 0;
+
+	if (ctl->client && ctl->private_reader)
+		ctl_ask(ctl, NULL, &err, PERFMON_LINE_CLOSE_READER);
+	ctl_set_private(ctl, false);
+	if (visit->has_attached)
+		rc = ctl_ask(ctl, NULL, &err, "perfmon detach if-idle");
+	ctl_disconnect(ctl);
+	if (visit->has_attached && !rc)
+		rc = await_threads_end(ctl, ctl->timeout, &err);
+	if (rc && rc != -ESRCH)
+		ctl_complain(&err);
+	if (visit->turn >= 0)
+		close(visit->turn);
+	catch_interrupts(false);
 }

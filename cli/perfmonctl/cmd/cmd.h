@@ -18,7 +18,31 @@ struct arguments {
 typedef int subcommand_fn(struct ctl *ctl, const struct arguments *given);
 
 subcommand_fn attach_process, detach_process, run_program, await_dataplane, load_bundles, doctor,
-	serve_metrics, show_top, record_run, diff_runs, write_report, write_flamegraph;
+	serve_metrics, show_top, record_run, diff_runs, write_report, write_flamegraph, diagnose,
+	write_trace;
+
+/* attach.c. A visit attaches to the process that is given, if need be, and leaves it as it was. */
+struct visit {
+	bool has_attached;
+	int turn; /* a descriptor that keeps other visitors out, or -1 */
+};
+
+int visit_begin(struct visit *visit, struct ctl *ctl, const struct arguments *given,
+		struct perfmon_error *err);
+void visit_end(struct visit *visit, struct ctl *ctl);
+
+/* wait.c. From this call on, SIGINT, SIGTERM and SIGHUP only end pass_seconds(). */
+void catch_interrupts(bool catches);
+
+/* A terminal is shown a bar that goes from `done` to `done_after`, both shares of 1. */
+int pass_seconds(double seconds, double done, double done_after, const char *what,
+		 struct perfmon_error *err);
+
+/* Until the run of this connection's reader has ended. */
+int await_run_end(struct ctl *ctl, struct perfmon_error *err);
+
+/* fetch.c. The answer to a command, with its functions and lines named; or NULL. */
+json_t *fetch_json(struct ctl *ctl, const char *command, struct perfmon_error *err);
 
 /* preload.c */
 void warn_if_preload_is_ignored(const char *program);

@@ -11,14 +11,12 @@
 #include "cli/perfmonctl/render/render.h"
 
 #include <math.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 enum {
-	INTERVALS = 10,
-	BAR = 40
+	INTERVALS = 10
 };
 
 static const double DEFAULT_SECONDS = 10;
@@ -33,65 +31,22 @@ struct recording {
 	struct perfmon_error err;
 };
 
-static volatile sig_atomic_t interrupted;
-
-static void on_interrupt(int number)
-{
-	interrupted = number;
-}
-
 static int pass_time(struct recording *recording, double seconds, const char *what)
 {
-	for (double end = perfmon_seconds() + seconds, now;
-	     !interrupted && (now = perfmon_seconds()) < end;) {
-		double done = fmin(1, (now - recording->started) / recording->seconds);
+	double done = (perfmon_seconds() - recording->started) / recording->seconds;
 
-		if (isatty(STDERR_FILENO))
-			fprintf(stderr, "\r[%-*.*s] %3.0f%% %s\033[K", BAR, (int)(done * BAR),
-				"########################################", 100 * done, what);
-		usleep((useconds_t)(1e6 * fmin(0.1, end - now)));
-	}
-	if (isatty(STDERR_FILENO))
-		fputs("\r\033[K", stderr);
-	return interrupted ? perfmon_fail(&recording->err, -EINTR, "interrupted; nothing was saved")
-			   : 0;
-}
-
-/* The answer to a command as JSON, or NULL. */
-static json_t *fetch(struct recording *recording, const char *command)
-{
-	struct perfmon_table table;
-	json_t *json = NULL;
-
-	if (!ctl_ask(recording->ctl, &table, &recording->err, "%s", command) &&
-	    !(json = table_to_json(&table)))
-		perfmon_fail_memory(&recording->err);
-	perfmon_table_free(&table);
-	return json;
+	return pass_seconds(seconds, done, done + seconds / recording->seconds, what,
+			    &recording->err);
 }
 
 static int attach_rows(struct recording *recording, const char *key, const char *command)
 {
-	json_t *answer = fetch(recording, command);
+	json_t *answer = fetch_json(recording->ctl, command, &recording->err);
 	int rc = answer ? json_object_set(recording->run, key, json_object_get(answer, "rows"))
 			: recording->err.code;
 
 	json_decref(answer);
 	return rc;
-}
-
-static int wait_for_end(struct recording *recording)
-{
-	for (bool running = true; running; usleep(running ? 10000 : 0)) {
-		struct perfmon_table status;
-		int rc = ctl_ask(recording->ctl, &status, &recording->err, "show perfmon status");
-
-		running = perfmon_cell_integer(perfmon_table_get(&status, "running"));
-		perfmon_table_free(&status);
-		if (rc)
-			return rc;
-	}
-	return 0;
 }
 
 /* Returns the statistics, or NULL. */
@@ -105,8 +60,8 @@ static json_t *measure(struct recording *recording, enum perfmon_type type, doub
 	if (!rc)
 		rc = pass_time(recording, seconds, perfmon_type_names[type]);
 	if (!rc)
-		rc = wait_for_end(recording);
-	return rc ? NULL : fetch(recording, "show perfmon statistics");
+		rc = await_run_end(recording->ctl, &recording->err);
+	return rc ? NULL : fetch_json(recording->ctl, "show perfmon statistics", &recording->err);
 }
 
 /* Where sampling is not allowed, or somebody else is at it, the run has no profile. */
@@ -206,9 +161,8 @@ int record_run(struct ctl *ctl, const struct arguments *given)
 	const char *path = given->output;
 	struct perfmon_buffer text = { 0 };
 
-	interrupted = 0;
 	ctl_set_private(ctl, true);
-	signal(SIGINT, on_interrupt);
+	catch_interrupts(true);
 	int rc = check_destination(path, given->force, &recording.err);
 
 	if (!rc)
@@ -216,7 +170,7 @@ int record_run(struct ctl *ctl, const struct arguments *given)
 	if (!rc)
 		rc = record(&recording, !given->bundle);
 
-	signal(SIGINT, SIG_DFL);
+	catch_interrupts(false);
 	if (!rc)
 		rc = ctl_ask(ctl, NULL, &recording.err, PERFMON_LINE_KEEP_READER);
 	ctl_set_private(ctl, false);

@@ -12,6 +12,9 @@
 /* False if there is no such thread. */
 bool process_status(pid_t pid, pid_t tid, struct perfmon_thread_status *status);
 
+/* Its name as valid UTF-8, in `name`. */
+const char *process_name(pid_t pid, char *name, size_t size);
+
 /* EAL's interrupt thread, which every DPDK program has; or 0. */
 pid_t process_interrupt_thread(pid_t pid);
 

@@ -25,6 +25,18 @@ bool process_status(pid_t pid, pid_t tid, struct perfmon_thread_status *status)
 	return got > 0;
 }
 
+const char *process_name(pid_t pid, char *name, size_t size)
+{
+	struct perfmon_buffer valid = { 0 };
+	char raw[32] = "";
+
+	perfmon_read_line(raw, sizeof(raw), "/proc/%d/comm", pid);
+	perfmon_escape(&valid, raw, PERFMON_ESCAPE_INVALID);
+	perfmon_copy_text(name, size, perfmon_buffer_text(&valid));
+	perfmon_buffer_free(&valid);
+	return name;
+}
+
 static pid_t find_thread(pid_t pid, const char *names)
 {
 	char pattern[64];
@@ -54,7 +66,8 @@ pid_t process_interrupt_thread(pid_t pid)
 
 bool process_has_our_threads(pid_t pid)
 {
-	return find_thread(pid, PERFMON_TIMER_THREAD " " PERFMON_SERVER_THREAD);
+	return find_thread(pid, PERFMON_TIMER_THREAD " " PERFMON_SERVER_THREAD
+						     " " PERFMON_WATCHDOG_THREAD);
 }
 
 void process_list_dpdk(struct perfmon_buffer *lines)
@@ -65,11 +78,11 @@ void process_list_dpdk(struct perfmon_buffer *lines)
 		return;
 	for (size_t i = 0; i < found.gl_pathc; i++) {
 		pid_t pid = (pid_t)strtol(found.gl_pathv[i] + strlen("/proc/"), NULL, 10);
-		char name[32] = "";
+		char name[64];
 
 		if (!process_interrupt_thread(pid))
 			continue;
-		perfmon_read_line(name, sizeof(name), "/proc/%d/comm", pid);
+		process_name(pid, name, sizeof(name));
 		if (process_has_our_threads(pid))
 			perfmon_buffer_printf(
 				lines, "\n  perfmonctl --pid %d COMMAND    # %s, attached already",

@@ -9,13 +9,13 @@
 /* clang-format off */
 static const struct perfmon_dpdk_layout layouts[] = {
 	/* The columns are the fields of struct perfmon_dpdk_layout, in their order. */
-	{ PERFMON_RELEASE_OF(21, 11), 32, 40,  0, 24, 6976,  36, 104, 208, 24,   0, false, false },
-	{ PERFMON_RELEASE_OF(22, 11), 32, 40,  0, 24, 6144,  36, 104, 208, 24, 136, false, true },
-	{ PERFMON_RELEASE_OF(23, 3),  32, 40,  0, 24, 6144,  36, 184, 208, 24, 136, false, true },
-	{ PERFMON_RELEASE_OF(23, 7),  32, 40,  0, 24, 6144, 144, 296, 208, 24, 136, true,  true },
-	{ PERFMON_RELEASE_OF(23, 11), 36, 48, 16,  0, 6144, 144, 296, 208, 24, 136, true,  true },
-	{ PERFMON_RELEASE_OF(24, 11), 36, 48, 16,  0, 6144, 144, 296, 336, 24, 136, true,  true },
-	{ PERFMON_RELEASE_OF(26, 7),  36, 48, 16,  0, 6144, 144, 296, 336, 32, 168, true,  true },
+	{ PERFMON_RELEASE_OF(21, 11), 32, 40,  0, 24, 6976,  36, 104, 208, 24,   0, 74, false, false },
+	{ PERFMON_RELEASE_OF(22, 11), 32, 40,  0, 24, 6144,  36, 104, 208, 24, 136, 90, false, true },
+	{ PERFMON_RELEASE_OF(23, 3),  32, 40,  0, 24, 6144,  36, 184, 208, 24, 136, 90, false, true },
+	{ PERFMON_RELEASE_OF(23, 7),  32, 40,  0, 24, 6144, 144, 296, 208, 24, 136, 90, true,  true },
+	{ PERFMON_RELEASE_OF(23, 11), 36, 48, 16,  0, 6144, 144, 296, 208, 24, 136, 90, true,  true },
+	{ PERFMON_RELEASE_OF(24, 11), 36, 48, 16,  0, 6144, 144, 296, 336, 24, 136, 90, true,  true },
+	{ PERFMON_RELEASE_OF(26, 7),  36, 48, 16,  0, 6144, 144, 296, 336, 32, 168, 90, true,  true },
 };
 /* clang-format on */
 

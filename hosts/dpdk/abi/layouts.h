@@ -16,6 +16,7 @@ struct perfmon_dpdk_layout {
 	uint16_t graph_name, graph_fence; /* in rte_graph */
 	uint16_t node_state;		  /* in rte_node */
 	uint16_t bus_scan, bus_cleanup;	  /* in rte_bus; 0 if it has none */
+	uint16_t ring_size;		  /* in rte_eth_rxq_info */
 	bool has_graph_models, has_waiting_bit;
 };
 

@@ -34,6 +34,16 @@ static bool is_poll_loop(struct perfmon_thread *thread)
 	return true;
 }
 
+/* Each thread has a line of its own, or nearly. */
+static void count_refused(const struct perfmon_hook *hook, uint16_t offered, uint16_t taken)
+{
+	size_t line = (uintptr_t)perfmon_self / sizeof(*perfmon_self) % PERFMON_REFUSAL_LINES;
+
+	if (PERFMON_UNLIKELY(taken < offered))
+		__atomic_add_fetch(&hook->side->refused[line][0], offered - taken,
+				   __ATOMIC_RELAXED);
+}
+
 /* Inside a read section. */
 __attribute__((noinline)) static uint16_t measure(void *queue, void *packets, uint16_t count,
 						  enum perfmon_direction direction,
@@ -71,15 +81,32 @@ __attribute__((noinline)) static uint16_t general(void *queue, void *packets, ui
 	PERFMON_KEEP_FRAME_POINTER();
 	if ((direction == PERFMON_TX && !count) || !perfmon_rcu_read_begin(&section))
 		return ORIGINAL(queue, packets, count);
-	count = measure(queue, packets, count, direction, hook);
+	uint16_t result = measure(queue, packets, count, direction, hook);
+
+	if (direction == PERFMON_TX)
+		count_refused(hook, count, result);
 	perfmon_rcu_read_end(&section);
 	perfmon_burst_leave(section.thread);
-	return count;
+	return result;
+}
+
+/* A node has the burst's time and packets. The monitor wants its size, and what tx refused. */
+PERFMON_INLINE uint16_t in_node(void *queue, void *packets, uint16_t count,
+				enum perfmon_direction direction, const struct perfmon_hook *hook,
+				bool watches)
+{
+	if (watches && direction == PERFMON_RX)
+		PERFMON_STORE(perfmon_self->fast.rx_burst, count);
+	uint16_t result = ORIGINAL(queue, packets, count);
+
+	if (watches && direction == PERFMON_TX)
+		count_refused(hook, count, result);
+	return result;
 }
 
 PERFMON_INLINE uint16_t count_burst(void *queue, void *packets, uint16_t count,
 				    enum perfmon_direction direction,
-				    const struct perfmon_hook *hook)
+				    const struct perfmon_hook *hook, bool watches)
 {
 	struct perfmon_thread *thread = perfmon_self;
 	struct perfmon_rcu_read section;
@@ -87,13 +114,15 @@ PERFMON_INLINE uint16_t count_burst(void *queue, void *packets, uint16_t count,
 	if (PERFMON_UNLIKELY(thread->loop_kind != PERFMON_LOOP_POLL)) {
 		perfmon_burst_enter(thread);
 		if (thread->loop_kind == PERFMON_LOOP_GRAPH)
-			return ORIGINAL(queue, packets, count);
+			return in_node(queue, packets, count, direction, hook, watches);
 		return general(queue, packets, count, direction, hook);
 	}
 	if (PERFMON_UNLIKELY((direction == PERFMON_TX && !count) ||
 			     !perfmon_rcu_try_read(&section)))
 		return ORIGINAL(queue, packets, count);
-	const struct perfmon_queue_entry *entry = perfmon_burst_begin(thread, direction, queue);
+	struct perfmon_probe *probe = PERFMON_ACQUIRE(thread->probe);
+	struct perfmon_queue_entry *entry =
+		perfmon_burst_begin(thread, probe, direction, queue, watches);
 
 	if (PERFMON_UNLIKELY(!entry)) {
 		perfmon_rcu_read_end(&section);
@@ -102,6 +131,11 @@ PERFMON_INLINE uint16_t count_burst(void *queue, void *packets, uint16_t count,
 	uint16_t result = ORIGINAL(queue, packets, count);
 
 	perfmon_burst_end(entry, direction, count, result);
+	if (watches)
+		perfmon_watch_burst_end(probe, entry, direction,
+					direction == PERFMON_RX ? result : count);
+	if (watches && direction == PERFMON_TX)
+		count_refused(hook, count, result);
 	perfmon_rcu_read_end(&section);
 	return result;
 }
@@ -115,13 +149,25 @@ ENTRY(pass_on)
 ENTRY(count_rx)
 {
 	(void)unused;
-	return count_burst(queue, packets, count, PERFMON_RX, hook);
+	return count_burst(queue, packets, count, PERFMON_RX, hook, false);
 }
 
 ENTRY(count_tx)
 {
 	(void)unused;
-	return count_burst(queue, packets, count, PERFMON_TX, hook);
+	return count_burst(queue, packets, count, PERFMON_TX, hook, false);
+}
+
+ENTRY(watch_rx)
+{
+	(void)unused;
+	return count_burst(queue, packets, count, PERFMON_RX, hook, true);
+}
+
+ENTRY(watch_tx)
+{
+	(void)unused;
+	return count_burst(queue, packets, count, PERFMON_TX, hook, true);
 }
 
 /* The profile must hear of every boundary, so it has no fast path. */
@@ -135,6 +181,8 @@ ENTRY(profile_rx)
 ENTRY(profile_tx)
 {
 	(void)unused;
+	if (perfmon_self->loop_kind == PERFMON_LOOP_GRAPH)
+		return in_node(queue, packets, count, PERFMON_TX, hook, true);
 	perfmon_burst_enter(perfmon_self);
 	return general(queue, packets, count, PERFMON_TX, hook);
 }
@@ -146,6 +194,8 @@ void perfmon_burst_hook_set_mode(struct perfmon_hook *hook, enum perfmon_directi
 
 	if (mode & PERFMON_HOOK_PROFILE)
 		entry = direction == PERFMON_RX ? profile_rx : profile_tx;
+	else if (mode & PERFMON_HOOK_MONITOR)
+		entry = direction == PERFMON_RX ? watch_rx : watch_tx;
 	else if (mode)
 		entry = direction == PERFMON_RX ? count_rx : count_tx;
 	perfmon_hook_set_entry(hook, (void *)entry);

@@ -6,7 +6,8 @@
 #include "hosts/dpdk/hook/hook.h"
 
 enum {
-	PERFMON_MOST_QUEUES = 1024
+	PERFMON_MOST_QUEUES = 1024,
+	PERFMON_REFUSAL_LINES = 16
 };
 
 /* The rx or the tx half of a port. Its memory is never freed, because hooks point at it. */
@@ -19,6 +20,9 @@ struct perfmon_port_side {
 
 	struct perfmon_hook *hooks; /* one for each burst function that it has had */
 	struct perfmon_hook *installed;
+
+	/* Packets that tx did not take: the sum of each cache line's first word. */
+	uint64_t refused[PERFMON_REFUSAL_LINES][PERFMON_CACHE_LINE / sizeof(uint64_t)];
 };
 
 /* bursts.c */
@@ -54,5 +58,20 @@ void ***perfmon_slot_queues(size_t port, enum perfmon_direction direction);
 /* Only the slot of a port that has started holds its queues. This also verifies the layout. */
 bool perfmon_slot_is_started(size_t port, const struct perfmon_port_data *data);
 
+/* counts.c */
+
+/* Before a round of questions; and when no monitor is on. */
+void perfmon_counts_open(void);
+void perfmon_counts_close(void);
+
+/* Fills in the counts of the driver, for the port's `id`. False if it cannot be asked. */
+bool perfmon_counts_read(struct perfmon_port *port);
+
+/* The room in the port's first rx ring, or 0. */
+uint32_t perfmon_first_ring_packets(uint32_t port);
+
 /* ports.c */
 int perfmon_ethdev_sync(unsigned mode, struct perfmon_error *err);
+
+/* The `read_ports` of a struct perfmon_host. */
+size_t perfmon_ethdev_read(struct perfmon_port ports[PERFMON_MAX_PORTS], bool ask);

@@ -3,6 +3,7 @@
  * whenever its port starts or stops, and so do some drivers, so only the slot can tell whether a
  * hook is in.
  */
+#include "base/text.h"
 #include "engine/engine.h"
 #include "hosts/dpdk/ethdev/ethdev.h"
 
@@ -179,8 +180,54 @@ int perfmon_ethdev_sync(unsigned mode, struct perfmon_error *err)
 	struct perfmon_port_data *ports = NULL;
 	int rc = mode ? perfmon_ports_read(&ports, err) : 0;
 
+	if (!(mode & PERFMON_HOOK_MONITOR))
+		perfmon_counts_close();
 	if (rc >= 0)
 		rc = sync_ports(ports, (size_t)rc, mode, err);
 	free(ports);
 	return rc;
+}
+
+static uint64_t refused_by(const struct perfmon_port_side *side)
+{
+	uint64_t refused = 0;
+
+	for (size_t i = 0; side && i < PERFMON_REFUSAL_LINES; i++)
+		refused += PERFMON_LOAD(side->refused[i][0]);
+	return refused;
+}
+
+/* A port must be stopped before it is closed, so its slot is looked at just before each question.
+ */
+static void ask_driver(struct perfmon_port *port, const struct perfmon_port_data *data)
+{
+	uint32_t queues = data->queue_counts[PERFMON_RX];
+
+	port->was_asked = perfmon_counts_read(port);
+	if (queues && perfmon_slot_is_started(port->id, data))
+		port->ring_packets = queues * perfmon_first_ring_packets(port->id);
+}
+
+size_t perfmon_ethdev_read(struct perfmon_port ports[PERFMON_MAX_PORTS], bool ask)
+{
+	struct perfmon_port_data *data = NULL;
+	struct perfmon_error ignored;
+	int all = perfmon_ports_read(&data, &ignored);
+	size_t count = 0;
+
+	if (ask && known_count)
+		perfmon_counts_open();
+	for (size_t id = 0; (int)id < all && id < known_count && count < PERFMON_MAX_PORTS; id++) {
+		if (!perfmon_slot_is_started(id, &data[id]))
+			continue;
+		struct perfmon_port *port = &ports[count++];
+
+		*port = (struct perfmon_port){ .id = (uint32_t)id };
+		perfmon_copy_text(port->name, sizeof(port->name), data[id].name);
+		port->counts[PERFMON_REFUSED] = refused_by(known[id].sides[PERFMON_TX]);
+		if (ask)
+			ask_driver(port, &data[id]);
+	}
+	free(data);
+	return count;
 }

@@ -20,8 +20,8 @@ struct perfmon_hook {
 	struct perfmon_instance instance; /* of a node */
 	bool source, starts_walk;
 	uint32_t thunk;
-	struct perfmon_hook *next;	      /* among the free, a graph's replaced, or a port's */
-	const struct perfmon_port_side *side; /* of a burst function */
+	struct perfmon_hook *next;	/* among the free, a graph's replaced, or a port's */
+	struct perfmon_port_side *side; /* of a burst function */
 } __attribute__((aligned(PERFMON_CACHE_LINE)));
 
 /* NULL on failure. Its fields are as its last user left them. */

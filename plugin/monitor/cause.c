@@ -1,0 +1,234 @@
+/* From a worker's record and the watchdog's sighting to a stall's node and cause. */
+#include "monitor/stall.h"
+
+#include "base/text.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+const char *const perfmon_cause_names[PERFMON_CAUSES] = { "running",   "blocked",    "page-faults",
+							  "preempted", "interrupts", "unknown" };
+
+/* Faults explain a stall if it has one for each this many seconds. */
+static const double SLOW_FAULT = 50e-6;
+static const double STUCK_AFTER = 0.1;
+
+/* The nodes that a sample has caught running. Their stalls that were too short for one are alike.
+ */
+static uint8_t caught_running[PERFMON_NODE_INDEXES / 8 + 1];
+
+void perfmon_causes_forget(void)
+{
+	memset(caught_running, 0, sizeof(caught_running));
+}
+
+static double seconds_of(uint64_t ticks)
+{
+	return (double)ticks / perfmon_ticks_per_second();
+}
+
+static void begin_stall(struct perfmon_stall *stall, size_t record, uint64_t start, uint64_t ticks,
+			size_t node)
+{
+	double age = seconds_of(perfmon_ticks() - start);
+
+	*stall = (struct perfmon_stall){ .unix_microseconds =
+						 perfmon_nanoseconds(CLOCK_REALTIME) / 1000 -
+						 (uint64_t)(age * 1e6),
+					 .start = perfmon_seconds() - age,
+					 .seconds = seconds_of(ticks),
+					 .thread = *perfmon_thread_name(record) };
+	if (node)
+		perfmon_copy_text(stall->node, sizeof(stall->node), perfmon_node(node)->name);
+}
+
+/* After its last tx burst, a poll loop is between walks. `sends_again` says that it was not the
+ * last. */
+static size_t node_in_poll_loop(const struct perfmon_sighting *sighting, bool sends_again)
+{
+	size_t row = (uint16_t)sighting->place, tx = sighting->place >> PERFMON_PLACE_BITS;
+
+	if (sighting->in_hook)
+		return tx ?: row;
+	return row == PERFMON_AFTER_EMPTY_POLL || (tx && !sends_again) ? PERFMON_OUTSIDE : row;
+}
+
+static void describe_block(struct perfmon_stall *stall, const struct perfmon_sighting *sighting)
+{
+	const char *name = perfmon_syscall_name(sighting->syscall);
+	bool was_seen = sighting->activity == PERFMON_SLEEPING;
+
+	stall->cause = PERFMON_CAUSE_BLOCKED;
+	stall->address = was_seen ? sighting->address : 0;
+	/* Only a page fault puts a thread to sleep outside a system call. */
+	if (was_seen && sighting->syscall == PERFMON_NO_SYSCALL)
+		stall->cause = PERFMON_CAUSE_PAGE_FAULTS;
+	else if (name)
+		perfmon_copy_text(stall->detail, sizeof(stall->detail), name);
+	else if (sighting->syscall >= 0)
+		snprintf(stall->detail, sizeof(stall->detail), "system call %ld",
+			 sighting->syscall);
+}
+
+static void describe_preemption(struct perfmon_stall *stall,
+				const struct perfmon_sighting *sighting)
+{
+	stall->cause = PERFMON_CAUSE_PREEMPTED;
+	perfmon_copy_text(stall->detail, sizeof(stall->detail), sighting->intruder);
+}
+
+static void explain_off_cpu(struct perfmon_stall *stall, const struct perfmon_stall_record *raw,
+			    const struct perfmon_sighting *sighting)
+{
+	bool slept = raw->knows_usage ? raw->usage.sleeps : sighting->activity == PERFMON_SLEEPING;
+	bool was_preempted =
+		raw->knows_usage ? raw->usage.preemptions : sighting->activity == PERFMON_RUNNABLE;
+
+	if (was_preempted && (!slept || sighting->activity == PERFMON_RUNNABLE))
+		describe_preemption(stall, sighting);
+	else if (slept)
+		describe_block(stall, sighting);
+	else
+		stall->cause = raw->knows_usage ? PERFMON_CAUSE_INTERRUPTS : PERFMON_CAUSE_UNKNOWN;
+}
+
+static bool was_faulting(const struct perfmon_stall *stall, const struct perfmon_stall_record *raw,
+			 const struct perfmon_sighting *sighting)
+{
+	bool are_dense = raw->usage.faults * SLOW_FAULT >= stall->seconds;
+
+	if (!raw->knows_usage || !raw->usage.faults)
+		return false;
+	if (sighting->activity != PERFMON_ON_A_CPU)
+		return are_dense;
+	/* The count may include faults from before the stall, but not from before the sighting. */
+	bool in_kernel = sighting->was_sampled && (!sighting->address || sighting->in_kernel);
+
+	return raw->all_faults != sighting->faults && (are_dense || in_kernel);
+}
+
+/* A hypervisor's pause looks like running, so that cause needs a sample where one can be had. */
+static void explain_on_cpu(struct perfmon_stall *stall, const struct perfmon_stall_record *raw,
+			   const struct perfmon_sighting *sighting, size_t node)
+{
+	uint8_t *caught = &caught_running[node / 8], bit = (uint8_t)(1 << node % 8);
+	bool was_seen = sighting->activity == PERFMON_ON_A_CPU;
+
+	stall->address = was_seen ? sighting->address : 0;
+	if (was_faulting(stall, raw, sighting)) {
+		stall->cause = PERFMON_CAUSE_PAGE_FAULTS;
+		snprintf(stall->detail, sizeof(stall->detail), "%u faults", raw->usage.faults);
+	} else if (stall->address && sighting->in_kernel &&
+		   sighting->syscall == PERFMON_NO_SYSCALL) {
+		stall->cause = PERFMON_CAUSE_INTERRUPTS;
+		stall->address = 0;
+	} else if (stall->address || (was_seen && perfmon_watchdog_problem()->code)) {
+		stall->cause = PERFMON_CAUSE_RUNNING;
+		perfmon_copy_text(stall->detail, sizeof(stall->detail),
+				  sighting->in_kernel ? "in a system call" : "");
+		*caught |= bit;
+	} else {
+		stall->cause =
+			node && *caught & bit ? PERFMON_CAUSE_RUNNING : PERFMON_CAUSE_UNKNOWN;
+	}
+}
+
+/* A sleep after an empty poll, unless it is in a call that nobody uses to wait for work. */
+static bool is_nap(size_t record, const struct perfmon_stall_record *raw,
+		   const struct perfmon_sighting *sighting, size_t node)
+{
+	if (sighting->activity == PERFMON_SLEEPING && sighting->syscall >= 0 &&
+	    !perfmon_syscall_waits(sighting->syscall))
+		return false;
+	if (raw->node >= PERFMON_FIRST_NODE)
+		return raw->after_empty_poll;
+	return node < PERFMON_FIRST_NODE &&
+	       (raw->after_empty_poll || perfmon_watchdog_saw_naps(record, raw->start));
+}
+
+bool perfmon_explain_stall(struct perfmon_stall *stall, size_t record,
+			   const struct perfmon_stall_record *raw)
+{
+	struct perfmon_sighting sighting = perfmon_watchdog_sighting(record, raw->start, raw->end);
+	bool is_off_cpu = 2 * raw->off_cpu >= raw->ticks;
+	size_t node = raw->node;
+
+	if (!node && sighting.at && sighting.in_poll_loop)
+		node = node_in_poll_loop(&sighting, raw->sent_at > sighting.at);
+	/* A loop that has turned slow all at once overruns its typical time without a stall. */
+	if (raw->node < PERFMON_FIRST_NODE && !is_off_cpu && !sighting.at &&
+	    perfmon_watchdog_saw_progress(record, raw->start, raw->end))
+		return false;
+	begin_stall(stall, record, raw->end - raw->ticks, raw->ticks, node);
+	stall->off_cpu_seconds = seconds_of(raw->off_cpu);
+	if (is_off_cpu || (!raw->knows_usage && sighting.activity > PERFMON_ON_A_CPU))
+		explain_off_cpu(stall, raw, &sighting);
+	else
+		explain_on_cpu(stall, raw, &sighting, node);
+	/* Without the kernel's counts, an unknown cause may be a nap too. */
+	bool may_be_nap = stall->cause == PERFMON_CAUSE_BLOCKED ||
+			  (stall->cause == PERFMON_CAUSE_UNKNOWN && !raw->knows_usage);
+
+	return !may_be_nap || !is_nap(record, raw, &sighting, node);
+}
+
+/* Its graph may be gone, so its total is read in a way that cannot fault. */
+__attribute__((no_sanitize("thread"))) static size_t
+node_of_pending(const struct perfmon_instance *pending)
+{
+	int memory = open("/proc/self/mem", O_RDONLY | O_CLOEXEC);
+	uint64_t cycles;
+
+	if (memory < 0)
+		return 0;
+	ssize_t got =
+		pread(memory, &cycles, sizeof(cycles), (off_t)(uintptr_t)pending->host_cycles);
+
+	close(memory);
+	return got == sizeof(cycles) && cycles == pending->cycles_before ? pending->node
+									 : PERFMON_OUTSIDE;
+}
+
+static size_t present_node(const struct perfmon_sighting *sighting)
+{
+	if (sighting->in_poll_loop)
+		return node_in_poll_loop(sighting, false);
+	if (sighting->pending)
+		return node_of_pending(sighting->pending);
+	return sighting->place >= PERFMON_FIRST_NODE ? sighting->place : PERFMON_OUTSIDE;
+}
+
+enum perfmon_worker_state perfmon_explain_present(struct perfmon_stall *stall, size_t record,
+						  const struct perfmon_probe *probe)
+{
+	struct perfmon_sighting sighting = perfmon_watchdog_present(record);
+	bool has_walked = PERFMON_LOAD(probe->walks);
+	bool is_still =
+		sighting.since && sighting.at - sighting.since > perfmon_ticks_in(STUCK_AFTER);
+
+	if (!is_still) {
+		*stall = (struct perfmon_stall){ .cause = PERFMON_CAUSE_UNKNOWN };
+		return has_walked ? PERFMON_POLLING : PERFMON_UNSEEN;
+	}
+	size_t node = has_walked ? present_node(&sighting) : 0;
+
+	begin_stall(stall, record, sighting.since, sighting.at - sighting.since, node);
+	stall->address = sighting.address;
+	stall->cause = PERFMON_CAUSE_RUNNING;
+	if (sighting.activity == PERFMON_RUNNABLE)
+		describe_preemption(stall, &sighting);
+	else if (sighting.activity != PERFMON_ON_A_CPU)
+		describe_block(stall, &sighting);
+	if (!has_walked)
+		return PERFMON_UNSEEN;
+	/* A thread that only sends has nothing to do between its bursts, however it waits. */
+	if (sighting.in_poll_loop && !PERFMON_LOAD(probe->loop.receives) && !sighting.in_hook)
+		return PERFMON_IS_ASLEEP;
+	bool waits = stall->cause == PERFMON_CAUSE_BLOCKED &&
+		     (sighting.syscall < 0 || perfmon_syscall_waits(sighting.syscall));
+
+	if (waits && (sighting.rests || (stall->thread.is_main && node == PERFMON_OUTSIDE)))
+		return PERFMON_IS_ASLEEP;
+	return PERFMON_STUCK;
+}

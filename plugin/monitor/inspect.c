@@ -1,0 +1,105 @@
+#include "monitor/inspect.h"
+
+#include "base/system.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static const double BETWEEN_CLOCK_READS = 2e-6;
+
+enum {
+	INTRUDER_MICROSECONDS = 50
+};
+
+/* The worker writes these with plain stores, for speed. Any value will do here. */
+__attribute__((no_sanitize("thread"))) uint64_t
+perfmon_progress_of(const struct perfmon_thread *thread)
+{
+	return (uint64_t) * (const volatile uint32_t *)&thread->rcu_sequence << 32 ^
+	       *(const volatile uint64_t *)&thread->fast.short_ticks;
+}
+
+__attribute__((no_sanitize("thread"))) void
+perfmon_inspect_place(struct perfmon_sighting *sighting, const struct perfmon_thread *thread,
+		      const struct perfmon_probe *probe)
+{
+	sighting->place = probe->timing.stalls.place;
+	sighting->in_poll_loop = probe->timing.stalls.in_poll_loop;
+	sighting->in_hook = thread->rcu_sequence & 1;
+	sighting->pending =
+		sighting->place == PERFMON_AT_PENDING_CALL ? thread->fast.pending : NULL;
+	sighting->rests = sighting->pending ? !sighting->pending->packets
+					    : (uint16_t)sighting->place == PERFMON_AFTER_EMPTY_POLL;
+}
+
+void perfmon_spin(double seconds)
+{
+	for (uint64_t end = perfmon_ticks() + perfmon_ticks_in(seconds); perfmon_ticks() < end;)
+		;
+}
+
+bool perfmon_is_on_a_cpu(const struct perfmon_thread *thread)
+{
+	uint64_t before = perfmon_nanoseconds(thread->cpu_clock);
+
+	perfmon_spin(BETWEEN_CLOCK_READS);
+	return perfmon_nanoseconds(thread->cpu_clock) != before;
+}
+
+void perfmon_inspect_running(struct perfmon_sighting *sighting, const struct perfmon_thread *thread)
+{
+	struct perfmon_task_stat stat;
+
+	if (sighting->activity != PERFMON_ON_A_CPU && perfmon_read_task_stat(&stat, 0, thread->tid))
+		sighting->faults = stat.faults;
+	sighting->activity = PERFMON_ON_A_CPU;
+}
+
+/* A sample of the whole CPU needs privileges. It interrupts the intruder, and not the worker. */
+static void name_intruder(struct perfmon_sighting *sighting, pid_t worker, int cpu)
+{
+	struct perfmon_one_shot sampler;
+	struct perfmon_task_stat stat;
+	struct perfmon_error err;
+	struct perfmon_shot shot;
+	static bool is_denied;
+
+	if (is_denied || cpu == sched_getcpu())
+		return;
+	int rc = perfmon_one_shot_open(&sampler, (struct perfmon_event_target){ -1, cpu }, &err);
+
+	is_denied = rc == -EACCES;
+	if (rc)
+		return;
+	perfmon_one_shot_arm(&sampler);
+	usleep(INTRUDER_MICROSECONDS);
+	if (perfmon_one_shot_take(&sampler, &shot) && shot.tid && shot.tid != worker &&
+	    perfmon_read_task_stat(&stat, shot.pid, shot.tid))
+		snprintf(sighting->intruder, sizeof(sighting->intruder), "%.24s (pid %d)",
+			 stat.name, shot.pid);
+	perfmon_one_shot_close(&sampler);
+}
+
+void perfmon_inspect_waiting(struct perfmon_sighting *sighting, const struct perfmon_thread *thread,
+			     bool may_sample)
+{
+	struct perfmon_task_stat stat;
+	char line[256];
+
+	if (!perfmon_read_task_stat(&stat, 0, thread->tid))
+		return;
+	if (stat.state == 'R') {
+		sighting->activity = sighting->activity ?: PERFMON_RUNNABLE;
+		if (may_sample && !*sighting->intruder)
+			name_intruder(sighting, thread->tid, stat.cpu);
+		return;
+	}
+	sighting->activity = PERFMON_SLEEPING;
+	/* The line starts with the call's number, and ends with the program counter. */
+	if (!perfmon_read_line(line, sizeof(line), "/proc/self/task/%d/syscall", thread->tid) ||
+	    !strrchr(line, ' '))
+		return;
+	sighting->syscall = strtol(line, NULL, 10);
+	sighting->address = strtoull(strrchr(line, ' '), NULL, 16);
+}

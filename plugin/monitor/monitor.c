@@ -1,0 +1,252 @@
+#include "monitor/monitor.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+static const double DEFAULT_STALL = 100, SHORTEST_STALL = 10, LONGEST_STALL = 10e6;
+static const double DEFAULT_INTERVAL = 1, SHORTEST_INTERVAL = 0.05, LONGEST_INTERVAL = 3600;
+/* The recent figures cover at least this long, and less than twice as long or an interval more. */
+static const double RECENT_SECONDS = 5;
+/* The percent of a worker that its samples may take. */
+static const double BUDGET = 0.15;
+
+static struct perfmon_monitor *running;
+
+#define EACH_MONITOR(each)                                                                         \
+	for (struct perfmon_monitor * (each) = running; (each); (each) = (each)->next)
+
+static void log_stall(struct perfmon_monitor *monitor, size_t record,
+		      const struct perfmon_stall *stall)
+{
+	struct perfmon_stalled *stalled = &monitor->now.stalled[record];
+	double off_cpu = stall->off_cpu_seconds * perfmon_ticks_per_second();
+
+	if (stall->seconds * 1e6 < monitor->settings.stall_microseconds ||
+	    stall->start + stall->seconds < monitor->started)
+		return;
+	perfmon_stall_log_add(&monitor->log, stall);
+	stalled->on_cpu += stall->seconds * perfmon_ticks_per_second() - off_cpu;
+	*(perfmon_is_programs_own(stall->cause) ? &stalled->asleep : &stalled->waiting) += off_cpu;
+}
+
+static void drain(size_t record)
+{
+	struct perfmon_probe *probe = perfmon_collect_probe(record);
+	struct perfmon_stall stall;
+
+	if (!probe || !running)
+		return;
+	struct perfmon_stall_watch *watch = &probe->timing.stalls;
+	uint32_t overflowed = PERFMON_LOAD(watch->overflowed);
+
+	for (uint32_t end = PERFMON_ACQUIRE(watch->written); watch->read != end;) {
+		if (perfmon_explain_stall(&stall, record,
+					  &watch->records[watch->read % PERFMON_STALL_RECORDS]))
+			EACH_MONITOR(each)
+				log_stall(each, record, &stall);
+		PERFMON_RELEASE(watch->read, watch->read + 1);
+	}
+	EACH_MONITOR(each)
+		each->overflowed += overflowed - watch->overflows_seen;
+	watch->overflows_seen = overflowed;
+}
+
+static void drain_all(void)
+{
+	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++)
+		drain(record);
+}
+
+static void set_pace(void)
+{
+	uint64_t threshold = UINT64_MAX;
+
+	EACH_MONITOR(each) {
+		threshold = PERFMON_MIN(threshold, each->subscription.stall_threshold);
+		each->problem = *perfmon_watchdog_problem();
+	}
+	perfmon_watchdog_set_pace(threshold, perfmon_shares_a_workers_cpu());
+}
+
+void perfmon_monitors_thread_started(size_t record)
+{
+	if (running && perfmon_collect_probe(record))
+		perfmon_watchdog_add(record, perfmon_collect_probe(record));
+}
+
+void perfmon_monitors_thread_exited(size_t record)
+{
+	drain(record);
+	perfmon_watchdog_remove(record);
+}
+
+static int check_settings(struct perfmon_monitor_settings *settings, struct perfmon_error *err)
+{
+	if (settings->stall_microseconds == 0)
+		settings->stall_microseconds = DEFAULT_STALL;
+	if (settings->interval == 0)
+		settings->interval = DEFAULT_INTERVAL;
+	if (!(settings->stall_microseconds >= SHORTEST_STALL &&
+	      settings->stall_microseconds <= LONGEST_STALL))
+		return perfmon_fail(err, -EINVAL, "stall must be %.0f to %.0f microseconds",
+				    SHORTEST_STALL, LONGEST_STALL);
+	if (!(settings->interval >= SHORTEST_INTERVAL && settings->interval <= LONGEST_INTERVAL))
+		return perfmon_fail(err, -EINVAL, "interval must be %g to %g seconds",
+				    SHORTEST_INTERVAL, LONGEST_INTERVAL);
+	return 0;
+}
+
+static int subscribe(struct perfmon_monitor *monitor, struct perfmon_error *err)
+{
+	struct perfmon_settings clocks = { "clocks", .type = "node", .budget = BUDGET };
+	int rc = perfmon_run_plan_make(&monitor->plan, &clocks, err);
+
+	if (rc)
+		return rc;
+	if (!monitor->plan.cores[0].clock || monitor->plan.cores[0].group_count > 1)
+		return perfmon_fail(
+			err, -EINVAL,
+			"the monitor needs the built-in bundle `clocks`, which a file has "
+			"replaced; give yours another name");
+	monitor->subscription.plan = &monitor->plan;
+	monitor->subscription.stall_threshold =
+		perfmon_ticks_in(monitor->settings.stall_microseconds / 1e6);
+	return perfmon_collect_subscribe(&monitor->subscription, err);
+}
+
+struct perfmon_monitor *perfmon_monitor_create(const struct perfmon_monitor_settings *settings,
+					       bool sums_all, struct perfmon_error *err)
+{
+	struct perfmon_monitor *monitor = calloc(1, sizeof(*monitor));
+
+	if (!monitor) {
+		perfmon_fail_memory(err);
+		return NULL;
+	}
+	monitor->settings = *settings;
+	monitor->sums_all = sums_all;
+	monitor->started = monitor->next_interval = INFINITY;
+	int rc = check_settings(&monitor->settings, err);
+
+	if (!rc)
+		rc = subscribe(monitor, err);
+	monitor->running = !rc;
+	if (!rc) {
+		monitor->next = running;
+		running = monitor;
+		rc = perfmon_watchdog_start(err);
+	}
+	if (!rc)
+		return monitor;
+	perfmon_monitor_free(monitor);
+	return NULL;
+}
+
+int perfmon_monitor_begin(struct perfmon_monitor *monitor, struct perfmon_error *err)
+{
+	set_pace();
+	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++)
+		perfmon_monitors_thread_started(record);
+	set_pace();
+	int rc = perfmon_monitor_count(monitor, err);
+
+	if (rc)
+		return rc;
+	if (!perfmon_mark_copy(&monitor->interval_start, &monitor->now) ||
+	    !perfmon_mark_copy(&monitor->older, &monitor->now))
+		return perfmon_fail_memory(err);
+	monitor->started = monitor->now.snapshot.seconds;
+	monitor->next_interval = monitor->started + monitor->settings.interval;
+	return 0;
+}
+
+/* Without memory, this interval becomes a part of the next. */
+static void end_interval(struct perfmon_monitor *monitor)
+{
+	struct perfmon_summary *summary =
+		&monitor->intervals[monitor->interval_count % PERFMON_MAX_INTERVALS];
+
+	if (perfmon_summarise(summary, &monitor->interval_start, &monitor->now) &&
+	    perfmon_mark_copy(&monitor->interval_start, &monitor->now))
+		monitor->interval_count++;
+	double since = fmax(monitor->newer.snapshot.seconds, monitor->started);
+
+	if (monitor->sums_all || monitor->now.snapshot.seconds < since + RECENT_SECONDS)
+		return;
+	if (monitor->newer.snapshot.seconds == 0 ||
+	    perfmon_mark_copy(&monitor->older, &monitor->newer))
+		perfmon_mark_copy(&monitor->newer, &monitor->now);
+}
+
+void perfmon_monitors_tick(double now)
+{
+	if (!running)
+		return;
+	drain_all();
+	set_pace();
+	EACH_MONITOR(each) {
+		if (now < each->next_interval)
+			continue;
+		if (!perfmon_monitor_count(each, NULL))
+			end_interval(each);
+		each->next_interval +=
+			each->settings.interval *
+			(floor((now - each->next_interval) / each->settings.interval) + 1);
+	}
+}
+
+int perfmon_monitor_update(struct perfmon_monitor *monitor, struct perfmon_error *err)
+{
+	if (!monitor->running)
+		return 0;
+	drain_all();
+	int rc = perfmon_monitor_count(monitor, err);
+
+	if (!rc && !perfmon_summarise(&monitor->recent, &monitor->older, &monitor->now))
+		rc = perfmon_fail_memory(err);
+	return rc;
+}
+
+void perfmon_monitor_stop(struct perfmon_monitor *monitor)
+{
+	struct perfmon_monitor **link = &running;
+
+	if (!monitor->running)
+		return;
+	/* The last interval is kept if it is at least half over. */
+	if (isfinite(monitor->started) && !perfmon_monitor_update(monitor, NULL) &&
+	    monitor->now.snapshot.seconds > monitor->next_interval - monitor->settings.interval / 2)
+		end_interval(monitor);
+	while (*link != monitor)
+		link = &(*link)->next;
+	*link = monitor->next;
+	if (!running) {
+		perfmon_watchdog_stop();
+		perfmon_causes_forget();
+	}
+	perfmon_collect_unsubscribe(&monitor->subscription);
+	perfmon_snapshot_free(&monitor->now.snapshot);
+	perfmon_snapshot_free(&monitor->interval_start.snapshot);
+	perfmon_snapshot_free(&monitor->newer.snapshot);
+	perfmon_snapshot_free(&monitor->older.snapshot);
+	monitor->running = false;
+}
+
+void perfmon_monitor_free(struct perfmon_monitor *monitor)
+{
+	if (!monitor)
+		return;
+	perfmon_monitor_stop(monitor);
+	perfmon_summary_free(&monitor->recent);
+	for (size_t i = 0; i < PERFMON_MAX_INTERVALS; i++)
+		perfmon_summary_free(&monitor->intervals[i]);
+	perfmon_run_plan_free(&monitor->plan);
+	free(monitor);
+}
+
+void perfmon_monitors_forget(void)
+{
+	running = NULL;
+	perfmon_watchdog_forget();
+	perfmon_causes_forget();
+}

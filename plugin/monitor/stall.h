@@ -1,0 +1,94 @@
+/* Stalls: their causes, their log, and their groups. Under the engine's lock. */
+#pragma once
+
+#include "monitor/watchdog.h"
+
+/* In the order of the API's enum. The first three are the program's own doing. */
+enum perfmon_cause {
+	PERFMON_CAUSE_RUNNING,
+	PERFMON_CAUSE_BLOCKED,
+	PERFMON_CAUSE_PAGE_FAULTS,
+	PERFMON_CAUSE_PREEMPTED,
+	PERFMON_CAUSE_INTERRUPTS,
+	PERFMON_CAUSE_UNKNOWN,
+	PERFMON_CAUSES
+};
+
+extern const char *const perfmon_cause_names[PERFMON_CAUSES];
+
+static inline bool perfmon_is_programs_own(enum perfmon_cause cause)
+{
+	return cause <= PERFMON_CAUSE_PAGE_FAULTS;
+}
+
+struct perfmon_stall {
+	uint64_t number; /* from 1, in the order of logging; 0 for one that still lasts */
+	uint64_t unix_microseconds;
+	double start; /* as perfmon_seconds() counts */
+	double seconds, off_cpu_seconds;
+	enum perfmon_cause cause;
+	uintptr_t address; /* 0 if it is not known */
+	struct perfmon_thread_name thread;
+	char node[PERFMON_NAME_SIZE]; /* "" if it is not known */
+	char detail[48];	      /* the system call, the intruder, or the number of faults */
+};
+
+/* cause.c */
+
+/* False if the record is of a nap, or of no stall at all. */
+bool perfmon_explain_stall(struct perfmon_stall *stall, size_t record,
+			   const struct perfmon_stall_record *raw);
+
+enum perfmon_worker_state {
+	PERFMON_POLLING,
+	PERFMON_IS_ASLEEP, /* between walks, with nothing to do */
+	PERFMON_STUCK,
+	PERFMON_UNSEEN, /* it has entered no hook */
+	PERFMON_WORKER_STATES
+};
+
+/* Unless the thread is polling, `stall` says for how long it has stood still, where and why. */
+enum perfmon_worker_state perfmon_explain_present(struct perfmon_stall *stall, size_t record,
+						  const struct perfmon_probe *probe);
+
+/* In the child of a fork, and when the last monitor stops. */
+void perfmon_causes_forget(void);
+
+/* log.c */
+
+enum {
+	PERFMON_STALL_LENGTHS = 4
+};
+
+/* Each range of length has a ring of its own, so that many short stalls push out no long one. */
+struct perfmon_stall_log {
+	uint64_t count; /* of all so far */
+	uint64_t counts[PERFMON_STALL_LENGTHS];
+	struct perfmon_stall stalls[PERFMON_STALL_LENGTHS][PERFMON_MAX_STALLS_OF_A_LENGTH];
+};
+
+void perfmon_stall_log_add(struct perfmon_stall_log *log, const struct perfmon_stall *stall);
+
+struct perfmon_stall_list {
+	const struct perfmon_stall **stalls;
+	size_t count;
+};
+
+/* Those that are still in the log, the oldest first. It is empty if `arena` fails. */
+struct perfmon_stall_list perfmon_stall_log_list(const struct perfmon_stall_log *log,
+						 uint64_t after_number,
+						 struct perfmon_arena *arena);
+
+/* groups.c: stalls of one thread, cause and node. The machine's causes go with any node. */
+
+struct perfmon_stall_group {
+	const struct perfmon_stall *example; /* the one whose address is most typical */
+	const char *node;		     /* NULL if they differ */
+	size_t count;
+	double longest, total, latest;
+	double period; /* NaN unless they come regularly */
+};
+
+/* The most time lost first. Returns their number. It reorders the list. */
+size_t perfmon_group_stalls(struct perfmon_stall_list list, struct perfmon_stall_group **groups,
+			    struct perfmon_arena *arena);
