@@ -40,6 +40,16 @@ bool perfmon_group_is_notable(const struct perfmon_stall_group *group,
 	       (group->count >= RECURRING && group->total >= NOTABLE_SHARE * seconds);
 }
 
+static const char *hint_for(struct perfmon_arena *arena, const struct perfmon_loss *loss)
+{
+	if (loss->lacks_buffers)
+		return "; their pool runs out of buffers";
+	if (!loss->napper)
+		return "";
+	return TEXT("; %s sleeps after empty polls for %s%% of its time", loss->napper->thread.name,
+		    perfmon_short_text(arena, 100 * loss->napper->napping));
+}
+
 const char *perfmon_loss_text(struct perfmon_arena *arena, const struct perfmon_loss *loss)
 {
 	const char *missed = TEXT("the ports miss %s%% of their packets",
@@ -52,7 +62,7 @@ const char *perfmon_loss_text(struct perfmon_arena *arena, const struct perfmon_
 		return TEXT("%s, because %s is overloaded", missed, loss->busiest->thread.name);
 	case PERFMON_LOSS_UNEXPLAINED:
 		return TEXT("%s, and neither stalls nor overload explain it%s", missed,
-			    loss->lacks_buffers ? "; their pool runs out of buffers" : "");
+			    hint_for(arena, loss));
 	default:
 		return loss->lacks_buffers
 			       ? "the ports miss no packet, but their pool runs out of buffers"
@@ -197,8 +207,9 @@ static void add_loss(struct finder *finder)
 		    "make the mbuf pool larger, or look for a leak of mbufs", 0);
 	else if (loss->cause > PERFMON_NO_LOSS)
 		add(finder, LOSS + loss->share, "ports", "drops", text,
-		    "make the rx rings larger, in case traffic comes in bursts; check that every "
-		    "rx queue is polled",
+		    loss->napper ? "make its naps shorter than the rx ring lasts"
+				 : "make the rx rings larger, in case traffic comes in bursts; "
+				   "check that every rx queue is polled",
 		    0);
 }
 
@@ -218,6 +229,7 @@ static void add_worker(struct finder *finder, const struct perfmon_load *load)
 			    : "look for an endless loop, or a lock that is never released",
 		    stall.address);
 	else if (used > 1 - LITTLE_HEADROOM &&
+		 load->packets_per_second > load->most_capacity * (1 - 2 * LITTLE_HEADROOM) &&
 		 (finder->loss.cause != PERFMON_LOSS_BY_OVERLOAD || load != finder->loss.busiest))
 		add(finder, OF_THE_MACHINE, name, "little_headroom",
 		    TEXT("%s has little headroom: its %s Mpps are %ld%% of its capacity", name,

@@ -5,9 +5,11 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum {
 	MOST_NAMED = 3,
+	POLLING_MICROSECONDS = 20000,
 	/* A thread that is asleep has napped if it has slept this often. Else it has no work. */
 	NAPS = 100
 };
@@ -248,6 +250,11 @@ int perfmon_show_placement(const struct perfmon_request *request, struct perfmon
 	(void)request;
 	if (rc)
 		return rc;
+	/* A thread that the host does not know is a worker once it has been seen to poll for a
+	 * while. */
+	if (perfmon_host()->thread_id_by_name)
+		usleep(POLLING_MICROSECONDS);
+	perfmon_engine_before_command();
 	table->layout = PERFMON_LAYOUT_DETAIL;
 	perfmon_table_add_field(table, "check", NULL);
 	perfmon_table_add_field(table, "subject", NULL);

@@ -14,9 +14,8 @@ const char *const perfmon_cause_names[PERFMON_CAUSES] = { "running",   "blocked"
 static const double SLOW_FAULT = 50e-6;
 static const double STUCK_AFTER = 0.1;
 
-/* The nodes that a sample has caught running. Their stalls that were too short for one are alike.
- */
-static uint8_t caught_running[PERFMON_NODE_INDEXES / 8 + 1];
+/* The length of each node's latest stall that a sample has caught running, or 0. */
+static float caught_running[PERFMON_NODE_INDEXES];
 
 void perfmon_causes_forget(void)
 {
@@ -112,7 +111,7 @@ static bool was_faulting(const struct perfmon_stall *stall, const struct perfmon
 static void explain_on_cpu(struct perfmon_stall *stall, const struct perfmon_stall_record *raw,
 			   const struct perfmon_sighting *sighting, size_t node)
 {
-	uint8_t *caught = &caught_running[node / 8], bit = (uint8_t)(1 << node % 8);
+	float *caught = &caught_running[node];
 	bool was_seen = sighting->activity == PERFMON_ON_A_CPU;
 
 	stall->address = was_seen ? sighting->address : 0;
@@ -127,10 +126,14 @@ static void explain_on_cpu(struct perfmon_stall *stall, const struct perfmon_sta
 		stall->cause = PERFMON_CAUSE_RUNNING;
 		perfmon_copy_text(stall->detail, sizeof(stall->detail),
 				  sighting->in_kernel ? "in a system call" : "");
-		*caught |= bit;
+		*caught = (float)stall->seconds;
 	} else {
-		stall->cause =
-			node && *caught & bit ? PERFMON_CAUSE_RUNNING : PERFMON_CAUSE_UNKNOWN;
+		/* Most short stalls end before the watchdog looks. They count if their like was
+		 * caught. */
+		bool is_alike =
+			node && stall->seconds > *caught / 2 && stall->seconds < *caught * 2;
+
+		stall->cause = is_alike ? PERFMON_CAUSE_RUNNING : PERFMON_CAUSE_UNKNOWN;
 	}
 }
 
@@ -143,8 +146,12 @@ static bool is_nap(size_t record, const struct perfmon_stall_record *raw,
 		return false;
 	if (raw->node >= PERFMON_FIRST_NODE)
 		return raw->after_empty_poll;
+	/* The record only knows whether any poll was empty, and a sighting whether the last one
+	 * was. */
+	bool rested = sighting->at ? sighting->rests : raw->after_empty_poll;
+
 	return node < PERFMON_FIRST_NODE &&
-	       (raw->after_empty_poll || perfmon_watchdog_saw_naps(record, raw->start));
+	       (rested || perfmon_watchdog_saw_naps(record, raw->start));
 }
 
 bool perfmon_explain_stall(struct perfmon_stall *stall, size_t record,

@@ -86,5 +86,9 @@ struct perfmon_loss perfmon_explain_loss(const struct perfmon_monitor *monitor,
 		loss.cause = PERFMON_LOSS_BY_OVERLOAD;
 	else
 		loss.cause = PERFMON_LOSS_UNEXPLAINED;
+	for (size_t i = 0; i < recent->load_count; i++)
+		if (recent->loads[i].packets_per_second > 0 &&
+		    recent->loads[i].napping >= loss.share)
+			loss.napper = &recent->loads[i];
 	return loss;
 }

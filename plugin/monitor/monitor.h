@@ -114,6 +114,7 @@ struct perfmon_loss {
 	double share;	     /* of the packets that came to the ports */
 	double ring_seconds; /* of the port that lost most, or else the shortest; or NaN */
 	bool lacks_buffers;  /* allocations have failed */
+	const struct perfmon_load *napper;  /* whose naps are enough to explain the loss, or NULL */
 	const struct perfmon_load *busiest; /* by the share of its capacity, or NULL */
 };
 

@@ -116,8 +116,8 @@ void perfmon_load_of(struct perfmon_load *load, const struct perfmon_view *view,
 				 (double)view->counts[PERFMON_WALKS] };
 	double batches = (double)view->brought_in.calls;
 
-	*load = (struct perfmon_load){ view->id, NAN, NAN, NAN, NAN, off_cpu / elapsed,
-				       NAN,	 NAN, NAN, NAN, NAN, NAN };
+	*load = (struct perfmon_load){ view->id, NAN, NAN, NAN, NAN, off_cpu / elapsed, NAN, NAN,
+				       NAN,	 NAN, NAN, NAN, NAN };
 	share_out_batches(load, &view->counts[PERFMON_FIRST_SIZE_CLASS]);
 	if (!polling.sources || !view->row_count)
 		return;
@@ -131,10 +131,11 @@ void perfmon_load_of(struct perfmon_load *load, const struct perfmon_view *view,
 	const struct perfmon_time_sums *empty_time = perfmon_time_sums(empty, view->plan);
 	double in_stalls = clamp(stalled.on_cpu, elapsed - off_cpu),
 	       rest = elapsed - off_cpu - in_stalls;
-	double in_polls = clamp(
-		fmax(0, perfmon_estimate_ticks(empty, empty_time, PERFMON_ALL_REPLICATES)), rest);
-	/* Samples are fenced, so very light nodes can add up to more time than there was. */
-	double fit_to_time = fmin(1, rest / (worker.in_nodes + in_polls));
+	/* Samples are fenced, so very light calls can add up to more time than there was. */
+	double fit_to_time = fmin(1, rest / worker.in_nodes);
+	double in_polls =
+		clamp(fmax(0, perfmon_estimate_ticks(empty, empty_time, PERFMON_ALL_REPLICATES)),
+		      rest - worker.in_nodes);
 	double in_loop = fmax(0, rest - worker.in_nodes - in_polls);
 	double busy_walks = worker.walks > 0 ? fmin(1, batches / worker.walks) : 0;
 	double busy = fit_to_time * worker.in_nodes + busy_walks * in_loop + in_stalls;
@@ -145,6 +146,7 @@ void perfmon_load_of(struct perfmon_load *load, const struct perfmon_view *view,
 	load->busy = busy / elapsed;
 	load->idle = fmax(0, 1 - load->busy - load->off_cpu);
 	load->stalled = fmin(1, (stalled.on_cpu + stalled.asleep + stalled.waiting) / elapsed);
+	load->napping = fmax(0, off_cpu - waiting - stalled.asleep) / elapsed;
 	if (!(worker.in_nodes > 0))
 		return;
 	load->ticks_per_packet = busy / worker.packets;
@@ -152,7 +154,7 @@ void perfmon_load_of(struct perfmon_load *load, const struct perfmon_view *view,
 	load->full_batch = worker.full_batch;
 
 	/* A loop that never finds its queues empty sleeps as a part of its work. */
-	in_loop += empty->calls ? 0 : fmax(0, off_cpu - waiting - stalled.asleep);
+	in_loop += empty->calls ? 0 : load->napping * elapsed;
 	bool is_poll_loop = view->counts[PERFMON_SLOW_BURSTS];
 	double empty_polls = fmax(0, polling.sources - worker.sources_with_packets);
 	double polls =

@@ -14,7 +14,7 @@ struct perfmon_load {
 	struct perfmon_thread_name thread;
 	double packets_per_second, ticks_per_packet;
 	double busy, idle, off_cpu; /* these add up to 1 */
-	double stalled;
+	double stalled, napping;
 	double capacity, least_capacity, most_capacity; /* packets a second */
 	double mean_batch, full_batch;
 	double batch_shares[PERFMON_SIZE_CLASSES];

@@ -172,7 +172,8 @@ static bool well_formed(const struct perfmon_table *table)
 					   : columns[i].role == PERFMON_ROLE_METRIC;
 
 		if (i + followers >= table->column_count ||
-		    (columns[i].role != PERFMON_ROLE_FIELD && !table->part_count))
+		    (columns[i].role != PERFMON_ROLE_FIELD &&
+		     columns[i].role != PERFMON_ROLE_DISPLAY && !table->part_count))
 			return false;
 	}
 	return table->layout != PERFMON_LAYOUT_THREADS ||

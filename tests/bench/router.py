@@ -47,7 +47,7 @@ def slowdowns(dataplane, node, way, rounds, seconds):
         if tool:
             tool.terminate()
             tool.wait()
-        client.cli("perfmon reset")
+        client.cli("perfmon monitor stop" if "monitor" in way else "perfmon reset")
         before, off = off, rate(client, node, seconds)
         losses.append(100 - 200 * on / (before + off))
     os.sched_setaffinity(0, own_cpus)
@@ -89,6 +89,7 @@ def left_on(command, rounds):
         "nothing": "perfmon reset",
         "clocks": "perfmon start bundle clocks",
         "noise": "perfmon start bundle noise",
+        "monitor": "perfmon monitor start",
     }
     losses = {name: [] for name in ways}
     for _ in range(5):
@@ -96,12 +97,14 @@ def left_on(command, rounds):
         for name, way in ways.items():
             losses[name] += slowdowns(router, "ip4_lookup", way, rounds // 5, 0.07)
         router.close()
-    at_most("clocks", medians(losses)["clocks"], 0.5)
+    loss = medians(losses)
+    at_most("clocks", loss["clocks"], 0.5)
+    at_most("monitor", loss["monitor"], 0.25)
 
 
 def demo():
     """the demo router's packet rate, percent lost"""
-    left_on([DEMO, "--flows", 1000], 100)
+    left_on([DEMO, "--flows", 1000], 200)
 
 
 def l3fwd():

@@ -7,6 +7,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
 import control  # noqa: E402
 import dispatch  # noqa: E402
+import monitor  # noqa: E402
 import router  # noqa: E402
 import running  # noqa: E402
 from verdicts import missed  # noqa: E402
@@ -21,6 +22,8 @@ SECTIONS = {
     "demo": router.demo,
     "l3fwd": router.l3fwd,
     "testpmd": running.testpmd,
+    "capacity": monitor.capacity,
+    "threads": monitor.own_threads,
     "rounds": running.rounds,
     "attach": running.attach_pauses,
     "profile": router.profile,

@@ -28,7 +28,11 @@ def rate(program, seconds=0.07):
 
 def testpmd():
     """testpmd's packet rate on null ports, percent lost"""
-    ways = {"nothing": "perfmon reset", "clocks": "perfmon start bundle clocks"}
+    ways = {
+        "nothing": "perfmon reset",
+        "clocks": "perfmon start bundle clocks",
+        "monitor": "perfmon monitor start",
+    }
     losses, rates, own_cpus = {name: [] for name in ways}, [], os.sched_getaffinity(0)
     for _ in range(5):
         program = stock.testpmd()
@@ -39,7 +43,7 @@ def testpmd():
         for name, way in list(ways.items()) * 20:
             client.cli(way)
             on = rate(program)
-            client.cli("perfmon reset")
+            client.cli("perfmon monitor stop" if name == "monitor" else "perfmon reset")
             before, off = off, rate(program)
             losses[name].append(100 - 200 * on / (before + off))
             rates.append(2 * off)
@@ -49,6 +53,7 @@ def testpmd():
     for name, samples in losses.items():
         print(f"  {name:18} {median_with_error(samples)}%")
     at_most("clocks", median(losses["clocks"]), 0.5)
+    at_most("monitor", median(losses["monitor"]), 0.5)
 
 
 def rounds():

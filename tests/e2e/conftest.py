@@ -17,6 +17,7 @@ from rig import (
     Dataplane,
     Lab,
     Loop,
+    Offered,
     Terminal,
     wait_for,
 )
@@ -85,6 +86,11 @@ def loop(started):
         return started(Loop(*settings, **options))
 
     return start
+
+
+@pytest.fixture
+def offered(started):
+    return lambda *arguments, **options: started(Offered(*arguments, **options))
 
 
 @pytest.fixture

@@ -143,3 +143,37 @@ def test_the_c_example_runs(lab, example):
         [example("client", "perfmon-client")], env=env, text=True
     ).splitlines()
     assert [line.split()[1] for line in lines] == list(CHAIN)
+
+
+def test_the_monitor_has_typed_messages_and_a_subscription(offered, papi, two_cpus):
+    dataplane = offered("graph", "rate=1000000")
+    client = papi(dataplane)
+    api, events = client.api, queue.Queue()
+    client.register_event_callback(lambda _, event: events.put(event))
+    api.want_perfmon_stalls(enable_disable=True, pid=42)
+    assert "microseconds" in api.perfmon_monitor_start(stall=1).error
+    assert api.perfmon_monitor_start(stall=1000, interval=0.05).retval == 0
+    dataplane.plant("sleep", length=3000)
+    heard = []
+    while sum(event.detail == "clock_nanosleep" for event in heard) < 4:
+        heard.append(events.get(timeout=5))
+    assert api.perfmon_monitor_stop().retval == 0
+    assert [event.number for event in heard] == list(range(1, len(heard) + 1))
+    shown = dataplane.stalls()
+    for event, dumped, row in zip(heard, api.perfmon_stalls_dump(), shown, strict=False):
+        for message in (event, dumped):
+            assert message.cause.name.endswith(row["cause"].upper().replace("-", "_"))
+            assert (message.node, message.microseconds) == (row["node"], row["microseconds"])
+            assert message.unix_microseconds == row["unix_microseconds"] and event.pid == 42
+    group = api.perfmon_stall_groups_dump(node="work")[0]
+    assert group.has_period_microseconds and group.period_microseconds == approx(50000, rel=0.1)
+    load = api.perfmon_load_dump()[0]
+    assert load.has_clocks_per_packet and load.thread == "worker-1"
+    assert load.capacity_packets_per_second == approx(
+        dataplane.load()["capacity_packets_per_second"]
+    )
+    assert len(api.perfmon_load_dump(last=2)) == 2
+    port = api.perfmon_drops_dump()[0]
+    assert port.missed_per_second > 0 and port.loss_cause == "stalls"
+    assert all(row.remedy for row in api.perfmon_placement_dump())
+    assert "stalls in work" in api.perfmon_findings_dump()[0].text

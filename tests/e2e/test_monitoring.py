@@ -153,6 +153,10 @@ def test_stock_dpdk_telemetry_reads_a_large_graph_whole(lab, need):
         return json.loads(output.splitlines()[-1])[line.split(",")[0]]
 
     assert "no bundle selected" in ask("/perfmon/stats")["error"]
+    assert "error" not in ask("/perfmon/monitor_start,stall 500")
+    assert ask("/perfmon/stalls,sum")["stall_microseconds"] == "500.000000"
+    assert ask("/perfmon/load")["rows"]["0"]["thread"] == "worker-1"
+    assert "error" not in ask("/perfmon/monitor_stop")
     assert ask("/perfmon/start,bundle clocks")["running"] == 1
     dataplane.do("walk 20")
     ask("/perfmon/stop")

@@ -79,7 +79,7 @@ static struct perfmon_table table_of(const char *const *headers)
 	struct perfmon_table table = { 0 };
 
 	for (; *headers; headers++)
-		perfmon_table_add_field(&table, *headers, *headers);
+		perfmon_table_add_column(&table, (struct perfmon_column){ *headers, *headers });
 	return table;
 }
 
