@@ -11,12 +11,11 @@ PERFMON_INLINE void perfmon_watch_burst_begin(struct perfmon_probe *probe,
 					      const struct perfmon_queue_entry *entry,
 					      enum perfmon_direction direction)
 {
-	uint32_t *place = &probe->timing.stalls.place;
+	struct perfmon_stall_watch *watch = &probe->timing.stalls;
 
-	PERFMON_STORE(*place,
-		      direction == PERFMON_RX
-			      ? entry->node
-			      : (uint32_t)entry->node << PERFMON_PLACE_BITS | (uint16_t)*place);
+	if (direction == PERFMON_RX)
+		PERFMON_STORE(watch->place, entry->node);
+	PERFMON_STORE(watch->tx_row, direction == PERFMON_TX ? entry->node : 0);
 }
 
 PERFMON_INLINE void perfmon_watch_burst_end(struct perfmon_probe *probe,

@@ -34,19 +34,16 @@ struct perfmon_fit_sums {
 	uint64_t excess; /* the ticks by which the outliers were slow, unless they were stalls */
 };
 
-/*
- * Where a worker is, for the watchdog. A place is a node, or one of these. In a poll loop, its high
- * half has the row of the latest tx burst since the rx burst.
- */
+/* Where a worker is, for the watchdog. A place is a node, or one of these. */
 enum {
 	PERFMON_AFTER_EMPTY_POLL = PERFMON_EMPTY_POLLS,
 	PERFMON_AFTER_BATCH = PERFMON_OUTSIDE,
 	PERFMON_AT_PENDING_CALL = PERFMON_TIMING, /* in or after the fast path's `pending` */
-	PERFMON_PLACE_BITS = 16
 };
 
 struct perfmon_stall_watch {
 	uint32_t place;
+	uint32_t tx_row; /* of a poll loop's latest tx burst since its rx burst, or 0 */
 	bool in_poll_loop;
 	/* A poll loop reads the clock once its bursts should have taken more than `stretch`. */
 	uint64_t expected, stretch, checked_at, longest_stretch;

@@ -46,7 +46,7 @@ static void begin_stall(struct perfmon_stall *stall, size_t record, uint64_t sta
  * last. */
 static size_t node_in_poll_loop(const struct perfmon_sighting *sighting, bool sends_again)
 {
-	size_t row = (uint16_t)sighting->place, tx = sighting->place >> PERFMON_PLACE_BITS;
+	size_t row = sighting->place, tx = sighting->tx_row;
 
 	if (sighting->in_hook)
 		return tx ?: row;

@@ -25,12 +25,13 @@ perfmon_inspect_place(struct perfmon_sighting *sighting, const struct perfmon_th
 		      const struct perfmon_probe *probe)
 {
 	sighting->place = probe->timing.stalls.place;
+	sighting->tx_row = probe->timing.stalls.tx_row;
 	sighting->in_poll_loop = probe->timing.stalls.in_poll_loop;
 	sighting->in_hook = thread->rcu_sequence & 1;
 	sighting->pending =
 		sighting->place == PERFMON_AT_PENDING_CALL ? thread->fast.pending : NULL;
 	sighting->rests = sighting->pending ? !sighting->pending->packets
-					    : (uint16_t)sighting->place == PERFMON_AFTER_EMPTY_POLL;
+					    : sighting->place == PERFMON_AFTER_EMPTY_POLL;
 }
 
 void perfmon_spin(double seconds)
