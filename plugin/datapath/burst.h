@@ -1,40 +1,63 @@
 /*
- * The fast path of a host's burst hook (loop.h). It must lie inside a read section, which also
+ * The fast path of a host's burst hook (loop.h). It lies inside a read section, which also
  * tells a burst that is nested in a node or in another burst. Pass the direction as a constant.
  */
 #pragma once
 
 #include "datapath/dispatch.h"
 
-/* What the monitor adds to a burst, on either path. */
-PERFMON_INLINE void perfmon_watch_burst_begin(struct perfmon_probe *probe,
-					      const struct perfmon_queue_entry *entry,
-					      enum perfmon_direction direction)
+/*
+ * Starts the read section, unless the thread is in one. With `watches`, the same store says where
+ * the thread is. `before` is for perfmon_burst_close().
+ */
+PERFMON_INLINE bool perfmon_burst_open(struct perfmon_thread *thread, uint64_t *before,
+				       enum perfmon_direction direction, const void *queue,
+				       bool watches)
 {
-	struct perfmon_stall_watch *watch = &probe->timing.stalls;
+	*before = watches ? thread->sequence_and_place : thread->rcu_sequence;
+	uint32_t sequence = (uint32_t)*before + 1;
 
-	if (direction == PERFMON_RX)
-		PERFMON_STORE(watch->place, entry->node);
-	PERFMON_STORE(watch->tx_row, direction == PERFMON_TX ? entry->node : 0);
+	if (PERFMON_UNLIKELY(*before & 1))
+		return false;
+	if (watches)
+		PERFMON_STORE(thread->sequence_and_place,
+			      (uint64_t)perfmon_queue_tag(queue, direction) << 32 | sequence);
+	else
+		PERFMON_STORE(thread->rcu_sequence, sequence);
+	PERFMON_COMPILER_BARRIER();
+	return true;
 }
 
-PERFMON_INLINE void perfmon_watch_burst_end(struct perfmon_probe *probe,
-					    struct perfmon_queue_entry *entry,
-					    enum perfmon_direction direction, uint16_t packets)
+PERFMON_INLINE void perfmon_burst_close(struct perfmon_thread *thread, uint64_t before,
+					uint32_t place, bool watches)
+{
+	uint32_t sequence = (uint32_t)before + 2;
+
+	if (watches)
+		PERFMON_RELEASE(thread->sequence_and_place, (uint64_t)place << 32 | sequence);
+	else
+		PERFMON_RELEASE(thread->rcu_sequence, sequence);
+}
+
+/*
+ * What the monitor adds to an rx burst, on either path. Returns the place after it. A batch that is
+ * the largest of the round sends the queue's next burst to the slow path, to be a sample.
+ */
+PERFMON_INLINE uint32_t perfmon_watch_rx(struct perfmon_probe *probe,
+					 struct perfmon_queue_entry *entry, uint16_t packets)
 {
 	struct perfmon_stall_watch *watch = &probe->timing.stalls;
 
-	if (direction == PERFMON_RX && !packets) {
-		PERFMON_STORE(watch->place, PERFMON_AFTER_EMPTY_POLL);
+	if (!packets) {
 		watch->expected += entry->poll_ticks;
-		return;
+		return PERFMON_AFTER_EMPTY_POLL;
 	}
 	watch->expected += perfmon_expected_ticks(entry->typical, packets);
-	if (direction == PERFMON_TX)
-		return;
-	PERFMON_STORE(watch->place, entry->app);
-	if (PERFMON_UNLIKELY(packets > entry->largest_in_round))
-		perfmon_loop_sample_next(probe, entry, packets);
+	if (PERFMON_UNLIKELY(packets > entry->largest_in_round)) {
+		entry->largest_in_round = packets;
+		entry->key = PERFMON_STALE_KEY;
+	}
+	return entry->app;
 }
 
 /* NULL, with nothing done, if the burst needs the slow path. */
@@ -60,8 +83,7 @@ PERFMON_INLINE struct perfmon_queue_entry *perfmon_burst_begin(struct perfmon_th
 			return NULL;
 		perfmon_count_walk(probe);
 	}
-	if (watches)
-		perfmon_watch_burst_begin(probe, entry, direction);
+
 	return entry;
 }
 

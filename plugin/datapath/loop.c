@@ -5,7 +5,9 @@
 enum {
 	/* A loop is idle if at most one poll in this many brings packets. */
 	IDLE_POLLS = 16,
-	BATCHES_WHEN_IDLE = 4
+	BATCHES_WHEN_IDLE = 4,
+	/* A tx burst is slow if it takes this part of the threshold of a stall. */
+	SLOW_TX_SHIFT = 5
 };
 
 static void begin_span(struct perfmon_probe *probe, enum perfmon_span_kind kind, bool timed,
@@ -106,21 +108,21 @@ static void follow_round(struct perfmon_probe *probe)
 /* Each round has a sample of each queue, so that those which are seldom used have a time too. */
 static bool is_first_in_round(struct perfmon_probe *probe, size_t node)
 {
-	struct perfmon_node_stats *stats = perfmon_node_stats(&probe->stats, node);
-	bool wanted = stats->wants_sample;
-
-	stats->wants_sample = false;
-	return perfmon_probe_starts_round(probe, stats) || wanted;
+	return perfmon_probe_starts_round(probe, perfmon_node_stats(&probe->stats, node));
 }
 
-void perfmon_loop_sample_next(struct perfmon_probe *probe, struct perfmon_queue_entry *entry,
-			      uint16_t packets)
+/* A large batch takes long, so the queue's next one is large too. */
+static bool follows_largest_batch(struct perfmon_probe *probe, const struct perfmon_burst *burst)
 {
-	struct perfmon_node_stats *stats = perfmon_node_stats(&probe->stats, entry->node);
+	struct perfmon_node_stats *stats = perfmon_node_stats(&probe->stats, burst->node);
+	const struct perfmon_queue_entry *entry = perfmon_queue_entry(
+		&probe->loop, PERFMON_RX, burst->queue, perfmon_key(probe->seen_period, 0));
+	bool follows = entry->queue == burst->queue && entry->key == PERFMON_STALE_KEY &&
+		       entry->largest_in_round > stats->largest_in_round;
 
-	perfmon_note_largest(stats, packets);
-	stats->wants_sample = true;
-	entry->key = PERFMON_STALE_KEY;
+	if (follows)
+		perfmon_note_largest(stats, entry->largest_in_round);
+	return follows;
 }
 
 void perfmon_loop_init(struct perfmon_loop *loop)
@@ -179,7 +181,8 @@ static uint16_t receive(struct perfmon_probe *probe, const struct perfmon_burst 
 	follow_round(probe);
 	perfmon_count_walk(probe);
 	perfmon_probe_start_walk(probe);
-	bool first = is_first_in_round(probe, burst->node),
+	bool is_large = follows_largest_batch(probe, burst);
+	bool first = is_first_in_round(probe, burst->node) || is_large,
 	     idle = timing->on && loop->wanted_batches;
 	uint32_t weight = probe->walk_weight;
 
@@ -195,7 +198,7 @@ static uint16_t receive(struct perfmon_probe *probe, const struct perfmon_burst 
 	struct perfmon_queue_entry *entry = fill_entry(probe, PERFMON_RX, burst);
 
 	PERFMON_STORE(timing->fast->rx_burst, burst->count);
-	perfmon_watch_burst_begin(probe, entry, PERFMON_RX);
+	PERFMON_STORE(perfmon_self->place, perfmon_queue_tag(burst->queue, false));
 	if (timed || log)
 		perfmon_probe_close_fast_path(probe);
 	else
@@ -212,7 +215,7 @@ static uint16_t receive(struct perfmon_probe *probe, const struct perfmon_burst 
 		time_burst(timing, node, count, end);
 	perfmon_count_batch(bank_of(probe, node), count);
 	loop->timed_empty_poll = timed && !count;
-	perfmon_watch_burst_end(probe, entry, PERFMON_RX, count);
+	PERFMON_STORE(perfmon_self->place, perfmon_watch_rx(probe, entry, count));
 	if (!count)
 		return 0;
 	perfmon_count_batch(bank_of(probe, burst->app), count);
@@ -262,6 +265,16 @@ uint16_t perfmon_loop_receive(const struct perfmon_burst *burst)
 	return count;
 }
 
+/* The fast path expects a tx burst to take no time, so a slow queue must always come here. */
+static void watch_tx(struct perfmon_stall_watch *watch, struct perfmon_queue_entry *entry,
+		     uint16_t packets)
+{
+	watch->sent_at = perfmon_ticks();
+	watch->expected += perfmon_expected_ticks(entry->typical, packets);
+	if (perfmon_expected_ticks(entry->typical, packets) > watch->threshold >> SLOW_TX_SHIFT)
+		entry->key = PERFMON_STALE_KEY;
+}
+
 static uint16_t send(struct perfmon_probe *probe, const struct perfmon_burst *burst)
 {
 	struct perfmon_node_stats *stats = perfmon_node_stats(&probe->stats, burst->node);
@@ -278,9 +291,11 @@ static uint16_t send(struct perfmon_probe *probe, const struct perfmon_burst *bu
 
 	struct perfmon_queue_entry *entry = fill_entry(probe, PERFMON_TX, burst);
 
+	uint32_t place = perfmon_self->place;
+
 	if (probe->timing.stalls.threshold)
-		probe->timing.stalls.sent_at = perfmon_ticks();
-	perfmon_watch_burst_begin(probe, entry, PERFMON_TX);
+		watch_tx(&probe->timing.stalls, entry, burst->count);
+	PERFMON_STORE(perfmon_self->place, perfmon_queue_tag(burst->queue, true));
 	begin_span(probe, loop->app ? PERFMON_SPAN_TX : PERFMON_SPAN_LONE_TX, timed, weight);
 	uint16_t count = burst->function(burst->queue, burst->packets, burst->count);
 	uint64_t end = timed ? perfmon_fenced_ticks() : 0;
@@ -289,7 +304,7 @@ static uint16_t send(struct perfmon_probe *probe, const struct perfmon_burst *bu
 	if (timed)
 		time_burst(&probe->timing, burst->node, count, end);
 	perfmon_count_batch(bank_of(probe, burst->node), count);
-	perfmon_watch_burst_end(probe, entry, PERFMON_TX, burst->count);
+	PERFMON_STORE(perfmon_self->place, place | PERFMON_HAS_SENT);
 	PERFMON_ADD(stats->refused, burst->count - PERFMON_MIN(count, burst->count));
 	return count;
 }

@@ -83,11 +83,6 @@ PERFMON_INLINE struct perfmon_queue_entry *perfmon_queue_entry(struct perfmon_lo
 /* An unused entry must not match a thread that has no key. */
 void perfmon_loop_init(struct perfmon_loop *loop);
 
-/* A queue has brought its largest batch of the round. Its next burst becomes a sample. */
-struct perfmon_probe;
-void perfmon_loop_sample_next(struct perfmon_probe *probe, struct perfmon_queue_entry *entry,
-			      uint16_t packets);
-
 /* The slow path, inside a read section. */
 uint16_t perfmon_loop_receive(const struct perfmon_burst *burst);
 uint16_t perfmon_loop_send(const struct perfmon_burst *burst);

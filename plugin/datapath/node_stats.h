@@ -61,9 +61,9 @@ struct perfmon_node_stats {
 	uint64_t refused; /* packets that a tx queue did not take */
 
 	/* The rest is for the monitor (stalls.h). */
-	uint32_t largest_in_round, largest;	/* batches of a source */
-	bool is_source;				/* set by the control side */
-	bool wants_sample;			/* of an rx queue, at its next burst */
+	uint32_t largest_in_round, largest; /* batches of a source */
+	bool is_source;			    /* set by the control side */
+
 	bool is_rare;				/* it had no call for some rounds */
 	uint64_t typical_x256, per_packet_x256; /* running medians of its ticks; 0 at first */
 } __attribute__((aligned(PERFMON_CACHE_LINE)));

@@ -2,6 +2,7 @@
 #include "datapath/probe.h"
 
 #include "base/clock.h"
+#include "datapath/thread.h"
 
 enum {
 	RARE_AFTER_ROUNDS = 4
@@ -244,9 +245,9 @@ enum perfmon_call_kind perfmon_probe_begin(struct perfmon_probe *probe,
 	enum perfmon_call_kind kind = choose_kind(probe, instance, weight);
 
 	PERFMON_STORE(timing->stalls.in_poll_loop, false);
-	PERFMON_STORE(timing->stalls.place, kind == PERFMON_CALL_HOST_TIMED
-						    ? PERFMON_AT_PENDING_CALL
-						    : PERFMON_LOAD(instance->node));
+	PERFMON_STORE(perfmon_self->place, kind == PERFMON_CALL_HOST_TIMED
+						   ? PERFMON_AT_PENDING_CALL
+						   : PERFMON_LOAD(instance->node));
 	if (kind == PERFMON_CALL_HOST_TIMED && probe->usual_groups)
 		perfmon_probe_open_fast_path(probe, perfmon_key(probe->seen_period, graph));
 	else

@@ -34,16 +34,24 @@ struct perfmon_fit_sums {
 	uint64_t excess; /* the ticks by which the outliers were slow, unless they were stalls */
 };
 
-/* Where a worker is, for the watchdog. A place is a node, or one of these. */
+/*
+ * Where a worker is, for the watchdog. In a graph, its place is a node or one of the first three.
+ * In a poll loop, it is a queue's tag during a burst, and else the first or an app row.
+ */
 enum {
 	PERFMON_AFTER_EMPTY_POLL = PERFMON_EMPTY_POLLS,
 	PERFMON_AFTER_BATCH = PERFMON_OUTSIDE,
 	PERFMON_AT_PENDING_CALL = PERFMON_TIMING, /* in or after the fast path's `pending` */
+	PERFMON_HAS_SENT = 1 << 16,		  /* added by each tx burst */
 };
 
+PERFMON_INLINE uint32_t perfmon_queue_tag(const void *queue, bool is_tx)
+{
+	return (uint32_t)(uintptr_t)queue << 1 | is_tx;
+}
+
 struct perfmon_stall_watch {
-	uint32_t place;
-	uint32_t tx_row; /* of a poll loop's latest tx burst since its rx burst, or 0 */
+
 	bool in_poll_loop;
 	/* A poll loop reads the clock once its bursts should have taken more than `stretch`. */
 	uint64_t expected, stretch, checked_at, longest_stretch;

@@ -30,7 +30,14 @@ struct perfmon_thread_clocks {
 };
 
 struct perfmon_thread {
-	uint32_t rcu_sequence; /* odd inside a read section */
+	/* A poll loop's fast path changes both in one store, because each store there costs. */
+	union {
+		struct {
+			uint32_t rcu_sequence; /* odd inside a read section */
+			uint32_t place;	       /* for the watchdog; see stalls.h */
+		};
+		uint64_t sequence_and_place;
+	};
 	bool in_leaf_section;
 	struct perfmon_fast_path fast;
 	struct perfmon_probe *probe; /* while a run counts batches */

@@ -1,6 +1,7 @@
 #include "datapath/timing.h"
 
 #include "base/clock.h"
+#include "datapath/thread.h"
 
 #include <sys/rseq.h>
 
@@ -399,9 +400,10 @@ static void watch_self_timed(struct perfmon_timing *timing, uint64_t packets, in
 						  end - timing->call.start),
 				      off_cpu };
 
-	if (watch->place >= PERFMON_FIRST_NODE)
-		perfmon_stalls_check_call(watch, watch->place, packets, call);
-	PERFMON_STORE(watch->place, packets ? PERFMON_AFTER_BATCH : PERFMON_AFTER_EMPTY_POLL);
+	if (perfmon_self->place >= PERFMON_FIRST_NODE)
+		perfmon_stalls_check_call(watch, perfmon_self->place, packets, call);
+	PERFMON_STORE(perfmon_self->place,
+		      packets ? PERFMON_AFTER_BATCH : PERFMON_AFTER_EMPTY_POLL);
 }
 
 void perfmon_timing_end(struct perfmon_timing *timing, size_t node, uint64_t packets, uint64_t end,

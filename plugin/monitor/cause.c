@@ -46,11 +46,13 @@ static void begin_stall(struct perfmon_stall *stall, size_t record, uint64_t sta
  * last. */
 static size_t node_in_poll_loop(const struct perfmon_sighting *sighting, bool sends_again)
 {
-	size_t row = sighting->place, tx = sighting->tx_row;
+	size_t row = sighting->place & ~PERFMON_HAS_SENT;
+	bool has_sent_all = sighting->place & PERFMON_HAS_SENT && !sends_again;
 
-	if (sighting->in_hook)
-		return tx ?: row;
-	return row == PERFMON_AFTER_EMPTY_POLL || (tx && !sends_again) ? PERFMON_OUTSIDE : row;
+	/* The place may be a tag, if the thread moved while it was being read. */
+	if (row >= perfmon_node_count())
+		return 0;
+	return sighting->rests || has_sent_all ? PERFMON_OUTSIDE : row;
 }
 
 static void describe_block(struct perfmon_stall *stall, const struct perfmon_sighting *sighting)
@@ -203,7 +205,9 @@ static size_t present_node(const struct perfmon_sighting *sighting)
 		return node_in_poll_loop(sighting, false);
 	if (sighting->pending)
 		return node_of_pending(sighting->pending);
-	return sighting->place >= PERFMON_FIRST_NODE ? sighting->place : PERFMON_OUTSIDE;
+	return sighting->place >= PERFMON_FIRST_NODE && sighting->place < perfmon_node_count()
+		       ? sighting->place
+		       : PERFMON_OUTSIDE;
 }
 
 enum perfmon_worker_state perfmon_explain_present(struct perfmon_stall *stall, size_t record,

@@ -20,18 +20,34 @@ perfmon_progress_of(const struct perfmon_thread *thread)
 	       *(const volatile uint64_t *)&thread->fast.short_ticks;
 }
 
+__attribute__((no_sanitize("thread"))) static uint32_t row_of_tag(const struct perfmon_loop *loop,
+								  uint32_t tag)
+{
+	bool is_tx = tag & 1;
+
+	for (size_t i = 0; i < PERFMON_QUEUE_ENTRIES; i++)
+		if (perfmon_queue_tag(loop->queues[is_tx][i].queue, is_tx) == tag)
+			return loop->queues[is_tx][i].node;
+	return 0;
+}
+
 __attribute__((no_sanitize("thread"))) void
 perfmon_inspect_place(struct perfmon_sighting *sighting, const struct perfmon_thread *thread,
 		      const struct perfmon_probe *probe)
 {
-	sighting->place = probe->timing.stalls.place;
-	sighting->tx_row = probe->timing.stalls.tx_row;
+	uint64_t word = *(const volatile uint64_t *)&thread->sequence_and_place;
+
+	sighting->place = (uint32_t)(word >> 32);
+	sighting->in_hook = word & 1;
 	sighting->in_poll_loop = probe->timing.stalls.in_poll_loop;
-	sighting->in_hook = thread->rcu_sequence & 1;
+	if (sighting->in_poll_loop && sighting->in_hook) {
+		sighting->place = row_of_tag(&probe->loop, sighting->place);
+		return;
+	}
 	sighting->pending =
 		sighting->place == PERFMON_AT_PENDING_CALL ? thread->fast.pending : NULL;
 	sighting->rests = sighting->pending ? !sighting->pending->packets
-					    : sighting->place == PERFMON_AFTER_EMPTY_POLL;
+					    : !(sighting->place & ~PERFMON_HAS_SENT);
 }
 
 void perfmon_spin(double seconds)

@@ -23,7 +23,7 @@ enum {
 struct perfmon_sighting {
 	uint64_t since, at; /* ticks: it had not moved from the first to the second */
 	enum perfmon_task_state activity;
-	uint32_t place, tx_row; /* of datapath/stalls.h */
+	uint32_t place; /* of datapath/stalls.h, with a row in place of a tag */
 	bool in_hook, in_poll_loop;
 	const struct perfmon_instance *pending;
 	bool rests; /* it was between walks, after an empty poll */

@@ -109,7 +109,7 @@ PERFMON_INLINE uint16_t count_burst(void *queue, void *packets, uint16_t count,
 				    const struct perfmon_hook *hook, bool watches)
 {
 	struct perfmon_thread *thread = perfmon_self;
-	struct perfmon_rcu_read section;
+	uint64_t before;
 
 	if (PERFMON_UNLIKELY(thread->loop_kind != PERFMON_LOOP_POLL)) {
 		perfmon_burst_enter(thread);
@@ -118,25 +118,26 @@ PERFMON_INLINE uint16_t count_burst(void *queue, void *packets, uint16_t count,
 		return general(queue, packets, count, direction, hook);
 	}
 	if (PERFMON_UNLIKELY((direction == PERFMON_TX && !count) ||
-			     !perfmon_rcu_try_read(&section)))
+			     !perfmon_burst_open(thread, &before, direction, queue, watches)))
 		return ORIGINAL(queue, packets, count);
 	struct perfmon_probe *probe = PERFMON_ACQUIRE(thread->probe);
 	struct perfmon_queue_entry *entry =
 		perfmon_burst_begin(thread, probe, direction, queue, watches);
 
 	if (PERFMON_UNLIKELY(!entry)) {
-		perfmon_rcu_read_end(&section);
+		perfmon_burst_close(thread, before, (uint32_t)(before >> 32), watches);
 		return general(queue, packets, count, direction, hook);
 	}
 	uint16_t result = ORIGINAL(queue, packets, count);
 
 	perfmon_burst_end(entry, direction, count, result);
-	if (watches)
-		perfmon_watch_burst_end(probe, entry, direction,
-					direction == PERFMON_RX ? result : count);
-	if (watches && direction == PERFMON_TX)
+	uint32_t place = (uint32_t)(before >> 32) | PERFMON_HAS_SENT;
+
+	if (watches && direction == PERFMON_RX)
+		place = perfmon_watch_rx(probe, entry, result);
+	else if (watches)
 		count_refused(hook, count, result);
-	perfmon_rcu_read_end(&section);
+	perfmon_burst_close(thread, before, place, watches);
 	return result;
 }
 
