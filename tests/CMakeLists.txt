@@ -27,6 +27,8 @@ set_target_properties(offered PROPERTIES ENABLE_EXPORTS ON)
 dpdk_program(awkward rigs/awkward.c)
 add_executable(without-perf rigs/without_perf.c)
 add_library(other-dpdk MODULE rigs/other_dpdk.c)
+add_library(throttle MODULE bench/throttle.c)
+target_link_libraries(throttle PRIVATE PkgConfig::DPDK)
 add_library(failing-memory MODULE rigs/failing_memory.c)
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)

@@ -6,53 +6,55 @@
 
 #include "datapath/dispatch.h"
 
-/*
- * Starts the read section, unless the thread is in one. With `watches`, the same store says where
- * the thread is. `before` is for perfmon_burst_close().
+/* Starts the read section, unless the thread is in one. With `watches`, the same store has the tag.
  */
-PERFMON_INLINE bool perfmon_burst_open(struct perfmon_thread *thread, uint64_t *before,
+PERFMON_INLINE bool perfmon_burst_open(struct perfmon_thread *thread,
 				       enum perfmon_direction direction, const void *queue,
 				       bool watches)
 {
-	*before = watches ? thread->sequence_and_place : thread->rcu_sequence;
-	uint32_t sequence = (uint32_t)*before + 1;
+	uint64_t word = watches ? thread->sequence_and_place : thread->rcu_sequence;
 
-	if (PERFMON_UNLIKELY(*before & 1))
+	if (PERFMON_UNLIKELY(word & 1))
 		return false;
 	if (watches)
 		PERFMON_STORE(thread->sequence_and_place,
-			      (uint64_t)perfmon_queue_tag(queue, direction) << 32 | sequence);
+			      (word + 1) | (uint64_t)perfmon_queue_tag(queue, direction) << 32);
 	else
-		PERFMON_STORE(thread->rcu_sequence, sequence);
+		PERFMON_STORE(thread->rcu_sequence, (uint32_t)word + 1);
 	PERFMON_COMPILER_BARRIER();
 	return true;
 }
 
-PERFMON_INLINE void perfmon_burst_close(struct perfmon_thread *thread, uint64_t before,
-					uint32_t place, bool watches)
+/* The place from before the burst. */
+PERFMON_INLINE uint32_t perfmon_burst_place(void)
 {
-	uint32_t sequence = (uint32_t)before + 2;
+	return (uint16_t)(perfmon_self->sequence_and_place >> 32);
+}
+
+/* It reads the thread's record again, because saving a register across the burst costs more. */
+PERFMON_INLINE void perfmon_burst_close(uint32_t place, bool watches)
+{
+	struct perfmon_thread *thread = perfmon_self;
 
 	if (watches)
-		PERFMON_RELEASE(thread->sequence_and_place, (uint64_t)place << 32 | sequence);
+		PERFMON_RELEASE(thread->sequence_and_place,
+				(uint64_t)place << 32 | (uint32_t)(thread->sequence_and_place + 1));
 	else
-		PERFMON_RELEASE(thread->rcu_sequence, sequence);
+		PERFMON_RELEASE(thread->rcu_sequence, thread->rcu_sequence + 1);
 }
 
 /*
  * What the monitor adds to an rx burst, on either path. Returns the place after it. A batch that is
  * the largest of the round sends the queue's next burst to the slow path, to be a sample.
  */
-PERFMON_INLINE uint32_t perfmon_watch_rx(struct perfmon_probe *probe,
-					 struct perfmon_queue_entry *entry, uint16_t packets)
+PERFMON_INLINE uint32_t perfmon_watch_rx(struct perfmon_queue_entry *entry, uint16_t packets)
 {
-	struct perfmon_stall_watch *watch = &probe->timing.stalls;
 
 	if (!packets) {
-		watch->expected += entry->poll_ticks;
+		*entry->expected += entry->poll_ticks;
 		return PERFMON_AFTER_EMPTY_POLL;
 	}
-	watch->expected += perfmon_expected_ticks(entry->typical, packets);
+	*entry->expected += perfmon_expected_ticks(entry->typical, packets);
 	if (PERFMON_UNLIKELY(packets > entry->largest_in_round)) {
 		entry->largest_in_round = packets;
 		entry->key = PERFMON_STALE_KEY;
@@ -62,10 +64,10 @@ PERFMON_INLINE uint32_t perfmon_watch_rx(struct perfmon_probe *probe,
 
 /* NULL, with nothing done, if the burst needs the slow path. */
 PERFMON_INLINE struct perfmon_queue_entry *perfmon_burst_begin(struct perfmon_thread *thread,
-							       struct perfmon_probe *probe,
 							       enum perfmon_direction direction,
 							       const void *queue, bool watches)
 {
+	struct perfmon_probe *probe = PERFMON_ACQUIRE(thread->probe);
 	uint64_t key = PERFMON_LOAD(thread->fast.key);
 
 	if (PERFMON_UNLIKELY(!probe))
@@ -98,8 +100,10 @@ PERFMON_INLINE void perfmon_burst_end(const struct perfmon_queue_entry *entry,
 	perfmon_count_batch(entry->bank, packets);
 	if (direction == PERFMON_RX)
 		perfmon_count_batch(entry->app_bank, packets);
-	else if (PERFMON_UNLIKELY(packets < offered))
+	if (direction == PERFMON_TX && PERFMON_UNLIKELY(packets < offered)) {
 		PERFMON_ADD(*entry->refused, offered - packets);
+		__atomic_add_fetch(entry->port_refused, offered - packets, __ATOMIC_RELAXED);
+	}
 }
 
 /*

@@ -159,8 +159,10 @@ static struct perfmon_queue_entry *fill_entry(struct perfmon_probe *probe,
 					       (uint16_t)burst->app,
 					       (uint16_t)PERFMON_MIN(stats->largest_in_round,
 								     UINT16_MAX),
-					       typical_of(probe, burst->node) };
+					       typical_of(probe, burst->node),
+					       .port_refused = burst->port_refused };
 	if (direction == PERFMON_RX) {
+		entry->expected = &probe->timing.stalls.expected;
 		entry->typical.batch += typical_of(probe, burst->app).batch;
 		entry->typical.packet += typical_of(probe, burst->app).packet;
 		entry->poll_ticks = typical_of(probe, PERFMON_EMPTY_POLLS).batch +
@@ -215,7 +217,7 @@ static uint16_t receive(struct perfmon_probe *probe, const struct perfmon_burst 
 		time_burst(timing, node, count, end);
 	perfmon_count_batch(bank_of(probe, node), count);
 	loop->timed_empty_poll = timed && !count;
-	PERFMON_STORE(perfmon_self->place, perfmon_watch_rx(probe, entry, count));
+	PERFMON_STORE(perfmon_self->place, perfmon_watch_rx(entry, count));
 	if (!count)
 		return 0;
 	perfmon_count_batch(bank_of(probe, burst->app), count);
@@ -291,7 +293,7 @@ static uint16_t send(struct perfmon_probe *probe, const struct perfmon_burst *bu
 
 	struct perfmon_queue_entry *entry = fill_entry(probe, PERFMON_TX, burst);
 
-	uint32_t place = perfmon_self->place;
+	uint32_t place = (uint16_t)perfmon_self->place;
 
 	if (probe->timing.stalls.threshold)
 		watch_tx(&probe->timing.stalls, entry, burst->count);

@@ -33,6 +33,10 @@ struct perfmon_queue_entry {
 	uint16_t node, app, largest_in_round;
 	struct perfmon_typical typical;
 	uint32_t poll_ticks;
+	union {
+		uint64_t *expected;	/* of an rx queue: the probe's */
+		uint64_t *port_refused; /* of a tx queue: the burst's */
+	};
 };
 
 struct perfmon_loop {
@@ -61,6 +65,7 @@ struct perfmon_burst {
 	void *queue, *packets;
 	uint16_t count;
 	uint32_t node, app;
+	uint64_t *port_refused; /* of a tx burst: the host's count, which other threads may share */
 };
 
 /* The entry of a queue, or else the first that is stale, or else the last that it may have. */
@@ -68,10 +73,10 @@ PERFMON_INLINE struct perfmon_queue_entry *perfmon_queue_entry(struct perfmon_lo
 							       enum perfmon_direction direction,
 							       const void *queue, uint64_t key)
 {
-	/* Fibonacci hashing, because queues are aligned and evenly spaced. */
+
 	struct perfmon_queue_entry *entry =
-		&loop->queues[direction][(uint32_t)(uintptr_t)queue * 0x9e3779b1U >>
-					 (32 - PERFMON_QUEUE_HASH_BITS)];
+		&loop->queues[direction]
+			     [perfmon_queue_hash(queue) >> (32 - PERFMON_QUEUE_HASH_BITS)];
 
 	for (int i = 1; PERFMON_UNLIKELY(entry->queue != queue) && entry->key == key &&
 			i < PERFMON_QUEUE_PROBES;

@@ -61,8 +61,8 @@ struct perfmon_node_stats {
 	uint64_t refused; /* packets that a tx queue did not take */
 
 	/* The rest is for the monitor (stalls.h). */
-	uint32_t largest_in_round, largest; /* batches of a source */
-	bool is_source;			    /* set by the control side */
+	uint32_t largest_in_round, largest, sampled_batch; /* sizes of a source's batches */
+	bool is_source;					   /* set by the control side */
 
 	bool is_rare;				/* it had no call for some rounds */
 	uint64_t typical_x256, per_packet_x256; /* running medians of its ticks; 0 at first */

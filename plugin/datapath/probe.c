@@ -207,8 +207,11 @@ bool perfmon_probe_starts_round(struct perfmon_probe *probe, struct perfmon_node
 	if (stats->round == probe->seen_round)
 		return false;
 	stats->is_rare = stats->round + RARE_AFTER_ROUNDS < probe->seen_round;
-	stats->largest_in_round =
-		probe->timing.stalls.threshold && PERFMON_LOAD(stats->is_source) ? 0 : UINT32_MAX;
+	/* A source that is saturated has no larger batch to show. */
+	stats->largest_in_round = UINT32_MAX;
+	if (probe->timing.stalls.threshold && PERFMON_LOAD(stats->is_source))
+		stats->largest_in_round =
+			stats->largest == stats->sampled_batch ? stats->largest : 0;
 	PERFMON_STORE(stats->round, probe->seen_round);
 	return true;
 }

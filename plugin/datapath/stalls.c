@@ -77,6 +77,7 @@ void perfmon_stalls_learn(struct perfmon_stall_watch *watch, struct perfmon_node
 {
 	uint64_t x256 = (uint64_t)PERFMON_MAX(ticks, 1) << 8;
 
+	stats->sampled_batch = (uint32_t)packets;
 	packets = PERFMON_MAX(packets, 1);
 	/* A chore that has a node of its own is a stall, even if all its calls are that long. */
 	if (stats->is_rare)

@@ -36,18 +36,27 @@ struct perfmon_fit_sums {
 
 /*
  * Where a worker is, for the watchdog. In a graph, its place is a node or one of the first three.
- * In a poll loop, it is a queue's tag during a burst, and else the first or an app row.
+ * In a poll loop it is the first or an app row, and during a burst also has the queue's tag.
  */
 enum {
 	PERFMON_AFTER_EMPTY_POLL = PERFMON_EMPTY_POLLS,
 	PERFMON_AFTER_BATCH = PERFMON_OUTSIDE,
 	PERFMON_AT_PENDING_CALL = PERFMON_TIMING, /* in or after the fast path's `pending` */
-	PERFMON_HAS_SENT = 1 << 16,		  /* added by each tx burst */
+	PERFMON_HAS_SENT = 1 << 15,		  /* added by each tx burst */
+	PERFMON_TAG_OF_TX = 1 << 16,
 };
 
+/* Fibonacci hashing, because queues are aligned and evenly spaced. */
+PERFMON_INLINE uint32_t perfmon_queue_hash(const void *queue)
+{
+	return (uint32_t)(uintptr_t)queue * 0x9e3779b1U;
+}
+
+/* It has only the high half of a place. */
 PERFMON_INLINE uint32_t perfmon_queue_tag(const void *queue, bool is_tx)
 {
-	return (uint32_t)(uintptr_t)queue << 1 | is_tx;
+	return (perfmon_queue_hash(queue) & -2U * PERFMON_TAG_OF_TX) |
+	       (is_tx ? PERFMON_TAG_OF_TX : 0);
 }
 
 struct perfmon_stall_watch {

@@ -23,10 +23,11 @@ perfmon_progress_of(const struct perfmon_thread *thread)
 __attribute__((no_sanitize("thread"))) static uint32_t row_of_tag(const struct perfmon_loop *loop,
 								  uint32_t tag)
 {
-	bool is_tx = tag & 1;
+	bool is_tx = tag & PERFMON_TAG_OF_TX;
 
 	for (size_t i = 0; i < PERFMON_QUEUE_ENTRIES; i++)
-		if (perfmon_queue_tag(loop->queues[is_tx][i].queue, is_tx) == tag)
+		if (loop->queues[is_tx][i].queue &&
+		    perfmon_queue_tag(loop->queues[is_tx][i].queue, is_tx) >> 16 == tag >> 16)
 			return loop->queues[is_tx][i].node;
 	return 0;
 }

@@ -8,7 +8,7 @@ static const double DEFAULT_INTERVAL = 1, SHORTEST_INTERVAL = 0.05, LONGEST_INTE
 /* The recent figures cover at least this long, and less than twice as long or an interval more. */
 static const double RECENT_SECONDS = 5;
 /* The percent of a worker that its samples may take. */
-static const double BUDGET = 0.15;
+static const double BUDGET = 0.1;
 
 static struct perfmon_monitor *running;
 

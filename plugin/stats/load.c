@@ -2,8 +2,11 @@
 
 #include <math.h>
 
-/* No node's time is quite a straight line. This share of what is extrapolated widens the range. */
-static const double MODEL_ERROR = 0.1;
+/*
+ * No node's time is quite a straight line, so these shares of what is extrapolated widen the range.
+ * Large batches are mostly met after a pause, with cold caches, so the line tends to be too steep.
+ */
+static const double MAY_BE_SLOWER = 0.1, MAY_BE_FASTER = 0.2;
 /* A driver that nearly always gives its largest batch, of this size or more, has no larger one. */
 static const double NEARLY_FULL = 0.9, SMALLEST_FULL_BATCH = 8;
 
@@ -27,10 +30,11 @@ struct perfmon_range perfmon_fit_at(const struct perfmon_fit_sums *fit, double s
 	if (2 * error > range.most - range.least)
 		return range;
 	double value = fmax(range.least, fmin(ticks + slope * distance, range.most));
+	double reach = fabs(value - ticks);
 
-	error += MODEL_ERROR * fabs(value - ticks);
-	return (struct perfmon_range){ value, fmax(range.least, value - error),
-				       fmin(range.most, value + error) };
+	return (struct perfmon_range){ value,
+				       fmax(range.least, value - error - MAY_BE_FASTER * reach),
+				       fmin(range.most, value + error + MAY_BE_SLOWER * reach) };
 }
 
 /* What is known of one worker. Times are in ticks. */

@@ -4,7 +4,7 @@ import time
 from statistics import median
 
 import stock
-from rig import DEMO, Dataplane, Offered, wait_for
+from rig import BUILD, DEMO, PLUGIN, Dataplane, Offered, wait_for
 from router import rate, start_router
 from verdicts import at_most
 from wire import Raw
@@ -39,14 +39,28 @@ def known_costs(shape):
     return full, load
 
 
-def demo(flows):
-    router = start_router([DEMO, "--flows", flows])
+def of_router(start):
+    """`start` takes the offered rate."""
+    router = start(10**9)
     full = rate(Raw(router), "ip4_lookup", 1)
     router.close()
-    router = start_router([DEMO, "--flows", flows, "--rate", int(0.3 * full)])
+    router = start(int(0.3 * full))
     load = watch(router)["rows"][0]
     router.close()
     return full, load
+
+
+def demo(flows):
+    return of_router(lambda rate: start_router([DEMO, "--flows", flows, "--rate", rate]))
+
+
+def l3fwd():
+    libraries = [PLUGIN, BUILD / "tests/libthrottle.so"]
+    return of_router(
+        lambda rate: start_router(
+            stock.l3fwd(), libraries=libraries, env={"THROTTLE_RATE": str(rate)}
+        )
+    )
 
 
 def capacity():
@@ -56,6 +70,7 @@ def capacity():
         at_most(f"percent of error for a {shape}", error, 10)
     for flows in (1000, 1000000):
         compare(f"demo, {flows} flows", [demo(flows) for _ in range(5)])
+    compare("l3fwd-graph", [l3fwd() for _ in range(5)])
 
 
 def own_threads():

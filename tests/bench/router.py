@@ -77,8 +77,8 @@ def budget():
     lab.close()
 
 
-def start_router(command):
-    router = Dataplane(command)
+def start_router(command, **options):
+    router = Dataplane(command, **options)
     wait_for(lambda: "ip4_lookup" in router.ctl("show runtime"), what="packets")
     return router
 

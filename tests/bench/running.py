@@ -34,7 +34,7 @@ def testpmd():
         "monitor": "perfmon monitor start",
     }
     losses, rates, own_cpus = {name: [] for name in ways}, [], os.sched_getaffinity(0)
-    for _ in range(5):
+    for _ in range(10):
         program = stock.testpmd()
         wait_for(program.own_count)
         os.sched_setaffinity(0, {CPUS[0]})

@@ -35,13 +35,16 @@ static bool is_poll_loop(struct perfmon_thread *thread)
 }
 
 /* Each thread has a line of its own, or nearly. */
+static uint64_t *port_refused(const struct perfmon_hook *hook)
+{
+	return hook->side
+		->refused[(uintptr_t)perfmon_self / sizeof(*perfmon_self) % PERFMON_REFUSAL_LINES];
+}
+
 static void count_refused(const struct perfmon_hook *hook, uint16_t offered, uint16_t taken)
 {
-	size_t line = (uintptr_t)perfmon_self / sizeof(*perfmon_self) % PERFMON_REFUSAL_LINES;
-
 	if (PERFMON_UNLIKELY(taken < offered))
-		__atomic_add_fetch(&hook->side->refused[line][0], offered - taken,
-				   __ATOMIC_RELAXED);
+		__atomic_add_fetch(port_refused(hook), offered - taken, __ATOMIC_RELAXED);
 }
 
 /* Inside a read section. */
@@ -49,7 +52,8 @@ __attribute__((noinline)) static uint16_t measure(void *queue, void *packets, ui
 						  enum perfmon_direction direction,
 						  const struct perfmon_hook *hook)
 {
-	struct perfmon_burst burst = { ORIGINAL, queue, packets, count };
+	struct perfmon_burst burst = { ORIGINAL, queue, packets, count,
+				       .port_refused = port_refused(hook) };
 
 	if (!is_poll_loop(perfmon_self)) {
 		count = burst.function(queue, packets, count);
@@ -90,18 +94,25 @@ __attribute__((noinline)) static uint16_t general(void *queue, void *packets, ui
 	return result;
 }
 
+__attribute__((noinline)) static uint16_t send_in_node(void *queue, void *packets, uint16_t count,
+						       const struct perfmon_hook *hook)
+{
+	uint16_t result = ORIGINAL(queue, packets, count);
+
+	count_refused(hook, count, result);
+	return result;
+}
+
 /* A node has the burst's time and packets. The monitor wants its size, and what tx refused. */
 PERFMON_INLINE uint16_t in_node(void *queue, void *packets, uint16_t count,
 				enum perfmon_direction direction, const struct perfmon_hook *hook,
 				bool watches)
 {
-	if (watches && direction == PERFMON_RX)
-		PERFMON_STORE(perfmon_self->fast.rx_burst, count);
-	uint16_t result = ORIGINAL(queue, packets, count);
-
 	if (watches && direction == PERFMON_TX)
-		count_refused(hook, count, result);
-	return result;
+		return send_in_node(queue, packets, count, hook);
+	if (watches)
+		PERFMON_STORE(perfmon_self->fast.rx_burst, count);
+	return ORIGINAL(queue, packets, count);
 }
 
 PERFMON_INLINE uint16_t count_burst(void *queue, void *packets, uint16_t count,
@@ -109,7 +120,6 @@ PERFMON_INLINE uint16_t count_burst(void *queue, void *packets, uint16_t count,
 				    const struct perfmon_hook *hook, bool watches)
 {
 	struct perfmon_thread *thread = perfmon_self;
-	uint64_t before;
 
 	if (PERFMON_UNLIKELY(thread->loop_kind != PERFMON_LOOP_POLL)) {
 		perfmon_burst_enter(thread);
@@ -118,26 +128,21 @@ PERFMON_INLINE uint16_t count_burst(void *queue, void *packets, uint16_t count,
 		return general(queue, packets, count, direction, hook);
 	}
 	if (PERFMON_UNLIKELY((direction == PERFMON_TX && !count) ||
-			     !perfmon_burst_open(thread, &before, direction, queue, watches)))
+			     !perfmon_burst_open(thread, direction, queue, watches)))
 		return ORIGINAL(queue, packets, count);
-	struct perfmon_probe *probe = PERFMON_ACQUIRE(thread->probe);
-	struct perfmon_queue_entry *entry =
-		perfmon_burst_begin(thread, probe, direction, queue, watches);
+	struct perfmon_queue_entry *entry = perfmon_burst_begin(thread, direction, queue, watches);
 
 	if (PERFMON_UNLIKELY(!entry)) {
-		perfmon_burst_close(thread, before, (uint32_t)(before >> 32), watches);
+		perfmon_burst_close(perfmon_burst_place(), watches);
 		return general(queue, packets, count, direction, hook);
 	}
 	uint16_t result = ORIGINAL(queue, packets, count);
 
 	perfmon_burst_end(entry, direction, count, result);
-	uint32_t place = (uint32_t)(before >> 32) | PERFMON_HAS_SENT;
-
 	if (watches && direction == PERFMON_RX)
-		place = perfmon_watch_rx(probe, entry, result);
-	else if (watches)
-		count_refused(hook, count, result);
-	perfmon_burst_close(thread, before, place, watches);
+		perfmon_burst_close(perfmon_watch_rx(entry, result), true);
+	else
+		perfmon_burst_close(perfmon_burst_place() | PERFMON_HAS_SENT, watches);
 	return result;
 }
 
@@ -183,7 +188,7 @@ ENTRY(profile_tx)
 {
 	(void)unused;
 	if (perfmon_self->loop_kind == PERFMON_LOOP_GRAPH)
-		return in_node(queue, packets, count, PERFMON_TX, hook, true);
+		return send_in_node(queue, packets, count, hook);
 	perfmon_burst_enter(perfmon_self);
 	return general(queue, packets, count, PERFMON_TX, hook);
 }
