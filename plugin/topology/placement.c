@@ -36,6 +36,15 @@ static bool is_known_worker(pid_t tid)
 	return false;
 }
 
+static bool main_thread_polls(void)
+{
+	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++)
+		if (perfmon_thread_name(record) && perfmon_thread_name(record)->is_main)
+			return PERFMON_LOAD(perfmon_threads[record].loop_kind) !=
+			       PERFMON_LOOP_UNKNOWN;
+	return false;
+}
+
 static enum harm harm_to(pid_t tid, const cpu_set_t *cpus, const cpu_set_t *main_cpus)
 {
 	struct perfmon_thread_status status;
@@ -89,7 +98,7 @@ void perfmon_keep_off_workers(void)
 	add_all_threads(&survey);
 	CPU_ZERO(&chosen);
 	for (enum harm harm = NO_THREAD; harm <= WORKER && !CPU_COUNT(&chosen); harm++) {
-		shares_cpu = harm >= RUNNING_MAIN;
+		shares_cpu = harm == WORKER || (harm == RUNNING_MAIN && main_thread_polls());
 		for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
 			if (CPU_ISSET(cpu, &process_cpus) && survey.harms[cpu] == harm)
 				CPU_SET(cpu, &chosen);

@@ -45,7 +45,7 @@ def of_router(start):
     full = rate(Raw(router), "ip4_lookup", 1)
     router.close()
     router = start(int(0.3 * full))
-    load = watch(router)["rows"][0]
+    load = watch(router)["rows"][-1]
     router.close()
     return full, load
 

@@ -141,15 +141,11 @@ int detach_process(struct ctl *ctl, const struct arguments *given)
 			   ".");
 }
 
-int visit_begin(struct visit *visit, struct ctl *ctl, const struct arguments *given,
-		struct perfmon_error *err)
+static int attach_for_visit(struct visit *visit, struct ctl *ctl, const struct arguments *given,
+			    struct perfmon_error *err)
 {
 	char socket[PATH_MAX];
 
-	*visit = (struct visit){ .turn = -1 };
-	catch_interrupts(true);
-	if (!given->operand_count && !ctl->pid)
-		return 0;
 	if (choose_process(ctl, given, err))
 		return err->code;
 	visit->turn = take_turn(ctl);
@@ -161,6 +157,21 @@ int visit_begin(struct visit *visit, struct ctl *ctl, const struct arguments *gi
 	int rc = inject(ctl, err);
 
 	visit->has_attached = !rc;
+	return rc;
+}
+
+int visit_begin(struct visit *visit, struct ctl *ctl, const struct arguments *given,
+		struct perfmon_error *err)
+{
+	*visit = (struct visit){ .turn = -1 };
+	catch_interrupts(true);
+	int rc = given->operand_count || ctl->pid ? attach_for_visit(visit, ctl, given, err) : 0;
+
+	if (!rc)
+		rc = ctl_ask(ctl, NULL, err, "show perfmon status");
+	/* Or this process could itself cause the stalls that it reports. */
+	if (!rc)
+		process_keep_off_workers(perfmon_client_pid(ctl->client));
 	return rc;
 }
 

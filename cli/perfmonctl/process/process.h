@@ -21,6 +21,9 @@ pid_t process_interrupt_thread(pid_t pid);
 /* Whether any of the plugin's threads runs there. */
 bool process_has_our_threads(pid_t pid);
 
+/* Moves the caller to the CPUs of those threads, which keep off the workers'. */
+void process_keep_off_workers(pid_t pid);
+
 /* Adds a line for each DPDK process, with the command that reaches it. */
 void process_list_dpdk(struct perfmon_buffer *lines);
 

@@ -70,6 +70,15 @@ bool process_has_our_threads(pid_t pid)
 						     " " PERFMON_WATCHDOG_THREAD);
 }
 
+void process_keep_off_workers(pid_t pid)
+{
+	pid_t timer = find_thread(pid, PERFMON_TIMER_THREAD);
+	cpu_set_t cpus;
+
+	if (timer && !sched_getaffinity(timer, sizeof(cpus), &cpus))
+		sched_setaffinity(0, sizeof(cpus), &cpus);
+}
+
 void process_list_dpdk(struct perfmon_buffer *lines)
 {
 	glob_t found;
