@@ -3,10 +3,10 @@
 #include <math.h>
 
 /*
- * No node's time is quite a straight line, so these shares of what is extrapolated widen the range.
- * Large batches are mostly met after a pause, with cold caches, so the line tends to be too steep.
+ * Full load may change a node's cost by these shares, in ways that its samples cannot show. Large
+ * batches are mostly met after a pause, with cold caches, so the line tends to be too steep.
  */
-static const double MAY_BE_SLOWER = 0.1, MAY_BE_FASTER = 0.2;
+static const double MAY_BE_SLOWER = 0.1, MAY_BE_FASTER = 0.25;
 /* A driver that nearly always gives its largest batch, of this size or more, has no larger one. */
 static const double NEARLY_FULL = 0.9, SMALLEST_FULL_BATCH = 8;
 
@@ -30,11 +30,8 @@ struct perfmon_range perfmon_fit_at(const struct perfmon_fit_sums *fit, double s
 	if (2 * error > range.most - range.least)
 		return range;
 	double value = fmax(range.least, fmin(ticks + slope * distance, range.most));
-	double reach = fabs(value - ticks);
-
-	return (struct perfmon_range){ value,
-				       fmax(range.least, value - error - MAY_BE_FASTER * reach),
-				       fmin(range.most, value + error + MAY_BE_SLOWER * reach) };
+	return (struct perfmon_range){ value, fmax(range.least, value - error),
+				       fmin(range.most, value + error) };
 }
 
 /* What is known of one worker. Times are in ticks. */
@@ -91,8 +88,8 @@ static void add_node(struct worker *worker, size_t node)
 
 	worker->in_nodes += fitted + (double)fit->excess;
 	worker->per_packet.value += scale * call.value;
-	worker->per_packet.least += scale * call.least;
-	worker->per_packet.most += scale * call.most;
+	worker->per_packet.least += scale * call.least * (1 - MAY_BE_FASTER * (1 - mean / size));
+	worker->per_packet.most += scale * call.most * (1 + MAY_BE_SLOWER * (1 - mean / size));
 }
 
 static void share_out_batches(struct perfmon_load *load, const uint64_t *classes)
