@@ -2,6 +2,7 @@
 
 import queue
 import re
+import signal
 import subprocess
 import time
 from pathlib import Path
@@ -168,3 +169,21 @@ def test_the_end_of_a_system_run_is_announced(vpp, root):
         assert events.get(timeout=5).run_ended
     finally:
         client.disconnect()
+
+
+def test_the_monitor_sees_load_and_a_stall(vpp):
+    router = vpp(packets=0)
+    router.vppctl("packet-generator enable-stream")
+    assert not router.vppctl("perfmon monitor start")
+    time.sleep(0.3)
+    router.process.send_signal(signal.SIGSTOP)
+    time.sleep(0.05)
+    router.process.send_signal(signal.SIGCONT)
+    time.sleep(0.3)
+    load = router.json("show perfmon load thread vpp_wk_0")["rows"][0]
+    assert 1e5 < load["packets_per_second"] <= load["capacity_packets_per_second"]
+    stalls = router.json("show perfmon stalls thread vpp_wk_0")["rows"]
+    assert max(row["microseconds"] for row in stalls) == approx(50000, rel=0.3)
+    assert "vpp_wk_0" in router.vppctl("show perfmon stalls sum")
+    assert "vpp_wk_0" in router.ctl("diagnose", "--seconds=0.3")
+    assert not router.vppctl("perfmon monitor stop")
