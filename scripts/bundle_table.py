@@ -10,7 +10,21 @@ from typing import Any
 
 MARK = "<!-- `make docs` writes the rest. -->\n"
 # The other CPUs have the bundles of one of these, as the page says.
-CPUS = "bdx skx icx spr gnr glm snr grt srf zen1 zen3 zen4 zen6".split()
+CPUS = [
+    "bdx",
+    "skx",
+    "icx",
+    "spr",
+    "gnr",
+    "glm",
+    "snr",
+    "grt",
+    "srf",
+    "zen1",
+    "zen3",
+    "zen4",
+    "zen6",
+]
 CPUS += [
     "neoverse-n1",
     "neoverse-n2",

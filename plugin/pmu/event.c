@@ -7,24 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-const struct perfmon_plain_event perfmon_plain_events[] = {
-	{ "ticks", PERFMON_EVENT_CLOCK, 0,
-	  "Time on the CPU's constant-rate counter (TSC); needs no PMU" },
-	{ "context-switches", PERFMON_EVENT_SWITCHES, PERF_COUNT_SW_CONTEXT_SWITCHES,
-	  "Times that the thread lost the CPU" },
-	{ "interrupts", PERFMON_EVENT_INTERRUPTS, 0,
-	  "Device, timer and inter-processor interrupts" },
-	{ "page-faults", PERFMON_EVENT_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS, "Page faults" },
-	{ "minor-faults", PERFMON_EVENT_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS_MIN,
-	  "Page faults served from memory" },
-	{ "major-faults", PERFMON_EVENT_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS_MAJ,
-	  "Page faults that waited for a disk" },
-	{ "task-clock", PERFMON_EVENT_TIMER, PERF_COUNT_SW_TASK_CLOCK,
-	  "Nanoseconds that the thread ran" },
-	{ "cpu-clock", PERFMON_EVENT_TIMER, PERF_COUNT_SW_CPU_CLOCK, "Nanoseconds of CPU time" },
-	{ 0 },
-};
-
 /* Vendors write A.B, libpfm4 writes A:B, and both spell the rest of B with '.' or '_'. */
 static bool same_name(const char *a, const char *b)
 {
@@ -236,11 +218,6 @@ static int resolve_terms(const struct perfmon_core *core, struct perfmon_event *
 	if (err)
 		err->code = -ENOENT;
 	return -ENOENT;
-}
-
-bool perfmon_core_lacks(const struct perfmon_core *core, uint64_t config)
-{
-	return !(config & ~0x403fULL) && core->unimplemented[config >> 14] >> (config & 63) & 1;
 }
 
 /* Applies the modifiers, and what this core asks of any hardware event. */

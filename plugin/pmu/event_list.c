@@ -2,8 +2,27 @@
 #include "base/text.h"
 #include "pmu/names.h"
 
+#include <linux/perf_event.h>
 #include <stdio.h>
 #include <string.h>
+
+const struct perfmon_plain_event perfmon_plain_events[] = {
+	{ "ticks", PERFMON_EVENT_CLOCK, 0,
+	  "Time on the CPU's constant-rate counter (TSC); needs no PMU" },
+	{ "context-switches", PERFMON_EVENT_SWITCHES, PERF_COUNT_SW_CONTEXT_SWITCHES,
+	  "Times that the thread lost the CPU" },
+	{ "interrupts", PERFMON_EVENT_INTERRUPTS, 0,
+	  "Device, timer and inter-processor interrupts" },
+	{ "page-faults", PERFMON_EVENT_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS, "Page faults" },
+	{ "minor-faults", PERFMON_EVENT_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS_MIN,
+	  "Page faults served from memory" },
+	{ "major-faults", PERFMON_EVENT_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS_MAJ,
+	  "Page faults that waited for a disk" },
+	{ "task-clock", PERFMON_EVENT_TIMER, PERF_COUNT_SW_TASK_CLOCK,
+	  "Nanoseconds that the thread ran" },
+	{ "cpu-clock", PERFMON_EVENT_TIMER, PERF_COUNT_SW_CPU_CLOCK, "Nanoseconds of CPU time" },
+	{ 0 },
+};
 
 static const struct {
 	const char *name, *family, *description;

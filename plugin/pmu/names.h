@@ -3,7 +3,7 @@
 
 #include "pmu/event.h"
 
-/* event.c: the events that are not the CPU's, ending with a NULL name. */
+/* event_list.c: the events that are not the CPU's, ending with a NULL name. */
 extern const struct perfmon_plain_event {
 	const char *name;
 	enum perfmon_event_class class;
@@ -12,9 +12,12 @@ extern const struct perfmon_plain_event {
 } perfmon_plain_events[];
 
 /* Whether the kernel says that an Arm core lacks the event with this code. */
-bool perfmon_core_lacks(const struct perfmon_core *core, uint64_t config);
+static inline bool perfmon_core_lacks(const struct perfmon_core *core, uint64_t config)
+{
+	return !(config & ~0x403fULL) && core->unimplemented[config >> 14] >> (config & 63) & 1;
+}
 
-/* event_list.c: the error for a name that nothing knows. */
+/* The error for a name that nothing knows. */
 int perfmon_fail_unknown_event(const struct perfmon_core *core, const char *name,
 			       struct perfmon_error *err);
 

@@ -67,9 +67,7 @@ def rounds():
         assert json.loads(program.ctl("--format", "json", input=lines).splitlines()[-1])["rows"]
         program.ctl("detach", program.process.pid)
         footprints.append(program.footprint())
-    print(
-        f"  descriptors, threads and mappings: {footprints[0]} after the first, {footprints[-1]} after the last"
-    )
+    print(f"  descriptors, threads, mappings: {footprints[0]} at first, {footprints[-1]} at last")
     print(f"  the first attach took {seconds[0]:.3f} s, and the median {median(seconds):.3f} s")
     at_most("growth", sum(footprints[-1]) - sum(footprints[0]), 0)
     at_most("seconds of the longest attach", max(seconds), 1)

@@ -1,4 +1,4 @@
-"""From top-down to the next step, on the x86 model. tests/rigs/model_core.c has each kind's truth."""
+"""From top-down to the next step, on the x86 model. tests/rigs/model_core.c has the truth."""
 
 import re
 import time

@@ -206,7 +206,10 @@ def test_placement_names_a_remote_port_and_pool_and_a_busy_interrupt(offered, ro
     if subprocess.run(["unshare", "-m", "true"], check=False).returncode:
         pytest.skip("namespaces cannot be made here")
     cpu = CPUS[-1]
-    table = f"  CPU{CPUS[0]}  CPU{cpu}\n  7:  0  900000000  PCI-MSI 1-edge  nvme0q1\n  8:  5  900000000  PCI-MSI  moved\nLOC:  9  900000000  Local timer"
+    table = f"""  CPU{CPUS[0]}  CPU{cpu}
+  7:  0  900000000  PCI-MSI 1-edge  nvme0q1
+  8:  5  900000000  PCI-MSI  moved
+LOC:  9  900000000  Local timer"""
     files = {
         "interrupts": table,
         "irq/7/effective_affinity_list": str(cpu),

@@ -11,10 +11,24 @@ from rig import BUILD, CPUS, CYCLES, INSTRUCTIONS, ROOT, Client, preload, wait_f
 from sysfs import hybrid_pmus, lay_out, pmu
 
 CHAIN = {"rx": "", "acl": f"{CYCLES}=3200 {INSTRUCTIONS}=6400"}
-MODELLED = "bdx skx skx+smt clx icx spr emr gnr glm snr grt srf cwf".split()
+MODELLED = [
+    "bdx",
+    "skx",
+    "skx+smt",
+    "clx",
+    "icx",
+    "spr",
+    "emr",
+    "gnr",
+    "glm",
+    "snr",
+    "grt",
+    "srf",
+    "cwf",
+]
 MODELLED += [f"zen{n}" for n in range(1, 7)]
 MODELLED += [f"neoverse-{line}{n}" for line in "nv" for n in (1, 2, 3)]
-MODELLED += "cortex-a72 cortex-a78 cortex-a78ae ampereone armv8 generic".split()
+MODELLED += ["cortex-a72", "cortex-a78", "cortex-a78ae", "ampereone", "armv8", "generic"]
 PORTABLE = {"clocks", "inst-and-clock", "cache-hierarchy", "branch-mispred"}
 NO_WALKS, NO_STALLS = {"glm", "cortex-a72"}, {"glm", "zen1", "cortex-a72"}
 NO_TOP_DOWN = NO_STALLS | {"zen2", "zen3", "neoverse-n1", "cortex-a78", "cortex-a78ae"}

@@ -182,10 +182,8 @@ def test_a_setcap_program_refuses_its_user_and_admits_root(loop, static, root, n
     launcher = [*own_ctl, "run", "--"]
     dataplane = loop(attach=False, program=program, launcher=launcher, env=env)
     pid = dataplane.process.pid
-    assert (
-        f"file capabilities, so it ignores the preloaded plugin. Once it has started, run `perfmonctl attach {pid}` as root"
-        in dataplane.log()
-    )
+    assert "file capabilities, so it ignores the preloaded plugin" in dataplane.log()
+    assert f"run `perfmonctl attach {pid}` as root" in dataplane.log()
     refusal = subprocess.run([*own_ctl, "attach", str(pid)], capture_output=True, text=True)
     assert refusal.returncode == 1 and "run perfmonctl with sudo" in refusal.stderr
     dataplane.attach()

@@ -6,6 +6,7 @@
 #include "cli/perfmonctl/process/process.h"
 #include "cli/perfmonctl/render/render.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -79,9 +80,9 @@ static void add_bottleneck(struct ctl *ctl, json_t *diagnosis, double seconds)
 
 static const char *sentence(struct perfmon_arena *arena, const char *text)
 {
-	return strncmp(text, "the ", 4) && strncmp(text, "port ", 5)
-		       ? TEXT("%s.", text)
-		       : TEXT("%c%s.", *text - 'a' + 'A', text + 1);
+	bool starts_with_name = strncmp(text, "the ", 4) != 0 && strncmp(text, "port ", 5) != 0;
+
+	return TEXT("%c%s.", starts_with_name ? *text : toupper(*text), text + 1);
 }
 
 static struct verdict judge_finding(struct perfmon_arena *arena, const json_t *finding)
