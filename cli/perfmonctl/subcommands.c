@@ -29,6 +29,7 @@ static const struct known_option {
 	{ "duration", NULL, NUMBER, FIELD(seconds) },
 	{ "bundle", "--bundle NAME,...", TEXT, FIELD(bundle) },
 	{ "bundles", "--bundles", FLAG, FIELD(bundles) },
+	{ "no-ports", "--no-ports", FLAG, FIELD(no_ports) },
 	{ "verify", "--verify", FLAG, FIELD(verify) },
 	{ "delay", "--delay SECONDS", NUMBER, FIELD(delay) },
 	{ "fail-above", "--fail-above PERCENT", NUMBER_OR_ZERO, FIELD(fail_above) },
@@ -49,7 +50,7 @@ static const struct subcommand {
 	bool needs_output;
 } subcommands[] = {
 	{ "diagnose", "Watch a running DPDK program for 5 s, and say what is wrong with it",
-	  diagnose, "seconds", "[PID]", 0, 1 },
+	  diagnose, "seconds no-ports", "[PID]", 0, 1 },
 	{ "attach", "Load the plugin into a running DPDK program; with no pid, list them",
 	  attach_process, "", "[PID]", 0, 1 },
 	{ "detach", "Take the hooks, threads and sockets out of it again", detach_process, "",
@@ -70,7 +71,7 @@ static const struct subcommand {
 	  1, 1, .needs_output = true },
 	{ "flamegraph", "Draw the profile", write_flamegraph, "output force folded node" },
 	{ "trace", "Write stalls, load and drops as a timeline for Perfetto", write_trace,
-	  "output force seconds", "[PID]", 0, 1, .needs_output = true },
+	  "output force seconds no-ports", "[PID]", 0, 1, .needs_output = true },
 	{ "serve", "Export all dataplanes to Prometheus", serve_metrics, "listen", "[SOCKET...]", 0,
 	  INT_MAX },
 };

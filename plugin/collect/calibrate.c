@@ -255,6 +255,13 @@ int perfmon_calibrate_group(const struct perfmon_group_spec *spec, const struct 
 	if (!calibration)
 		return err->code;
 	for (size_t i = 0; i < spec->count; i++) {
+		/*
+		 * Callgrind has one cache for all threads, and workers flush it between our
+		 * readings. On a worker, the probe stays in the cache.
+		 */
+		if (spec->method == PERFMON_READ_SIMULATOR &&
+		    spec->events[i]->config & PERFMON_SIM_CACHE_MISSES)
+			continue;
 		int64_t inner = llround(cost_of(calibration, INNER_REGION, i));
 
 		overhead->batch[i] = llround(cost_of(calibration, LATER_NODE, i));

@@ -184,9 +184,10 @@ static void add_brought_in(struct perfmon_target *target, const union perfmon_ba
 /* It also tells the worker which nodes are sources. */
 static struct perfmon_polling look_at_sources(struct perfmon_target *target, size_t record)
 {
-	struct perfmon_polling polling = { true, (uint32_t)record,
-					   .rx_burst =
-						   PERFMON_LOAD(target->thread->fast.rx_burst) };
+	struct perfmon_polling polling = {
+		true, (uint32_t)record, .rx_burst = PERFMON_LOAD(target->thread->fast.rx_burst),
+		.busy_gap = PERFMON_LOAD(target->probe.timing.stalls.gaps_x256[false]) >> 8
+	};
 
 	for (size_t node = PERFMON_FIRST_NODE; node < target->node_count; node++) {
 		struct perfmon_node_stats *stats = perfmon_node_stats(&target->probe.stats, node);

@@ -18,6 +18,8 @@ static const size_t RECURRING = 3;
 /* One stall is enough from these lengths on: of the program's own, and of the machine's. */
 static const double NOTABLE_OWN = 0.001, NOTABLE_OF_MACHINE = 0.02;
 static const double LITTLE_HEADROOM = 0.1;
+/* Seconds. Older stalls are no finding, or a monitor that is left on would never be rid of them. */
+static const double OLDEST_NEWS = 300;
 
 struct finder {
 	struct perfmon_table *table;
@@ -29,15 +31,37 @@ struct finder {
 
 #define TEXT(...) perfmon_arena_printf(arena, __VA_ARGS__)
 
+/* Of the time in question. The log may have lost the older ones of many stalls. */
+static double share_of(const struct perfmon_stall_group *group,
+		       const struct perfmon_monitor *monitor)
+{
+	double seconds = perfmon_monitored_seconds(monitor), end = monitor->started + seconds;
+
+	if (group->count >= PERFMON_MAX_STALLS_OF_A_LENGTH / 2)
+		return group->total / (end - group->earliest);
+	return group->total / fmax(fmin(seconds, OLDEST_NEWS), end - group->earliest);
+}
+
 bool perfmon_group_is_notable(const struct perfmon_stall_group *group,
 			      const struct perfmon_monitor *monitor)
 {
-	double seconds = perfmon_monitored_seconds(monitor);
-
 	if (perfmon_is_programs_own(group->example->cause))
 		return group->count >= RECURRING || group->longest >= NOTABLE_OWN;
 	return group->longest >= NOTABLE_OF_MACHINE ||
-	       (group->count >= RECURRING && group->total >= NOTABLE_SHARE * seconds);
+	       (group->count >= RECURRING && share_of(group, monitor) >= NOTABLE_SHARE);
+}
+
+static struct perfmon_stall_list news_of(const struct perfmon_monitor *monitor,
+					 struct perfmon_arena *arena)
+{
+	struct perfmon_stall_list list = perfmon_stall_log_list(&monitor->log, 0, arena);
+	double oldest = monitor->started + perfmon_monitored_seconds(monitor) - OLDEST_NEWS;
+
+	for (; !monitor->sums_all && list.count &&
+	       (*list.stalls)->start + (*list.stalls)->seconds < oldest;
+	     list.count--)
+		list.stalls++;
+	return list;
 }
 
 static const char *hint_for(struct perfmon_arena *arena, const struct perfmon_loss *loss)
@@ -57,7 +81,8 @@ const char *perfmon_loss_text(struct perfmon_arena *arena, const struct perfmon_
 
 	switch (loss->cause) {
 	case PERFMON_LOSS_BY_STALLS:
-		return TEXT("%s, and stalls explain it", missed);
+		return TEXT("%s, and stalls %sexplain it", missed,
+			    isnan(loss->ring_seconds) ? "probably " : "");
 	case PERFMON_LOSS_BY_OVERLOAD:
 		return TEXT("%s, because %s is overloaded", missed, loss->busiest->thread.name);
 	case PERFMON_LOSS_UNEXPLAINED:
@@ -162,8 +187,7 @@ static bool add_stalls(struct finder *finder)
 {
 	struct perfmon_arena *arena = finder->arena;
 	struct perfmon_stall_group *groups;
-	size_t count = perfmon_group_stalls(perfmon_stall_log_list(&finder->monitor->log, 0, arena),
-					    &groups, arena);
+	size_t count = perfmon_group_stalls(news_of(finder->monitor, arena), &groups, arena);
 	bool blamed = false;
 
 	for (size_t i = 0; i < count; i++) {
@@ -172,8 +196,7 @@ static bool add_stalls(struct finder *finder)
 			     harm_of(finder, &groups[i]) > 0;
 		enum rank rank =
 			perfmon_is_programs_own(example->cause) ? OF_THE_PROGRAM : OF_THE_MACHINE;
-		double share =
-			fmin(0.99, groups[i].total / perfmon_monitored_seconds(finder->monitor));
+		double share = fmin(0.99, share_of(&groups[i], finder->monitor));
 		const char *text = stalls_text(arena, &groups[i]);
 
 		if (loses)

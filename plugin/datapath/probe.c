@@ -236,6 +236,9 @@ enum perfmon_call_kind perfmon_probe_begin(struct perfmon_probe *probe,
 
 	perfmon_timing_settle_pending(timing, graph);
 	perfmon_probe_refresh(probe);
+	if (starts_walk && timing->stalls.threshold && probe->walk_weight &&
+	    perfmon_self->place < PERFMON_AT_PENDING_CALL)
+		perfmon_timing_learn_gap(timing);
 	if (starts_walk)
 		perfmon_probe_start_walk(probe);
 	uint32_t weight = probe->walk_weight;

@@ -7,7 +7,8 @@ enum {
 	/* The last quarter of the ring is kept for stalls of this many thresholds. */
 	LONG_STALL = 8,
 	/* A call is an outlier of its fit above twice the typical and this part of a threshold. */
-	OUTLIER_SHIFT = 8
+	OUTLIER_SHIFT = 8,
+	PAUSE_SHIFT = 6
 };
 
 static uint64_t empty_polls(const struct perfmon_stall_watch *watch)
@@ -15,7 +16,14 @@ static uint64_t empty_polls(const struct perfmon_stall_watch *watch)
 	const union perfmon_batches *banks =
 		perfmon_node_stats(watch->stats, PERFMON_EMPTY_POLLS)->banks;
 
-	return banks[0].calls + banks[1].calls;
+	return PERFMON_LOAD(banks[0].calls) + PERFMON_LOAD(banks[1].calls);
+}
+
+struct perfmon_wakefulness perfmon_stalls_wakefulness(const struct perfmon_stall_watch *watch)
+{
+	return (struct perfmon_wakefulness){ empty_polls(watch) -
+						     PERFMON_LOAD(watch->empty_polls_at_sleep),
+					     PERFMON_LOAD(watch->batch_at) };
 }
 
 void perfmon_stalls_read_usage(struct perfmon_stall_watch *watch, uint64_t now)
@@ -30,6 +38,10 @@ void perfmon_stalls_read_usage(struct perfmon_stall_watch *watch, uint64_t now)
 	watch->added_usage = (struct perfmon_usage){ usage.sleeps - watch->usage.sleeps,
 						     usage.preemptions - watch->usage.preemptions,
 						     usage.faults - watch->usage.faults };
+	if (watch->added_usage.sleeps) {
+		watch->polls_before_sleep = empty_polls(watch) - watch->empty_polls_at_sleep;
+		PERFMON_STORE(watch->empty_polls_at_sleep, empty_polls(watch));
+	}
 	watch->usage = usage;
 	watch->usage_at = now;
 }
@@ -51,6 +63,7 @@ void perfmon_stalls_start_period(struct perfmon_stall_watch *watch, uint64_t thr
 	perfmon_stalls_restart_loop(watch, perfmon_ticks(), 0);
 	watch->walks = walks;
 	watch->empty_polls = empty_polls(watch);
+	PERFMON_STORE(watch->empty_polls_at_sleep, watch->empty_polls);
 }
 
 static uint32_t whole_ticks(uint64_t x256)
@@ -111,10 +124,12 @@ void perfmon_stalls_fit(struct perfmon_stall_watch *watch, struct perfmon_node_s
 	uint64_t expected = perfmon_expected_ticks(perfmon_typical_of(stats), packets);
 	uint64_t time = (uint64_t)PERFMON_MAX(ticks, 0);
 
-	if (PERFMON_LOAD(stats->is_source))
+	if (PERFMON_LOAD(stats->is_source)) {
+		PERFMON_STORE(watch->batch_at, perfmon_ticks());
 		PERFMON_ADD(watch->batch_sizes[PERFMON_MIN(63 - __builtin_clzll(packets),
 							   PERFMON_SIZE_CLASSES - 1)],
 			    weight);
+	}
 	if (is_stall(watch, time, expected))
 		return;
 	if (time > 2 * expected + (watch->threshold >> OUTLIER_SHIFT)) {
@@ -149,6 +164,7 @@ static void record(struct perfmon_stall_watch *watch, size_t node, bool after_em
 					       PERFMON_MIN(lapse.off_cpu, ticks),
 					       watch->sent_at,
 					       watch->added_usage,
+					       { watch->polls_before_sleep, watch->batch_at },
 					       watch->usage.faults,
 					       (uint32_t)node,
 					       watch->usage_at > lapse.start,
@@ -169,12 +185,29 @@ void perfmon_stalls_check_call(struct perfmon_stall_watch *watch, size_t node, u
 		record(watch, node, !packets, call, expected);
 }
 
-static bool take_empty_polls(struct perfmon_stall_watch *watch)
+static uint64_t take_empty_polls(struct perfmon_stall_watch *watch)
 {
 	uint64_t before = watch->empty_polls;
 
 	watch->empty_polls = empty_polls(watch);
-	return watch->empty_polls != before;
+	return watch->empty_polls - before;
+}
+
+void perfmon_stalls_learn_gap(struct perfmon_stall_watch *watch, uint64_t ticks)
+{
+	uint64_t *gap = &watch->gaps_x256[watch->rested], x256 = PERFMON_MAX(ticks, 1) << 8;
+
+	PERFMON_STORE(*gap, *gap ? step(*gap, x256 > *gap) : x256);
+	if (*gap >> 8 > watch->slowest)
+		PERFMON_STORE(watch->slowest, *gap >> 8);
+}
+
+/* Some loops spin for a while after an empty walk. A shorter gap is mostly our own slow path. */
+static uint64_t typical_pause(const struct perfmon_stall_watch *watch)
+{
+	uint64_t pause = watch->gaps_x256[true] >> 8;
+
+	return pause > watch->threshold >> PAUSE_SHIFT ? pause : 0;
 }
 
 void perfmon_stalls_check_gaps(struct perfmon_stall_watch *watch, uint64_t all_walks,
@@ -188,10 +221,11 @@ void perfmon_stalls_check_gaps(struct perfmon_stall_watch *watch, uint64_t all_w
 		return;
 	uint64_t expected =
 		stats->typical_x256 ? stats->per_packet_x256 * walks >> 8 : UNKNOWN_TICKS;
-	bool after_empty_poll = take_empty_polls(watch);
+	uint64_t polls = take_empty_polls(watch);
 
+	expected += PERFMON_MIN(polls, walks + 1) * typical_pause(watch);
 	if (is_stall(watch, gaps.ticks, expected))
-		record(watch, PERFMON_OUTSIDE, after_empty_poll, gaps, expected);
+		record(watch, PERFMON_OUTSIDE, polls, gaps, expected);
 	watch->walks = all_walks;
 	watch->usual_walks = PERFMON_MAX(walks, step(watch->usual_walks, false));
 	/* An interval that a sample cut short is mostly our own slow path. */

@@ -18,13 +18,20 @@ struct perfmon_usage {
 	uint32_t sleeps, preemptions, faults;
 };
 
+/* What tells a nap from a sleep that is a stall. */
+struct perfmon_wakefulness {
+	uint64_t empty_polls; /* since the thread last slept */
+	uint64_t batch_at;    /* the ticks of its latest batch that was sampled */
+};
+
 struct perfmon_stall_record {
 	uint64_t start, end;	 /* the stall lies between these ticks */
 	uint64_t ticks, off_cpu; /* its length beyond the typical; the part of that off the CPU */
 	uint64_t sent_at;	 /* a poll loop's latest tx burst on the slow path */
-	struct perfmon_usage usage; /* since the kernel was asked before */
-	uint32_t all_faults;	    /* of the thread, at the end */
-	uint32_t node;		    /* 0 in a poll loop, where only the watchdog can tell */
+	struct perfmon_usage usage;	  /* since the kernel was asked before */
+	struct perfmon_wakefulness awake; /* before it */
+	uint32_t all_faults;		  /* of the thread, at the end */
+	uint32_t node;			  /* 0 in a poll loop, where only the watchdog can tell */
 	bool knows_usage, after_empty_poll;
 };
 
@@ -70,9 +77,14 @@ struct perfmon_stall_watch {
 	uint64_t sent_at;
 	bool may_read_usage;
 
+	/* A graph's typical gap after a walk that had packets, and after one that had none; or 0.
+	 */
+	uint64_t gaps_x256[2];
+	bool rested; /* its latest self-timed call was an empty poll */
+
 	/* Totals as of the latest interval, to tell what the next one had. */
 	uint64_t walks, usual_walks, empty_polls, off_cpu;
-	uint64_t usage_at;
+	uint64_t usage_at, batch_at, empty_polls_at_sleep, polls_before_sleep;
 	struct perfmon_usage usage, added_usage;
 
 	uint64_t batch_sizes[PERFMON_SIZE_CLASSES]; /* of sources, weighted as the samples are */
@@ -90,6 +102,9 @@ void perfmon_stalls_start_period(struct perfmon_stall_watch *watch, uint64_t thr
 
 /* One system call, after the thread was found to have been off its CPU. */
 void perfmon_stalls_read_usage(struct perfmon_stall_watch *watch, uint64_t now);
+
+/* Any thread: as of now. */
+struct perfmon_wakefulness perfmon_stalls_wakefulness(const struct perfmon_stall_watch *watch);
 
 /* The rest is only called while a monitor is on. Ticks to learn from are those on the CPU. */
 
@@ -114,6 +129,9 @@ void perfmon_stalls_check_call(struct perfmon_stall_watch *watch, size_t node, u
 /* The gaps between a graph's calls. `walks` counts all so far. */
 void perfmon_stalls_check_gaps(struct perfmon_stall_watch *watch, uint64_t walks,
 			       struct perfmon_lapse gaps);
+
+/* The one gap after a walk that was timed. */
+void perfmon_stalls_learn_gap(struct perfmon_stall_watch *watch, uint64_t ticks);
 
 /* Whether a poll loop has taken too long since it last read the clock. */
 bool perfmon_stalls_loop_is_late(const struct perfmon_stall_watch *watch, uint64_t now);

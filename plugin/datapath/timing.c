@@ -183,6 +183,12 @@ void perfmon_timing_check_gap(struct perfmon_timing *timing)
 	end_interval(timing, now, 0, 0);
 }
 
+void perfmon_timing_learn_gap(struct perfmon_timing *timing)
+{
+	perfmon_stalls_learn_gap(&timing->stalls,
+				 end_interval(timing, perfmon_ticks(), 0, 0).gap_on_cpu);
+}
+
 void perfmon_timing_check_loop(struct perfmon_timing *timing, bool learns)
 {
 	struct perfmon_stall_watch *watch = &timing->stalls;
@@ -402,6 +408,7 @@ static void watch_self_timed(struct perfmon_timing *timing, uint64_t packets, in
 
 	if (perfmon_self->place >= PERFMON_FIRST_NODE)
 		perfmon_stalls_check_call(watch, perfmon_self->place, packets, call);
+	watch->rested = !packets;
 	PERFMON_STORE(perfmon_self->place,
 		      packets ? PERFMON_AFTER_BATCH : PERFMON_AFTER_EMPTY_POLL);
 }

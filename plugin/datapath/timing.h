@@ -118,6 +118,9 @@ void perfmon_timing_settle_pending(struct perfmon_timing *timing, uint32_t graph
 /* Reads the clock between walks, to notice a sleep before it is mistaken for part of a call. */
 void perfmon_timing_check_gap(struct perfmon_timing *timing);
 
+/* The same after a graph's walk that was timed, so that the monitor learns its typical gap. */
+void perfmon_timing_learn_gap(struct perfmon_timing *timing);
+
 /* A poll loop's check for a stall. With `learns`, the time since the last span is a typical gap. */
 void perfmon_timing_check_loop(struct perfmon_timing *timing, bool learns);
 

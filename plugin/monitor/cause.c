@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 const char *const perfmon_cause_names[PERFMON_CAUSES] = { "running",   "blocked",    "page-faults",
@@ -13,6 +14,8 @@ const char *const perfmon_cause_names[PERFMON_CAUSES] = { "running",   "blocked"
 /* Faults explain a stall if it has one for each this many seconds. */
 static const double SLOW_FAULT = 50e-6;
 static const double STUCK_AFTER = 0.1;
+static const double RECENT_TRAFFIC = 0.02, LONG_SLEEP = 0.001;
+static const uint64_t POLLS_WITHOUT_NAP = 20000;
 
 /* The length of each node's latest stall that a sample has caught running, or 0. */
 static float caught_running[PERFMON_NODE_INDEXES];
@@ -139,12 +142,21 @@ static void explain_on_cpu(struct perfmon_stall *stall, const struct perfmon_sta
 	}
 }
 
+/* A loop that naps when idle does so often, or after its traffic has ended. */
+static bool was_wide_awake(struct perfmon_wakefulness awake, uint64_t at)
+{
+	return awake.empty_polls >= POLLS_WITHOUT_NAP &&
+	       awake.batch_at + perfmon_ticks_in(RECENT_TRAFFIC) > at;
+}
+
 /* A sleep after an empty poll, unless it is in a call that nobody uses to wait for work. */
 static bool is_nap(size_t record, const struct perfmon_stall_record *raw,
 		   const struct perfmon_sighting *sighting, size_t node)
 {
 	if (sighting->activity == PERFMON_SLEEPING && sighting->syscall >= 0 &&
 	    !perfmon_syscall_waits(sighting->syscall))
+		return false;
+	if (seconds_of(raw->ticks) >= LONG_SLEEP && was_wide_awake(raw->awake, raw->start))
 		return false;
 	if (raw->node >= PERFMON_FIRST_NODE)
 		return raw->after_empty_poll;
@@ -238,8 +250,13 @@ enum perfmon_worker_state perfmon_explain_present(struct perfmon_stall *stall, s
 		return PERFMON_IS_ASLEEP;
 	bool waits = stall->cause == PERFMON_CAUSE_BLOCKED &&
 		     (sighting.syscall < 0 || perfmon_syscall_waits(sighting.syscall));
+	bool naps =
+		sighting.rests &&
+		!was_wide_awake(perfmon_stalls_wakefulness(&probe->timing.stalls), sighting.since);
+	/* An lcore whose function has returned waits in read(), and a main thread may wait
+	 * anywhere. */
+	bool has_ended =
+		node == PERFMON_OUTSIDE && (stall->thread.is_main || sighting.syscall == SYS_read);
 
-	if (waits && (sighting.rests || (stall->thread.is_main && node == PERFMON_OUTSIDE)))
-		return PERFMON_IS_ASLEEP;
-	return PERFMON_STUCK;
+	return waits && (naps || has_ended) ? PERFMON_IS_ASLEEP : PERFMON_STUCK;
 }

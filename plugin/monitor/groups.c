@@ -13,7 +13,10 @@ enum {
 
 /* Stalls are regular if this share of the times between them is that near to the median. */
 static const double REGULAR_SHARE = 0.7, REGULAR_WITHIN = 0.1;
-/* A group's period and example come from the stalls that have this share of its weighty length. */
+/*
+ * A group's period and example come from its longer stalls: those with this share of the median
+ * length, where each stall counts by the time that it took.
+ */
 static const double SHORTEST_SHARE = 0.5;
 
 static int compare_keys(const struct perfmon_stall *a, const struct perfmon_stall *b)
@@ -86,29 +89,30 @@ static const struct perfmon_stall *choose_example(struct perfmon_stall_list list
 	return best;
 }
 
-/* The list has the longest first. Its weighty length is reached at half of its total time. */
+/* The list has the longest first.  */
 static struct perfmon_stall_group sum_up(struct perfmon_stall_list list, double *scratch)
 {
 	struct perfmon_stall_group group = { .node = list.stalls[0]->node,
 					     .count = list.count,
 					     .longest = list.stalls[0]->seconds };
-	struct perfmon_stall_list weighty = { list.stalls };
+	struct perfmon_stall_list longer = { list.stalls };
 	double so_far = 0;
 
 	for (size_t i = 0; i < list.count; i++) {
 		group.total += list.stalls[i]->seconds;
+		group.earliest = fmin(i ? group.earliest : INFINITY, list.stalls[i]->start);
 		group.latest = fmax(group.latest, list.stalls[i]->start);
 		if (group.node && strcmp(group.node, list.stalls[i]->node) != 0)
 			group.node = NULL;
 	}
-	while (weighty.count < list.count && so_far <= group.total / 2)
-		so_far += list.stalls[weighty.count++]->seconds;
-	double shortest = SHORTEST_SHARE * list.stalls[weighty.count - 1]->seconds;
+	while (longer.count < list.count && so_far <= group.total / 2)
+		so_far += list.stalls[longer.count++]->seconds;
+	double shortest = SHORTEST_SHARE * list.stalls[longer.count - 1]->seconds;
 
-	while (weighty.count < list.count && list.stalls[weighty.count]->seconds >= shortest)
-		weighty.count++;
-	group.period = find_period(weighty, scratch);
-	group.example = choose_example(weighty);
+	while (longer.count < list.count && list.stalls[longer.count]->seconds >= shortest)
+		longer.count++;
+	group.period = find_period(longer, scratch);
+	group.example = choose_example(longer);
 	return group;
 }
 

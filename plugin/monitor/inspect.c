@@ -74,29 +74,44 @@ void perfmon_inspect_running(struct perfmon_sighting *sighting, const struct per
 	sighting->activity = PERFMON_ON_A_CPU;
 }
 
+/* They stay open, because unmapping a ring would interrupt every worker to flush its TLB. */
+static struct perfmon_one_shot cpu_samplers[CPU_SETSIZE];
+
+void perfmon_inspect_end(bool closes)
+{
+	for (size_t cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+		if (closes && cpu_samplers[cpu].page)
+			perfmon_one_shot_close(&cpu_samplers[cpu]);
+		else if (cpu_samplers[cpu].page)
+			cpu_samplers[cpu].page = NULL;
+	}
+}
+
 /* A sample of the whole CPU needs privileges. It interrupts the intruder, and not the worker. */
 static void name_intruder(struct perfmon_sighting *sighting, pid_t worker, int cpu)
 {
-	struct perfmon_one_shot sampler;
 	struct perfmon_task_stat stat;
 	struct perfmon_error err;
 	struct perfmon_shot shot;
 	static bool is_denied;
 
-	if (is_denied || cpu == sched_getcpu())
+	if (is_denied || cpu == sched_getcpu() || cpu >= CPU_SETSIZE)
 		return;
-	int rc = perfmon_one_shot_open(&sampler, (struct perfmon_event_target){ -1, cpu }, &err);
+	struct perfmon_one_shot *sampler = &cpu_samplers[cpu];
+	int rc = sampler->page ? 0
+			       : perfmon_one_shot_open(
+					 sampler, (struct perfmon_event_target){ -1, cpu }, &err);
 
 	is_denied = rc == -EACCES;
 	if (rc)
 		return;
-	perfmon_one_shot_arm(&sampler);
+	perfmon_one_shot_arm(sampler);
 	usleep(INTRUDER_MICROSECONDS);
-	if (perfmon_one_shot_take(&sampler, &shot) && shot.tid && shot.tid != worker &&
+	if (perfmon_one_shot_take(sampler, &shot) && shot.tid && shot.tid != worker &&
 	    perfmon_read_task_stat(&stat, shot.pid, shot.tid))
 		snprintf(sighting->intruder, sizeof(sighting->intruder), "%.24s (pid %d)",
 			 stat.name, shot.pid);
-	perfmon_one_shot_close(&sampler);
+	perfmon_one_shot_disarm(sampler);
 }
 
 void perfmon_inspect_waiting(struct perfmon_sighting *sighting, const struct perfmon_thread *thread,

@@ -22,4 +22,7 @@ void perfmon_inspect_running(struct perfmon_sighting *sighting,
 void perfmon_inspect_waiting(struct perfmon_sighting *sighting, const struct perfmon_thread *thread,
 			     bool may_sample);
 
+/* Closes what was opened for that. The child of a fork only forgets it. */
+void perfmon_inspect_end(bool closes);
+
 void perfmon_spin(double seconds);

@@ -6,6 +6,8 @@
 static const double OVERLOADED = 0.9;
 /* Stalls explain a loss if at least this share of it came in while they had the rings full. */
 static const double EXPLAINED = 0.5;
+/* Where a driver does not say, its ring is taken to have the size that most programs ask for. */
+static const double USUAL_RING_PACKETS = 1024;
 
 double perfmon_ring_seconds(const struct perfmon_port *port, const struct perfmon_summary *summary)
 {
@@ -39,9 +41,12 @@ static double lost_in_stalls(const struct perfmon_monitor *monitor, double ring_
 		const struct perfmon_load *load = load_of(recent, stall->thread.index);
 		double inside = fmin(stall->seconds, stall->start + stall->seconds - recent->start);
 
-		if (load && load->packets_per_second > 0)
-			lost += fmax(0, inside - fmax(0, ring_seconds)) * load->packets_per_second /
-				all_rates;
+		if (!load || !(load->packets_per_second > 0))
+			continue;
+		double lasts = isnan(ring_seconds) ? USUAL_RING_PACKETS / load->packets_per_second
+						   : ring_seconds;
+
+		lost += fmax(0, inside - lasts) * load->packets_per_second / all_rates;
 	}
 	return lost / recent->seconds;
 }

@@ -85,7 +85,7 @@ struct perfmon_stall_group {
 	const struct perfmon_stall *example; /* the one whose address is most typical */
 	const char *node;		     /* NULL if they differ */
 	size_t count;
-	double longest, total, latest;
+	double longest, total, earliest, latest;
 	double period; /* NaN unless they come regularly */
 };
 

@@ -218,6 +218,7 @@ void perfmon_watchdog_stop(void)
 	pthread_mutex_lock(&lock);
 	is_wanted = false;
 	problem.code = 0;
+	perfmon_inspect_end(true);
 	pthread_mutex_unlock(&lock);
 }
 
@@ -321,4 +322,5 @@ void perfmon_watchdog_forget(void)
 	lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	is_wanted = runs = false;
 	record_count = 0;
+	perfmon_inspect_end(false);
 }

@@ -19,6 +19,7 @@ enum {
 	PERFMON_SIM_INDIRECT = 1 << 11,
 	PERFMON_SIM_INDIRECT_MISSES = 1 << 12,
 	PERFMON_SIM_COLUMNS = 13,
+	PERFMON_SIM_CACHE_MISSES = PERFMON_SIM_BRANCHES - PERFMON_SIM_L1_FETCH_MISSES,
 };
 
 /* What perfmonctl tells the plugin: where callgrind writes, and the caches that it models. */

@@ -15,13 +15,24 @@ size_t perfmon_module_at(const struct perfmon_modules *modules, uint64_t address
 	return PERFMON_NO_MODULE;
 }
 
-/* A library that was loaded from a memfd has no real path, but its descriptor names it. */
+/*
+ * A library that was loaded from a memfd has no real path, but its descriptor names it. A program
+ * that was replaced on disk keeps the name that it had.
+ */
 static const char *path_of(const struct dl_phdr_info *file, char path[PATH_MAX])
 {
-	if (realpath(*file->dlpi_name ? file->dlpi_name : "/proc/self/exe", path))
+	const char *name = *file->dlpi_name ? file->dlpi_name : "/proc/self/exe";
+
+	if (realpath(name, path))
 		return path;
 	memset(path, 0, PATH_MAX);
-	return readlink(file->dlpi_name, path, PATH_MAX - 1) > 0 ? path : file->dlpi_name;
+	if (readlink(name, path, PATH_MAX - 1) <= 0)
+		return name;
+	char *deleted = strstr(path, PERFMON_DELETED);
+
+	if (deleted)
+		*deleted = '\0';
+	return path;
 }
 
 static int note_module(struct dl_phdr_info *file, size_t size, void *context)

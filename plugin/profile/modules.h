@@ -7,6 +7,9 @@ enum {
 	PERFMON_NO_MODULE = UINT16_MAX
 };
 
+/* What the kernel puts after the path of a mapped file that has been removed or replaced. */
+#define PERFMON_DELETED " (deleted)"
+
 struct perfmon_module {
 	const char *path;
 	uintptr_t base, start, end; /* start..end is its code */

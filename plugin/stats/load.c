@@ -9,6 +9,8 @@
 static const double MAY_BE_SLOWER = 0.1, MAY_BE_FASTER = 0.25;
 /* A driver that nearly always gives its largest batch, of this size or more, has no larger one. */
 static const double NEARLY_FULL = 0.9, SMALLEST_FULL_BATCH = 8;
+/* The share of its polls in which a source has packets, if it is taken never to run dry. */
+static const double NEVER_DRY = 0.999;
 
 struct perfmon_range perfmon_fit_at(const struct perfmon_fit_sums *fit, double size)
 {
@@ -39,7 +41,8 @@ struct worker {
 	const struct perfmon_view *view;
 	double packets, walks;
 	double full_batch, growth; /* of its busiest source; and that over its present batches */
-	double full_walk;	   /* the packets of all sources when that one is full */
+	double busiest_batches;
+	double full_walk; /* the packets of all sources when that one is full */
 
 	double in_nodes;
 	struct perfmon_range per_packet; /* in nodes, at full load */
@@ -63,6 +66,7 @@ static void find_full_batch(struct worker *worker, struct perfmon_polling pollin
 	bool is_full = largest >= SMALLEST_FULL_BATCH && mean >= NEARLY_FULL * largest;
 
 	worker->full_batch = is_full ? largest : fmax(largest, polling.rx_burst);
+	worker->busiest_batches = (double)busiest->calls;
 	worker->growth = worker->full_batch / mean;
 	worker->full_walk = worker->full_batch * worker->packets / (double)busiest->packets;
 }
@@ -107,18 +111,88 @@ static double clamp(double value, double most)
 	return fmax(0, fmin(value, most));
 }
 
+/* The worker's time, in ticks. The parts add up to `elapsed`. */
+struct split {
+	double elapsed, off_cpu, in_stalls, in_nodes, in_polls, in_loop;
+	double waiting, napping; /* parts of `off_cpu` */
+	double busy_loop;	 /* the part of `in_loop` that surely goes with packets */
+};
+
+/* A round is one walk of a graph, or one poll of each of a poll loop's queues. */
+static double rounds_of(const struct worker *worker, struct perfmon_polling polling)
+{
+	return worker->walks / (worker->view->counts[PERFMON_SLOW_BURSTS] ? polling.sources : 1);
+}
+
+static struct split split_time(const struct worker *worker, struct perfmon_polling polling,
+			       struct perfmon_stalled stalled)
+{
+	const struct perfmon_view *view = worker->view;
+	const struct perfmon_totals *empty = perfmon_view_row(view, PERFMON_EMPTY_POLLS);
+	double polls = perfmon_estimate_ticks(empty, perfmon_time_sums(empty, view->plan),
+					      PERFMON_ALL_REPLICATES);
+	struct split time = { (double)view->counts[PERFMON_ELAPSED] };
+
+	time.off_cpu = clamp((double)(int64_t)view->counts[PERFMON_OFF_CPU], time.elapsed);
+	time.waiting = clamp((double)(int64_t)view->counts[PERFMON_WAITING_TICKS], time.off_cpu);
+	time.napping = fmax(0, time.off_cpu - time.waiting - stalled.asleep);
+	/* Samples are fenced, so very light calls can add up to more than the time that is left. */
+	time.in_stalls = clamp(stalled.on_cpu, time.elapsed - time.off_cpu);
+	double left = time.elapsed - time.off_cpu - time.in_stalls;
+
+	time.in_nodes = clamp(worker->in_nodes, left);
+	time.in_polls = clamp(fmax(0, polls), left - time.in_nodes);
+	time.in_loop = left - time.in_nodes - time.in_polls;
+	/*
+	 * A loop that sometimes runs dry may pause then. In that case only a graph's gaps after
+	 * busy walks count; a poll loop has those in its app rows.
+	 */
+	time.busy_loop = time.in_loop;
+	if (worker->busiest_batches < NEVER_DRY * rounds_of(worker, polling))
+		time.busy_loop =
+			fmin(time.in_loop, (double)polling.busy_gap * worker->busiest_batches);
+	return time;
+}
+
+/*
+ * capacity = the time that is not lost to stalls or other tasks / the ticks of a packet at full
+ * load. Those are the nodes' ticks, and the packet's share of the loop and of idle queues' polls.
+ */
+static void predict(struct perfmon_load *load, const struct worker *worker,
+		    struct perfmon_polling polling, struct split time, double blocked)
+{
+	double empty_polls = (double)perfmon_view_row(worker->view, PERFMON_EMPTY_POLLS)->calls;
+	double idle_queues = fmax(0, polling.sources - worker->sources_with_packets);
+	double polls = empty_polls > 0 ? idle_queues * time.in_polls / empty_polls : 0;
+	/* A loop that never finds a queue empty sleeps as a part of its work. */
+	double asleep = empty_polls > 0 ? 0 : time.napping;
+	double loop = (time.busy_loop + asleep) / worker->busiest_batches;
+	double slowest_loop = fmax(loop, time.in_loop / rounds_of(worker, polling));
+	double available = perfmon_ticks_per_second() *
+			   (1 - (time.in_stalls + blocked + time.waiting) / time.elapsed);
+	double scale = time.in_nodes / worker->in_nodes;
+
+	load->capacity =
+		available / (scale * worker->per_packet.value + (polls + loop) / worker->full_walk);
+	load->least_capacity = available / (scale * worker->per_packet.most +
+					    (polls + slowest_loop) / worker->full_walk);
+	load->most_capacity =
+		available / (scale * worker->per_packet.least + (polls + loop) / worker->full_walk);
+	load->capacity = fmax(load->capacity, load->packets_per_second);
+	load->least_capacity = fmax(load->least_capacity, load->packets_per_second);
+	load->most_capacity = fmax(load->most_capacity, load->packets_per_second);
+}
+
 void perfmon_load_of(struct perfmon_load *load, const struct perfmon_view *view,
 		     struct perfmon_polling polling, struct perfmon_stalled stalled)
 {
-	double elapsed = (double)view->counts[PERFMON_ELAPSED], hertz = perfmon_ticks_per_second();
-	double off_cpu = clamp((double)(int64_t)view->counts[PERFMON_OFF_CPU], elapsed);
-	double waiting = clamp((double)(int64_t)view->counts[PERFMON_WAITING_TICKS], off_cpu);
+	double elapsed = (double)view->counts[PERFMON_ELAPSED];
 	struct worker worker = { view, (double)view->brought_in.packets,
 				 (double)view->counts[PERFMON_WALKS] };
-	double batches = (double)view->brought_in.calls;
 
-	*load = (struct perfmon_load){ view->id, NAN, NAN, NAN, NAN, off_cpu / elapsed, NAN, NAN,
-				       NAN,	 NAN, NAN, NAN, NAN };
+	*load = (struct perfmon_load){ view->id, NAN, NAN, NAN, NAN, NAN, NAN,
+				       NAN,	 NAN, NAN, NAN, NAN, NAN };
+	load->off_cpu = clamp((double)(int64_t)view->counts[PERFMON_OFF_CPU], elapsed) / elapsed;
 	share_out_batches(load, &view->counts[PERFMON_FIRST_SIZE_CLASS]);
 	if (!polling.sources || !view->row_count)
 		return;
@@ -126,52 +200,20 @@ void perfmon_load_of(struct perfmon_load *load, const struct perfmon_view *view,
 	for (size_t node = PERFMON_FIRST_NODE; worker.full_batch > 0 && node < view->row_count;
 	     node++)
 		add_node(&worker, node);
+	struct split time = split_time(&worker, polling, stalled);
+	/* With no walk at all, a worker that is on its CPU is stuck in one, and all is `busy_loop`.
+	 */
+	double busy = time.in_nodes + time.busy_loop + time.in_stalls;
 
-	/* What the nodes and the empty polls leave of the time belongs to the loop. */
-	const struct perfmon_totals *empty = perfmon_view_row(view, PERFMON_EMPTY_POLLS);
-	const struct perfmon_time_sums *empty_time = perfmon_time_sums(empty, view->plan);
-	double in_stalls = clamp(stalled.on_cpu, elapsed - off_cpu),
-	       rest = elapsed - off_cpu - in_stalls;
-	/* Samples are fenced, so very light calls can add up to more time than there was. */
-	double fit_to_time = fmin(1, rest / worker.in_nodes);
-	double in_polls =
-		clamp(fmax(0, perfmon_estimate_ticks(empty, empty_time, PERFMON_ALL_REPLICATES)),
-		      rest - worker.in_nodes);
-	double in_loop = fmax(0, rest - worker.in_nodes - in_polls);
-	double busy_walks = worker.walks > 0 ? fmin(1, batches / worker.walks) : 0;
-	double busy = fit_to_time * worker.in_nodes + busy_walks * in_loop + in_stalls;
-
-	/* With no walk at all, a worker that is on its CPU is stuck in one. */
-	busy = worker.walks > 0 ? busy : elapsed - off_cpu;
-	load->packets_per_second = worker.packets / elapsed * hertz;
+	load->packets_per_second = worker.packets / elapsed * perfmon_ticks_per_second();
 	load->busy = busy / elapsed;
 	load->idle = fmax(0, 1 - load->busy - load->off_cpu);
 	load->stalled = fmin(1, (stalled.on_cpu + stalled.asleep + stalled.waiting) / elapsed);
-	load->napping = fmax(0, off_cpu - waiting - stalled.asleep) / elapsed;
+	load->napping = time.napping / elapsed;
 	if (!(worker.in_nodes > 0))
 		return;
 	load->ticks_per_packet = busy / worker.packets;
-	load->mean_batch = worker.packets / batches;
+	load->mean_batch = worker.packets / (double)view->brought_in.calls;
 	load->full_batch = worker.full_batch;
-
-	/* A loop that never finds its queues empty sleeps as a part of its work. */
-	in_loop += empty->calls ? 0 : load->napping * elapsed;
-	bool is_poll_loop = view->counts[PERFMON_SLOW_BURSTS];
-	double empty_polls = fmax(0, polling.sources - worker.sources_with_packets);
-	double polls =
-		empty->calls ? empty_polls * in_polls / (double)empty->calls / worker.full_walk : 0;
-	double loop =
-		in_loop / worker.walks * (is_poll_loop ? polling.sources : 1) / worker.full_walk;
-	/* A loop whose walks are mostly empty may be pausing, which it would not do at full load.
-	 */
-	double sure_loop = busy_walks * (is_poll_loop ? polling.sources : 1) >= 0.5 ? loop : 0;
-	double available = hertz * (1 - (in_stalls + stalled.asleep + waiting) / elapsed);
-
-	load->capacity = available / (fit_to_time * (worker.per_packet.value + polls) + sure_loop);
-	load->least_capacity = available / (fit_to_time * (worker.per_packet.most + polls) + loop);
-	load->most_capacity =
-		available / (fit_to_time * (worker.per_packet.least + polls) + sure_loop);
-	load->capacity = fmax(load->capacity, load->packets_per_second);
-	load->least_capacity = fmax(load->least_capacity, load->packets_per_second);
-	load->most_capacity = fmax(load->most_capacity, load->packets_per_second);
+	predict(load, &worker, polling, time, stalled.asleep);
 }

@@ -54,6 +54,7 @@ struct perfmon_view {
 		uint32_t record;	    /* the thread's */
 		uint32_t sources;	    /* that it has polled */
 		uint32_t largest, rx_burst; /* batch so far; what its latest rx burst asked for */
+		uint64_t busy_gap; /* of a graph: the typical ticks after a walk with packets */
 	} polling;
 	size_t row_count; /* 0 for a thread that has called no node */
 	uint64_t *rows;

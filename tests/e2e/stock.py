@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import struct
 import subprocess
@@ -13,6 +14,7 @@ from rig import BUILD, CPUS, ROOT, Dataplane, eal_options, wait_for
 L3FWD_SOURCE = Path(
     os.environ.get("L3FWD_GRAPH_SOURCE", "/usr/share/dpdk/examples/l3fwd-graph/main.c")
 )
+TWO_NODES = ROOT / "tests/rigs/two_nodes.c"
 LAB_SOURCES = sorted((ROOT / "tests/rigs").glob("lab*.c"))
 
 
@@ -53,6 +55,25 @@ def link_statically(program, *words):
     subprocess.run([*command, "-o", program, *words, *dpdk, *system], check=True)
     assert "librte" not in subprocess.check_output(["ldd", program], text=True)
     return program
+
+
+def two_nodes(program, *words, compiler="cc"):
+    command = [compiler, "-O2", "-g", "-DALLOW_EXPERIMENTAL_API", TWO_NODES, *words, "-o", program]
+    subprocess.run([*command, *pkg_config("--cflags", "--libs")], check=True)
+    return program
+
+
+class TwoNodes(Dataplane):
+    """tests/rigs/two_nodes.c, which runs until it is killed."""
+
+    EAL = ["--no-huge", "-m128", "--no-pci", "--no-shconf", f"--lcores=0@{CPUS[-1]}"]
+
+    def __init__(self, command, **options):
+        super().__init__([*command, *self.EAL], start_new_session=True, **options)
+        self.ctl("--timeout", 100, "ready")
+
+    def finish(self):
+        os.killpg(self.process.pid, signal.SIGKILL)
 
 
 def shared_lcores(count):

@@ -66,6 +66,19 @@ def test_shares_and_cycles_follow_the_known_costs(offered, shape):
     assert load["capacity_packets_per_second"] == approx(received, rel=0.1)
 
 
+@pytest.mark.uninstrumented
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("pause", [20, 300])
+def test_a_pause_after_empty_polls_is_idle_time(offered, shape, pause):
+    dataplane = offered(shape, f"fixed=100 each=100 pause={pause}")
+    saturated = max(rate_of(dataplane, "received", 0.1) for _ in range(2))
+    dataplane.do("rate 1000000")
+    watch(dataplane)
+    load = dataplane.load()
+    assert load["capacity_packets_per_second"] == approx(saturated, rel=0.15)
+    assert load["busy_percent"] < 15 and len(dataplane.stalls()) < 20
+
+
 def test_history_has_each_interval_and_an_idle_worker_has_no_capacity(offered):
     dataplane = offered("loop", "rate=500000")
     watch(dataplane)

@@ -1,11 +1,13 @@
 """Counts from callgrind, and the regression gate on them."""
 
+import os
 import shutil
 import time
 
 import pytest
+import stock
 from pytest import approx
-from rig import CTL, Dataplane, wait_for
+from rig import CTL, X86, Client, Dataplane, wait_for
 
 pytestmark = pytest.mark.uninstrumented
 SIMULATE = [CTL, "run", "--simulate", "--"]
@@ -84,3 +86,22 @@ def test_tables_and_branches_show_as_they_are_and_say_simulated(lab, tmp_path):
     result = dataplane.attempt("diff", "--fail-above", 1, tmp_path / "old", tmp_path / "new")
     print(result.stdout)
     assert result.returncode == 1 and result.stdout.count("REGRESSION") == 1
+
+
+@pytest.mark.parametrize("script", ['exec "$@"', '"$@"; exit $?'])
+def test_a_stream_misses_once_a_packet_also_behind_a_script(started, tmp_path, script):
+    command = [*SIMULATE, "sh", "-c", script, "sh", stock.two_nodes(tmp_path / "graph", "-DSTREAM")]
+    dataplane = started(stock.TwoNodes(command, env={"ROUNDS": "0"}, libraries=[]))
+    dataplane.timed("cache-hierarchy", 0.5)
+    first, last = (dataplane.metric(f"l{n}_misses_per_packet")["work"] for n in (1, 3))
+    assert dataplane.stats()["simulated"] and 0.99 < last <= first < 1.06
+
+
+@pytest.mark.skipif(not X86, reason="AVX-512 is x86's")
+def test_an_instruction_that_valgrind_lacks_is_explained(tmp_path):
+    program = stock.two_nodes(tmp_path / "graph", "-DWIDE")
+    client = Client(
+        {**os.environ, "PERFMON_RUN_DIR": f"{tmp_path}/run", "RUNTIME_DIRECTORY": str(tmp_path)}
+    )
+    refusal = client.refusal(*SIMULATE[1:], program, *stock.TwoNodes.EAL)
+    assert "AVX-512" in refusal and "-march=x86-64-v3" in refusal

@@ -66,7 +66,7 @@ def test_planted_stalls_have_their_time_node_cause_and_line(offered, perf_events
     cases += [("fault", "app", {"cause": "page-faults"})]
     if not load:
         cases += [("spin", "rx", spins), ("spin", "tx", spins)]
-        cases += [("sleep", "outside", {"cause": "blocked"})]
+    cases += [("sleep", "outside", {"cause": "blocked"})]
     for kind, place, wanted in cases:
         rows = assert_nine_in_ten(
             lambda kind=kind, place=place: planted(dataplane, kind, place, period=15000), **wanted
@@ -183,6 +183,19 @@ def test_a_stuck_worker_is_shown_as_that(offered, perf_events, shape):
             dataplane.do("unlock")
         wait_for(lambda: dataplane.load()["state"] == "polling")
     assert [row["stuck"] for row in dataplane.stalls() if row["microseconds"] > 1e5] == [False] * 2
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_deadlock_after_an_empty_poll_is_no_nap(offered, shape):
+    dataplane = offered(shape, "rate=50000 lock")
+    dataplane.ctl("perfmon monitor start")
+    time.sleep(0.1)
+    dataplane.plant("lock", "outside")
+    time.sleep(0.2)
+    stuck = [(row["node"], row["detail"]) for row in dataplane.stalls() if row["stuck"]]
+    dataplane.do("kind 0")
+    dataplane.do("unlock")
+    assert stuck == [("(outside-nodes)", "futex")]
 
 
 def test_a_flood_of_short_stalls_leaves_the_long_ones_and_the_memory(offered):

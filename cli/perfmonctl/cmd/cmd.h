@@ -9,7 +9,7 @@
 struct arguments {
 	const char *output, *baseline, *bundle, *node, *listen, *caches;
 	double seconds, delay, fail_above;
-	bool force, all, folded, simulate, bundles, verify;
+	bool force, all, folded, simulate, bundles, verify, no_ports;
 	char **operands;
 	int operand_count;
 };

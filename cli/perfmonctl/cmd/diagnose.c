@@ -30,7 +30,8 @@ static int add_table(struct ctl *ctl, json_t *diagnosis, const char *key, const 
 }
 
 /* The run is dropped before the findings, so that they are the monitor's alone. */
-static int watch(struct ctl *ctl, json_t *diagnosis, double seconds, struct perfmon_error *err)
+static int watch(struct ctl *ctl, json_t *diagnosis, double seconds, bool no_ports,
+		 struct perfmon_error *err)
 {
 	static const char *const tables[][2] = {
 		{ "nodes", "show perfmon statistics sum sort worker_share" },
@@ -45,7 +46,8 @@ static int watch(struct ctl *ctl, json_t *diagnosis, double seconds, struct perf
 	int rc = ctl_ask(ctl, NULL, err, "perfmon start bundle clocks");
 
 	if (!rc)
-		rc = ctl_ask(ctl, NULL, err, "perfmon monitor start");
+		rc = ctl_ask(ctl, NULL, err, "perfmon monitor start%s",
+			     no_ports ? " no-ports" : "");
 	if (!rc)
 		rc = pass_seconds(seconds, 0, 1, "watching", err);
 	for (size_t i = 0; i < PERFMON_COUNT_OF(tables) && !rc; i++)
@@ -113,6 +115,35 @@ static struct verdict judge_silence(struct perfmon_arena *arena, const json_t *w
 	};
 }
 
+/* A thread that was stuck before we came cannot be told from one that polls a ring. */
+static const json_t *find_unseen(const json_t *loads)
+{
+	for (size_t i = 0; i < json_array_size(loads); i++) {
+		const json_t *load = json_array_get(loads, i);
+
+		if (isnan(number_at(load, "packets_per_second")) &&
+		    strcmp(text_at(load, "thread"), "main") != 0 &&
+		    strcmp(text_at(load, "state") ?: "", "unseen") == 0)
+			return load;
+	}
+	return NULL;
+}
+
+static struct verdict judge_unseen(struct perfmon_arena *arena, const json_t *worker)
+{
+	const char *where = where_text(arena, worker), *name = text_at(worker, "thread");
+
+	return (struct verdict){
+		"unseen_worker",
+		TEXT("The workers that poll are healthy, but %s has polled no port and walked no "
+		     "graph. It is %s%s.",
+		     name, number_at(worker, "off_cpu_percent") > 50 ? "asleep" : "running",
+		     where ? TEXT(" in %s", where) : ""),
+		TEXT("nothing, if %s has other work or none. If it should be polling, it is stuck.",
+		     name)
+	};
+}
+
 static struct verdict judge(struct perfmon_arena *arena, const json_t *diagnosis)
 {
 	const json_t *loads = rows_of(diagnosis, "load"),
@@ -131,6 +162,8 @@ static struct verdict judge(struct perfmon_arena *arena, const json_t *diagnosis
 		return judge_finding(arena, finding);
 	if (isnan(most_packets))
 		return judge_silence(arena, json_array_get(loads, 0));
+	if (find_unseen(loads))
+		return judge_unseen(arena, find_unseen(loads));
 	if (most_packets == 0)
 		return (struct verdict){
 			"no_traffic",
@@ -152,13 +185,15 @@ static struct verdict judge(struct perfmon_arena *arena, const json_t *diagnosis
 	};
 }
 
-static int examine(struct ctl *ctl, json_t *diagnosis, double seconds, struct perfmon_error *err)
+static int examine(struct ctl *ctl, json_t *diagnosis, const struct arguments *given,
+		   struct perfmon_error *err)
 {
+	double seconds = isnan(given->seconds) ? DEFAULT_SECONDS : given->seconds;
 	struct perfmon_arena arena = { 0 };
 	char name[64];
 
 	ctl_set_private(ctl, true);
-	int rc = watch(ctl, diagnosis, seconds, err);
+	int rc = watch(ctl, diagnosis, seconds, given->no_ports, err);
 
 	if (rc)
 		return rc;
@@ -191,8 +226,7 @@ int diagnose(struct ctl *ctl, const struct arguments *given)
 			 : visit_begin(&visit, ctl, given, &err);
 
 	if (!rc)
-		rc = examine(ctl, diagnosis,
-			     isnan(given->seconds) ? DEFAULT_SECONDS : given->seconds, &err);
+		rc = examine(ctl, diagnosis, given, &err);
 	visit_end(&visit, ctl);
 	if (!rc) {
 		(ctl->format == FORMAT_JSON ? write_json : draw_diagnosis)(&out, diagnosis);

@@ -115,6 +115,7 @@ static int simulate(struct perfmon_arena *arena, const char *caches, int argc, c
 		"--collect-atstart=no",
 		"--dump-line=no",
 		"--vgdb=no",
+		"--trace-children=yes", /* the program may be a script that starts the dataplane */
 		perfmon_arena_printf(arena, "--I1=%s", first),
 		perfmon_arena_printf(arena, "--D1=%s", data),
 		perfmon_arena_printf(arena, "--LL=%s", last),
@@ -132,6 +133,13 @@ static int simulate(struct perfmon_arena *arena, const char *caches, int argc, c
 		memcpy(command + PERFMON_COUNT_OF(valgrind), argv, (size_t)argc * sizeof(*argv));
 		status = run_and_wait(command);
 	}
+	if (status == KILLED + SIGILL)
+		fputs("perfmonctl: the program met an instruction that Valgrind cannot run, most "
+		      "likely "
+		      "AVX-512 or SVE. To simulate it, build it and its DPDK without those: with "
+		      "gcc's "
+		      "-march=x86-64-v3 and meson's -Dplatform=generic, for example.\n",
+		      stderr);
 	nftw(folder, remove_entry, 2, FTW_DEPTH | FTW_PHYS);
 	return status;
 }

@@ -120,8 +120,9 @@ static int add_all(struct trace *trace, const char *command,
 }
 
 /* It takes the history of a monitor that is there, unless it was asked to watch for a time. */
-static int watch(struct trace *trace, double seconds)
+static int watch(struct trace *trace, const struct arguments *given)
 {
+	double seconds = given->seconds;
 	int rc = isnan(seconds)
 			 ? ctl_ask(trace->ctl, NULL, &trace->err, "show perfmon stalls last 1")
 			 : -ENODATA;
@@ -130,17 +131,18 @@ static int watch(struct trace *trace, double seconds)
 		return rc;
 	seconds = isnan(seconds) ? DEFAULT_SECONDS : seconds;
 	ctl_set_private(trace->ctl, true);
-	rc = ctl_ask(trace->ctl, NULL, &trace->err, "perfmon monitor start interval %g",
-		     fmax(SHORTEST_INTERVAL, seconds / (PERFMON_MAX_INTERVALS - 1)));
+	rc = ctl_ask(trace->ctl, NULL, &trace->err, "perfmon monitor start interval %g%s",
+		     fmax(SHORTEST_INTERVAL, seconds / (PERFMON_MAX_INTERVALS - 1)),
+		     given->no_ports ? " no-ports" : "");
 	if (!rc)
 		rc = pass_seconds(seconds, 0, 1, "watching", &trace->err);
 	return rc;
 }
 
-static int collect(struct trace *trace, double seconds)
+static int collect(struct trace *trace, const struct arguments *given)
 {
 	char name[64];
-	int rc = watch(trace, seconds);
+	int rc = watch(trace, given);
 
 	if (rc)
 		return rc;
@@ -169,7 +171,7 @@ int write_trace(struct ctl *ctl, const struct arguments *given)
 	if (!rc)
 		rc = visit_begin(&visit, ctl, given, &trace.err);
 	if (!rc)
-		rc = collect(&trace, given->seconds);
+		rc = collect(&trace, given);
 	visit_end(&visit, ctl);
 	if (!rc) {
 		write_json(&text, root);

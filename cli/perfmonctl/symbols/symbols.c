@@ -1,52 +1,26 @@
 #include "cli/perfmonctl/symbols/symbols.h"
 
 #include "base/text.h"
+#include "cli/perfmonctl/symbols/file.h"
 
 #include <dwarf.h>
-#include <elfutils/libdwfl.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
-struct symbol_file {
-	const char *path;
-	Dwfl *session;
-	Dwfl_Module *module;
-};
-
-static bool is_plain_file(const char *path)
+/* NULL if it cannot be read. */
+static struct symbol_file *open_file(struct symbols *symbols, const char *path)
 {
-	struct stat about;
-
-	return !stat(path, &about) && S_ISREG(about.st_mode);
-}
-
-static Dwfl_Module *open_module(struct symbols *symbols, const char *path)
-{
-	static const Dwfl_Callbacks callbacks = { .find_elf = dwfl_build_id_find_elf,
-						  .find_debuginfo = dwfl_standard_find_debuginfo,
-						  .section_address = dwfl_offline_section_address };
-	char in_its_root[PATH_MAX];
-
 	for (size_t i = 0; i < symbols->file_count; i++)
 		if (!strcmp(symbols->files[i].path, path))
-			return symbols->files[i].module;
+			return symbols->files[i].module ? &symbols->files[i] : NULL;
 	struct symbol_file *file = PERFMON_APPEND(symbols->files, symbols->file_count);
 
 	if (!file)
 		return NULL;
-	snprintf(in_its_root, sizeof(in_its_root), "/proc/%d/root%s", symbols->pid, path);
-	const char *found = is_plain_file(in_its_root) ? in_its_root : path;
-
 	file->path = path;
-	file->session = is_plain_file(found) ? dwfl_begin(&callbacks) : NULL;
-	if (file->session) {
-		file->module = dwfl_report_elf(file->session, path, found, -1, 0, true);
-		dwfl_report_end(file->session, NULL, NULL);
-	}
-	return file->module;
+	symbol_file_open(file, symbols->pid);
+	return file->module ? file : NULL;
 }
 
 /* libstdc++'s, whose header is for C++ only. */
@@ -97,21 +71,18 @@ static struct source_line call_site(Dwarf_Die *unit, Dwarf_Die *inlined)
 }
 
 /* The innermost line that is not in a library's header, or else the innermost. */
-static struct source_line own_line(Dwfl_Module *module, uint64_t address)
+static struct source_line own_line(Dwarf_Die *unit, uint64_t address)
 {
-	Dwfl_Line *entry = dwfl_module_getsrc(module, address);
-	struct source_line innermost = { 0 }, line;
+	Dwarf_Line *entry = unit ? dwarf_getsrc_die(unit, address) : NULL;
+	struct source_line innermost = { dwarf_linesrc(entry, NULL, NULL) }, line;
 	Dwarf_Die *scopes = NULL, *chain = NULL;
-	Dwarf_Addr bias;
 
-	if (entry)
-		innermost.file = dwfl_lineinfo(entry, NULL, &innermost.number, NULL, NULL, NULL);
+	dwarf_lineno(entry, &innermost.number);
 	if (!innermost.file || !is_library_header(innermost.file))
 		return innermost;
-	Dwarf_Die *unit = dwfl_module_addrdie(module, address, &bias);
 	/* The first list goes on in the inlined function's definition, and the second in its
 	 * callers. */
-	int count = unit && dwarf_getscopes(unit, address - bias, &scopes) > 0
+	int count = dwarf_getscopes(unit, address, &scopes) > 0
 			    ? dwarf_getscopes_die(scopes, &chain)
 			    : 0;
 
@@ -127,16 +98,16 @@ static struct source_line own_line(Dwfl_Module *module, uint64_t address)
 struct perfmon_location symbols_resolve(void *context, const char *path, uint64_t address)
 {
 	struct symbols *symbols = context;
-	Dwfl_Module *module = open_module(symbols, path);
+	struct symbol_file *file = open_file(symbols, path);
 	struct perfmon_location location = perfmon_resolve_to_offset(NULL, path, address);
 	GElf_Off offset = 0;
 	GElf_Sym symbol;
 
-	if (!module)
+	if (!file)
 		return location;
 	const char *name =
-		dwfl_module_addrinfo(module, address, &offset, &symbol, NULL, NULL, NULL);
-	struct source_line line = own_line(module, address);
+		dwfl_module_addrinfo(file->module, address, &offset, &symbol, NULL, NULL, NULL);
+	struct source_line line = own_line(symbol_file_unit(file, address), address);
 
 	/* In a stripped file, the nearest exported name is usually another function's. */
 	if (name && offset < symbol.st_size) {
@@ -176,7 +147,7 @@ void symbols_fill_in(struct perfmon_table *table, pid_t pid)
 void symbols_free(struct symbols *symbols)
 {
 	while (symbols->file_count)
-		dwfl_end(symbols->files[--symbols->file_count].session);
+		symbol_file_close(&symbols->files[--symbols->file_count]);
 	free(symbols->files);
 	symbols->files = NULL;
 }

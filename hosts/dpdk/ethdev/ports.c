@@ -197,7 +197,9 @@ static uint64_t refused_by(const struct perfmon_port_side *side)
 	return refused;
 }
 
-/* A port must be stopped before it is closed, so its slot is looked at just before each question.
+/*
+ * DPDK has no lock against a port being closed while it is asked. A port is stopped first, so
+ * looking at its slot just before each question leaves only the time of one call for both.
  */
 static void ask_driver(struct perfmon_port *port, const struct perfmon_port_data *data)
 {
