@@ -3,7 +3,7 @@
 _perfmonctl() {
 	local typed=${COMP_WORDS[COMP_CWORD]} words
 	case ${COMP_WORDS[COMP_CWORD - 1]} in
-	--format) words="text json csv prometheus" ;;
+	--format) words="text json csv prometheus markdown" ;;
 	*)
 		[ "$COMP_CWORD" -gt 1 ] || words="perfmon show $(perfmonctl --help | sed -n "/'s own/,\$s/^  \([a-z]\+\).*/\1/p")"
 		[[ ${COMP_WORDS[1]} != perfmon && ${COMP_WORDS[1]} != show ]] ||

@@ -12,7 +12,8 @@ static const double DEFAULT_TIMEOUT = 30;
 
 static int print_help(void)
 {
-	puts("Usage: perfmonctl [--format text|json|csv|prometheus] [--pid PID | --socket PATH] "
+	puts("Usage: perfmonctl [--format text|json|csv|prometheus|markdown] [--pid PID | --socket "
+	     "PATH] "
 	     "[--timeout SECONDS] COMMAND\n"
 	     "With no command, it is a shell.\n\nIn the dataplane (`COMMAND help` shows the "
 	     "options):");
@@ -27,12 +28,13 @@ static int print_help(void)
 
 static bool choose_format(struct ctl *ctl, const char *name)
 {
-	static const char *const names[] = { "text", "json", "csv", "prometheus" };
+	static const char *const names[] = { "text", "json", "csv", "prometheus", "markdown" };
 
 	for (ctl->format = 0; ctl->format < PERFMON_COUNT_OF(names); ctl->format++)
 		if (!strcasecmp(name, names[ctl->format]))
 			return true;
-	fprintf(stderr, "perfmonctl: unknown format '%s'; use text, json, csv or prometheus\n",
+	fprintf(stderr,
+		"perfmonctl: unknown format '%s'; use text, json, csv, prometheus or markdown\n",
 		name);
 	return false;
 }

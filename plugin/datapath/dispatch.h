@@ -124,8 +124,17 @@ PERFMON_INLINE void perfmon_call_finish(const struct perfmon_call *call, uint64_
 	else
 		perfmon_probe_read_after(probe, node, packets);
 	struct perfmon_node_stats *stats = perfmon_node_stats(&probe->stats, node);
+	/*
+	 * The period changes just before the key is cleared, and until then other nodes go by the
+	 * key. A walk that reads counters has no key.
+	 */
+	uint64_t key = call->kind == PERFMON_CALL_UNTIMED
+			       ? 0
+			       : PERFMON_LOAD(call->section.thread->fast.key);
 
-	perfmon_count_batch(perfmon_bank(stats, PERFMON_LOAD(probe->period)), packets);
+	perfmon_count_batch(
+		perfmon_bank(stats, key ? key >> PERFMON_GRAPH_BITS : PERFMON_LOAD(probe->period)),
+		packets);
 	if (call->kind != PERFMON_CALL_HOST_TIMED)
 		return;
 	call->instance->packets = (uint32_t)packets;

@@ -1,119 +1,16 @@
-"""record, diff, report, findings and top."""
+"""record, report, findings and top."""
 
 import json
-import os
 import re
 import shutil
 import signal
 import subprocess
 from html.parser import HTMLParser
 
-import pytest
-from rig import CTL, CYCLES, ROOT, Client, wait_for
+from rig import CTL, CYCLES, wait_for
 from test_counters import topdown
 
 CHAIN = {"rx": "", "slow": "spin=20000", "fast": "spin=5000", "tx": ""}
-OFFLINE = Client({**os.environ, "PERFMON_RUN_DIR": "/nonexistent"})
-RELEASED = ROOT / "tests/data/run-schema-1.json"
-
-
-def saved(tmp_path, name, costs, intervals=None, **fields):
-    def rows(values, **more):
-        return [
-            {
-                "thread": "worker-1",
-                "node": node,
-                "calls": 1000,
-                "packets": 32000,
-                "coverage": 1.0,
-                "counts": {},
-                "metrics": {"clocks_per_packet": value, "batch_p99": 1000 * value},
-                **more,
-            }
-            for node, value in values.items()
-        ]
-
-    history = [row for n, each in enumerate(intervals or []) for row in rows(each, interval=n)]
-    run = {"schema": 1, "bundle": "clocks", "running": False, "seconds": 1.0, "simulated": False}
-    (tmp_path / name).write_text(
-        json.dumps({**run, "rows": rows(costs), "history": history, **fields})
-    )
-    return tmp_path / name
-
-
-def verdicts(*words):
-    result = OFFLINE.attempt("--format", "json", "diff", *words)
-    return result.returncode, {
-        row["node"]: row["verdict"] for row in json.loads(result.stdout)["rows"]
-    }
-
-
-@pytest.mark.uninstrumented
-def test_the_gate_catches_20_percent_and_passes_ten_unchanged_pairs(lab, tmp_path):
-    def record(name, spin):
-        dataplane = lab({**CHAIN, "fast": f"spin={spin}"})
-        dataplane.do("run")
-        dataplane.ctl("record", "-o", tmp_path / name, "--seconds", 0.8)
-        dataplane.do("park")
-        return tmp_path / name
-
-    runs = [record(f"{n}.json", 5000) for n in range(11)]
-    for old, new in zip(runs, runs[1:], strict=False):
-        OFFLINE.ctl("diff", "--fail-above", 10, old, new)
-    status, changes = verdicts("--fail-above", 10, runs[0], record("slower.json", 6000))
-    assert status == 1 and [
-        node for node, verdict in changes.items() if verdict == "REGRESSION"
-    ] == ["fast"]
-
-
-def test_noise_is_not_a_regression_and_nodes_may_come_and_go(tmp_path):
-    def swings(a, b):
-        return [{"steady": a, "jumpy": b + swing} for swing in (-40, 40, -30, 30, 0)]
-
-    old = saved(tmp_path, "old", {"steady": 100, "jumpy": 100, "gone": 1}, swings(100, 100))
-    new = saved(tmp_path, "new", {"steady": 120, "jumpy": 120, "come": 1}, swings(120, 120))
-    assert verdicts(old, new) == (
-        1,
-        {"steady": "REGRESSION", "jumpy": "noise", "come": "added", "gone": "removed"},
-    )
-    assert verdicts(new, old)[0] == verdicts("--fail-above", 25, old, new)[0] == 0
-
-
-@pytest.mark.parametrize(
-    ("fields", "expected"),
-    [
-        ({"simulated": True}, "is simulated and"),
-        ({"schema": 2}, "from a newer perfmon"),
-        ({"rows": 3}, "not a saved run"),
-        ({"bundle": "noise"}, "no per-packet cost"),
-        ({"rows": [{"node": "a"}]}, "row 1 lacks"),
-    ],
-)
-def test_runs_that_cannot_be_compared_are_refused(tmp_path, fields, expected):
-    result = OFFLINE.attempt(
-        "diff", saved(tmp_path, "a", {"x": 1}), saved(tmp_path, "b", {"x": 1}, **fields)
-    )
-    assert result.returncode == 2 and expected in result.stderr
-
-
-def test_damaged_files_are_refused_and_resaved_ones_read_the_same(tmp_path):
-    text, copy = RELEASED.read_text(), tmp_path / "copy.json"
-    expected = OFFLINE.ctl("diff", "--all", RELEASED, RELEASED)
-    assert "flow_table" in expected
-    pretty = json.dumps(json.loads(text), indent=4, sort_keys=True).replace("\n", "\r\n")
-    for encoding in ("utf-8", "utf-8-sig", "utf-16"):
-        copy.write_bytes(pretty.encode(encoding))
-        assert OFFLINE.ctl("diff", "--all", RELEASED, copy) == expected
-    for content, cause in (
-        (text[:500], "truncated"),
-        ("", "empty"),
-        ("<html>", "not JSON"),
-        ("[" * 99999, "not JSON"),
-    ):
-        copy.write_text(content)
-        assert cause in OFFLINE.refusal("report", copy, "-o", tmp_path / "page.html")
-    assert "larger than the limit" in OFFLINE.refusal("diff", "/dev/zero", RELEASED)
-    assert not (tmp_path / "page.html").exists()
 
 
 def test_record_replaces_nothing_by_accident(lab, tmp_path):

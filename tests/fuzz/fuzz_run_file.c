@@ -9,8 +9,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct perfmon_error err;
 	struct saved_run run;
 
-	if (!run_file_parse(&run, "fuzz.json", (const char *)data, size, &err)) {
-		compare_runs(&run, &run, 5, true, &table, &err);
+	if (!run_file_parse(&run, "fuzz.json", NULL, (const char *)data, size, &err)) {
+		compare_runs((struct side){ &run, 1 }, (struct side){ &run, 1 },
+			     (struct gate){ 5, NULL, true }, &table, &err);
 		perfmon_table_format(&text, &table);
 		draw_graph(&text, &run);
 		draw_stacked_shares(&text, &run);

@@ -10,7 +10,8 @@ enum format {
 	FORMAT_TEXT,
 	FORMAT_JSON,
 	FORMAT_CSV,
-	FORMAT_PROMETHEUS
+	FORMAT_PROMETHEUS,
+	FORMAT_MARKDOWN
 };
 
 /* 2 is for a mistake in the command line, and for any error of `diff`, whose 1 is a regression. */

@@ -60,6 +60,9 @@ int ctl_print(const struct ctl *ctl, const struct perfmon_table *table)
 		render_csv(&out, table);
 		print_notes(table);
 		break;
+	case FORMAT_MARKDOWN:
+		render_markdown(&out, table);
+		break;
 	case FORMAT_PROMETHEUS:
 		rc = exposition_add(&exposition, table, "", &err);
 		exposition_finish(&exposition, &out);

@@ -7,7 +7,7 @@
 
 /* A subcommand's command line. A text that was not given is NULL, and a number is NaN. */
 struct arguments {
-	const char *output, *baseline, *bundle, *node, *listen, *caches;
+	const char *output, *baseline, *bundle, *node, *listen, *caches, *metric, *thread;
 	double seconds, delay, fail_above;
 	bool force, all, folded, simulate, bundles, verify, no_ports;
 	char **operands;

@@ -1,178 +1,244 @@
+/* The verdicts of the gate. docs/gate.md gives its rules. */
 #include "cli/perfmonctl/compare/compare.h"
 
+#include "base/text.h"
+
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
-enum {
-	FEWEST_INTERVALS = 4
-};
-
-const double DEFAULT_LIMIT_PERCENT = 5;
-
-/* A change counts when it is this many standard errors. A run makes many comparisons, hence 4. */
-static const double STANDARD_ERRORS = 4;
-/*
- * A node's cost also moves between runs with things that no interval sees, such as where its code
- * and data landed. So a change must matter to the whole graph too: by this share of the limit.
- */
-static const double SHARE_OF_LIMIT_IN_GRAPH = 0.05;
+static const double DEFAULT_LIMIT_PERCENT = 5;
+/* A node's change must matter to the whole dataplane too: by this share of the limit. */
+static const double SHARE_OF_LIMIT_IN_WHOLE = 0.05;
 /* Below this many events a packet, a percentage says nothing. */
 static const double SMALLEST_CHANGE = 0.05;
+/* Cost has only moved if other nodes have saved this share of what some have gained. */
+static const double MOVED_SHARE = 0.8;
 
-struct comparison {
-	const struct saved_run *old, *new;
-	double limit;
-	bool all;
-	size_t compared, regressions, unjudged;
-	struct perfmon_table *table;
+enum verdict {
+	SAME,
+	THIN,
+	NOISE,
+	MINOR,
+	MOVED,
+	CHANGED,
+	REGRESSION,
+	IMPROVED,
+	ADDED,
+	REMOVED,
+	NOT_COMPARED
 };
 
-/* The standard error of a node's metric, from its intervals; NaN if they are too few. */
-static double standard_error(const struct run_node *node, const char *key)
+static const char *const verdict_names[] = {
+	"same",	   "thin",	 "noise",    "minor", "moved",
+	"changed", "REGRESSION", "improved", "added", "removed"
+};
+
+struct change {
+	const struct run_node *node; /* NULL for the whole dataplane */
+	struct estimate old, new;
+	struct noise noise;
+	enum verdict verdict;
+};
+
+struct comparison {
+	struct side old, new;
+	struct gate gate;
+	struct perfmon_table *table;
+	struct change *changes; /* of one metric at a time: the whole first, then each node */
+	size_t count;
+	size_t compared, regressions, undecided, unjudged;
+	bool has_runs_to_spare;
+};
+
+static bool is_cost(const json_t *column)
 {
-	double count = 0, mean = 0, squares = 0;
-	const char *number;
-	json_t *rows;
+	return json_is_true(json_object_get(column, "cost"));
+}
 
-	json_object_foreach(node->intervals, number, rows) {
-		double value = rows_metric(rows, key), step = value - mean;
+/* A rare chore makes the new intervals scatter, so their scatter must not excuse it. */
+static bool has_multiplied(const struct change *change)
+{
+	struct estimate steady = change->new;
 
-		if (isnan(value))
-			continue;
-		mean += step / ++count;
-		squares += step * (value - mean);
+	steady.within = change->old.within;
+	return change->new.value > 2 * change->old.value + noise_between(change->old, steady).size;
+}
+
+/* Noise that is only guessed is added to the limit, and noise that was measured is a second limit.
+ */
+static enum verdict judge(const struct change *change, double limit_share, double least_in_whole,
+			  bool cost)
+{
+	double rise = change->new.value - change->old.value,
+	       limit = limit_share *fabs(change->old.value);
+	double sure_from = change->noise.size + (change->noise.is_of_runs ? 0 : limit);
+
+	if (isnan(rise))
+		return isnan(change->old.value) == isnan(change->new.value) ? NOT_COMPARED
+		       : isnan(change->old.value)			    ? ADDED
+									    : REMOVED;
+	if (fabs(rise) <= limit || fabs(rise) < SMALLEST_CHANGE)
+		return SAME;
+	if (change->old.is_thin || change->new.is_thin)
+		return THIN;
+	if (cost && fabs(rise) * change->old.in_whole / change->old.value < least_in_whole)
+		return MINOR;
+	if (fabs(rise) <= sure_from && !has_multiplied(change))
+		return NOISE;
+	return !cost ? CHANGED : rise > 0 ? REGRESSION : IMPROVED;
+}
+
+static bool is_part_of_whole(const struct change *change)
+{
+	return change->node && strcmp(change->node->kind, "region") != 0;
+}
+
+static void excuse_what_has_moved(struct comparison *comparison)
+{
+	struct change *end = comparison->changes + comparison->count;
+	double gained = 0, saved = 0;
+
+	for (const struct change *change = comparison->changes; change < end; change++) {
+		double rise =
+			is_part_of_whole(change) ? change->new.in_whole - change->old.in_whole : 0;
+
+		gained += change->verdict == REGRESSION ? rise : 0;
+		saved -= change->verdict >= IMPROVED ? rise : 0;
 	}
-	return count < FEWEST_INTERVALS ? NAN : sqrt(squares / (count - 1) / count);
+	for (struct change *change = comparison->changes;
+	     change < end && gained > 0 && saved >= MOVED_SHARE * gained; change++)
+		if (change->verdict == REGRESSION && is_part_of_whole(change))
+			change->verdict = MOVED;
 }
 
-static bool is_thin(const struct run_node *node, const char *bundle)
+static void add_row(struct comparison *comparison, const struct change *change, const char *key)
 {
-	double batches = 0;
-	bool whole = true;
-	json_t *row;
-	size_t i;
-
-	json_array_foreach(node->rows, i, row) {
-		double coverage = json_real_at(json_object_get(row, "bundle_coverage"), bundle);
-
-		coverage = isnan(coverage) ? json_real_at(row, "coverage") : coverage;
-		batches += fmax(0, coverage * json_real_at(row, "calls"));
-		whole &= !(coverage < 1);
-	}
-	return !whole && batches < PERFMON_THIN_BATCHES;
-}
-
-static double graph_cost(const struct saved_run *run, const char *key)
-{
-	double total = 0;
-
-	for (size_t i = 0; i < run->node_count; i++)
-		total += fmax(0, rows_metric(run->nodes[i].rows, key) *
-					 rows_total(run->nodes[i].rows, "packets"));
-	return total;
-}
-
-static void compare_metric(struct comparison *comparison, const struct run_node *old,
-			   const struct run_node *new, const json_t *old_column,
-			   const json_t *column, double old_graph_cost)
-{
-	const char *old_key = json_text(old_column, "key"), *key = json_text(column, "key"),
-		   *bundle = json_text(column, "bundle");
-	double before = rows_metric(old->rows, old_key), after = rows_metric(new->rows, key),
-	       change = after - before;
-	bool cost = json_is_true(json_object_get(column, "cost")),
-	     simulated = json_is_true(json_object_get(comparison->new->json, "simulated"));
 	struct perfmon_table *table = comparison->table;
+	double before = change->old.value, after = change->new.value;
 
-	if (isnan(change))
-		return;
-	double noise =
-		STANDARD_ERRORS * hypot(standard_error(old, old_key), standard_error(new, key));
-	double least = simulated || !cost
-			       ? 0
-			       : SHARE_OF_LIMIT_IN_GRAPH * comparison->limit / 100 *
-					 old_graph_cost / rows_total(old->rows, "packets");
-	bool beyond_limit = fabs(change) > fabs(before) * comparison->limit / 100 &&
-			    fabs(change) >= SMALLEST_CHANGE;
-	const char *verdict = !beyond_limit				     ? "same"
-			      : is_thin(old, bundle) || is_thin(new, bundle) ? "thin"
-			      : fabs(change) <= noise			     ? "noise"
-			      : fabs(change) < least			     ? "minor"
-			      : !cost					     ? "changed"
-			      : change > 0				     ? "REGRESSION"
-									     : "improved";
-
-	comparison->compared += cost;
-	comparison->unjudged += cost && isnan(noise);
-	comparison->regressions += !strcmp(verdict, "REGRESSION");
-	if (comparison->all || (cost && strcmp(verdict, "same") != 0))
-		PERFMON_ADD_ROW(table, perfmon_text_cell(table, new->name),
-				perfmon_text_cell(table, key), perfmon_real(before),
-				perfmon_real(after), perfmon_real(100 * change / fabs(before)),
-				perfmon_real(100 * noise / fabs(before)), perfmon_literal(verdict));
+	PERFMON_ADD_ROW(
+		table,
+		perfmon_text_cell(table, change->node ? change->node->name : "(whole dataplane)"),
+		perfmon_text_cell(table, key), perfmon_real(before), perfmon_real(after),
+		perfmon_real(100 * (after - before) / fabs(before)),
+		perfmon_real(100 * change->noise.size / fabs(before)),
+		perfmon_literal(verdict_names[change->verdict]));
 }
 
+static void report(struct comparison *comparison, const struct change *change, const json_t *column,
+		   bool is_first)
+{
+	bool cost = is_cost(column), is_compared = change->verdict < ADDED;
+
+	comparison->compared += cost && is_compared;
+	comparison->unjudged += cost && is_compared && isnan(change->noise.size);
+	comparison->undecided +=
+		cost && change->verdict == NOISE && change->new.value > change->old.value;
+	comparison->regressions += change->verdict == REGRESSION;
+	comparison->has_runs_to_spare |= change->noise.is_of_runs;
+	if (change->verdict == NOT_COMPARED || (!is_compared && !(is_first && change->node)))
+		return;
+	if (comparison->gate.all || (cost && change->verdict != SAME) ||
+	    (is_first && !change->node))
+		add_row(comparison, change, json_text(column, "key"));
+}
+
+/* A metric that is no cost, such as a share or a quantile, has no sum over the nodes. */
 static void compare_column(struct comparison *comparison, const json_t *column)
 {
-	const json_t *old_column = run_find_column(comparison->old, column);
+	bool simulated = json_is_true(json_object_get(comparison->new.runs->json, "simulated"));
+	double limit = comparison->gate.limit_percent / 100, least = 0;
+	bool is_first = !comparison->compared && is_cost(column);
+	struct change *end = comparison->changes + comparison->count;
 
-	if (!old_column)
+	if (!run_find_column(comparison->old.runs, column) ||
+	    !perfmon_matches(comparison->gate.metrics, json_text(column, "key")) ||
+	    !(is_cost(column) || comparison->gate.all))
 		return;
-	double old_graph_cost = graph_cost(comparison->old, json_text(old_column, "key"));
-
-	for (const struct run_node *new = comparison->new->nodes;
-	     new &&new < comparison->new->nodes + comparison->new->node_count; new ++) {
-		const struct run_node *old = run_find_node(comparison->old, new);
-
-		if (old)
-			compare_metric(comparison, old, new, old_column, column, old_graph_cost);
+	for (struct change *change = comparison->changes; change < end; change++) {
+		change->old = estimate_cost(comparison->old, change->node, column);
+		change->new = estimate_cost(comparison->new, change->node, column);
+		change->noise = change->old.runs && change->new.runs
+					? noise_between(change->old, change->new)
+					: (struct noise){ NAN };
+		change->verdict = change->node || is_cost(column)
+					  ? judge(change, limit, least, is_cost(column))
+					  : NOT_COMPARED;
+		if (!change->node && !simulated)
+			least = SHARE_OF_LIMIT_IN_WHOLE * limit * change->old.value;
 	}
+	excuse_what_has_moved(comparison);
+	for (const struct change *change = comparison->changes; change < end; change++)
+		report(comparison, change, column, is_first);
 }
 
-static void list_missing(struct perfmon_table *table, const struct saved_run *having,
-			 const struct saved_run *lacking, const char *verdict)
+static bool has_node(struct side side, const struct run_node *node)
 {
-	for (size_t i = 0; i < having->node_count; i++)
-		if (!run_find_node(lacking, &having->nodes[i]))
-			PERFMON_ADD_ROW(table, perfmon_text_cell(table, having->nodes[i].name),
-					perfmon_absent(), perfmon_absent(), perfmon_absent(),
-					perfmon_absent(), perfmon_absent(),
-					perfmon_literal(verdict));
+	for (size_t i = 0; i < side.count; i++)
+		if (run_find_node(&side.runs[i], node))
+			return true;
+	return false;
 }
 
-static bool differs(const struct saved_run *old, const struct saved_run *new, const char *key)
+/* Those of `side` that are in no earlier run of it, and not in `listed`. */
+static bool list_nodes(struct comparison *comparison, struct side side, struct side listed)
 {
-	return *json_text(old->json, key) && *json_text(new->json, key) &&
-	       strcmp(json_text(old->json, key), json_text(new->json, key)) != 0;
+	for (size_t run = 0; run < side.count; run++) {
+		for (size_t i = 0; i < side.runs[run].node_count; i++) {
+			const struct run_node *node = &side.runs[run].nodes[i];
+
+			if (has_node(listed, node) ||
+			    has_node((struct side){ side.runs, run }, node))
+				continue;
+			if (!PERFMON_APPEND(comparison->changes, comparison->count))
+				return false;
+			comparison->changes[comparison->count - 1].node = node;
+		}
+	}
+	return true;
 }
 
-static int check_comparable(const struct saved_run *old, const struct saved_run *new,
-			    struct perfmon_error *err)
+static void describe(const struct comparison *comparison)
 {
-	static const char *const must_agree[][2] = { { "simulated_caches", "simulated caches" },
-						     { "cpu", "CPUs" },
-						     { "type", "types" } };
-	bool old_simulated = json_is_true(json_object_get(old->json, "simulated"));
+	const json_t *run = comparison->new.runs->json;
+	bool simulated = json_is_true(json_object_get(run, "simulated"));
+	struct perfmon_table *table = comparison->table;
 
-	if (old_simulated != json_is_true(json_object_get(new->json, "simulated")))
-		return perfmon_fail(
-			err, -EINVAL,
-			"cannot compare: %s is simulated and %s is real; record both the same way",
-			old_simulated ? old->path : new->path,
-			old_simulated ? new->path : old->path);
-	for (size_t i = 0; i < PERFMON_COUNT_OF(must_agree); i++)
-		if (differs(old, new, must_agree[i][0]))
-			return perfmon_fail(err, -EINVAL,
-					    "cannot compare runs of different %s (%.80s and "
-					    "%.80s); record both the same way",
-					    must_agree[i][1],
-					    json_text(old->json, must_agree[i][0]),
-					    json_text(new->json, must_agree[i][0]));
-	return 0;
+	perfmon_table_set(table, "regressions", perfmon_integer(comparison->regressions));
+	perfmon_table_set(table, "undecided", perfmon_integer(comparison->undecided));
+	perfmon_table_set(table, "limit_percent", perfmon_real(comparison->gate.limit_percent));
+	perfmon_table_set(table, "simulated", perfmon_flag(simulated));
+	perfmon_table_set(
+		table, "simulated_caches",
+		perfmon_text_cell(table, simulated ? json_text(run, "simulated_caches") : NULL));
+	perfmon_table_note(
+		table, "%zu of %zu per-packet costs rose by more than %g%%, beyond their noise.",
+		comparison->regressions, comparison->compared, comparison->gate.limit_percent);
+	if (comparison->undecided)
+		perfmon_table_note(
+			table,
+			"%zu more rose by that much, but these runs cannot tell that from noise. "
+			"%s",
+			comparison->undecided,
+			comparison->has_runs_to_spare
+				? "Record more runs, or use a quieter machine or `perfmonctl run "
+				  "--simulate`."
+				: "Record three runs or more on each side, each from a new start "
+				  "of the program, and compare them with `diff OLD... vs NEW...`.");
+	if (comparison->unjudged)
+		perfmon_table_note(table,
+				   "The noise of %zu is unknown, for lack of intervals; "
+				   "`perfmonctl record` saves them.",
+				   comparison->unjudged);
+	if (simulated)
+		perfmon_table_note(table, "Both sides are simulated, with caches %s.",
+				   json_text(run, "simulated_caches"));
+	note_other_conditions(table, comparison->old, comparison->new);
 }
 
-int compare_runs(const struct saved_run *old, const struct saved_run *new, double limit_percent,
-		 bool all, struct perfmon_table *table, struct perfmon_error *err)
+int compare_runs(struct side old, struct side new, struct gate gate, struct perfmon_table *table,
+		 struct perfmon_error *err)
 {
 	static const char *const columns[][2] = { { "node", "Node" },
 						  { "metric", "Metric" },
@@ -181,45 +247,39 @@ int compare_runs(const struct saved_run *old, const struct saved_run *new, doubl
 						  { "change_percent", "Change %" },
 						  { "noise_percent", "Noise %" },
 						  { "verdict", "Verdict" } };
-	struct comparison comparison = { old, new, limit_percent, all, .table = table };
-	bool simulated = json_is_true(json_object_get(new->json, "simulated"));
+	struct comparison comparison = { old, new, gate, table };
 	int rc = check_comparable(old, new, err);
-	json_t *column;
-	size_t i;
 
 	if (rc)
 		return rc;
-	for (i = 0; i < PERFMON_COUNT_OF(columns); i++)
+	comparison.gate.limit_percent =
+		isnan(gate.limit_percent) ? DEFAULT_LIMIT_PERCENT : gate.limit_percent;
+	for (size_t i = 0; i < PERFMON_COUNT_OF(columns); i++)
 		perfmon_table_add_field(table, columns[i][0], columns[i][1]);
-	json_array_foreach(new->columns, i, column)
-		compare_column(&comparison, column);
+	bool are_listed = PERFMON_APPEND(comparison.changes, comparison.count) &&
+			  list_nodes(&comparison, new, (struct side){ 0 }) &&
+			  list_nodes(&comparison, old, new);
+
+	/* Costs come first, so that the first row is the whole dataplane's. */
+	for (size_t i = 0, count = json_array_size(new.runs->columns); are_listed && i < 2 * count;
+	     i++)
+		if (is_cost(json_array_get(new.runs->columns, i % count)) == (i < count))
+			compare_column(&comparison, json_array_get(new.runs->columns, i % count));
+	free(comparison.changes);
+	if (!are_listed)
+		return perfmon_fail_memory(err);
 	/* A gate that compared nothing must not pass. */
+	if (!comparison.compared && gate.metrics)
+		return perfmon_fail(err, -EINVAL,
+				    "'%.80s' is no per-packet cost of both sides; `diff --all` "
+				    "lists their metrics",
+				    gate.metrics);
 	if (!comparison.compared)
 		return perfmon_fail(
 			err, -EINVAL,
-			"cannot compare: the runs have no per-packet cost of any node in common "
+			"cannot compare: the runs have no per-packet cost in common "
 			"(%.80s and %.80s); record both with the same bundles, under traffic",
-			json_text(old->json, "bundle"), json_text(new->json, "bundle"));
-	list_missing(table, new, old, "added");
-	list_missing(table, old, new, "removed");
-	perfmon_table_set(table, "regressions", perfmon_integer(comparison.regressions));
-	perfmon_table_set(table, "limit_percent", perfmon_real(limit_percent));
-	perfmon_table_set(table, "simulated", perfmon_flag(simulated));
-	perfmon_table_set(
-		table, "simulated_caches",
-		perfmon_text_cell(table,
-				  simulated ? json_text(new->json, "simulated_caches") : NULL));
-	perfmon_table_note(table,
-			   "%zu of %zu per-packet costs rose by more than %g%%, by more than their "
-			   "noise, and by enough to matter to the graph.",
-			   comparison.regressions, comparison.compared, limit_percent);
-	if (comparison.unjudged)
-		perfmon_table_note(table,
-				   "The noise of %zu is unknown, for lack of intervals; "
-				   "`perfmonctl record` saves them.",
-				   comparison.unjudged);
-	if (simulated)
-		perfmon_table_note(table, "Both runs are simulated, with caches %s.",
-				   json_text(new->json, "simulated_caches"));
+			json_text(old.runs->json, "bundle"), json_text(new.runs->json, "bundle"));
+	describe(&comparison);
 	return 0;
 }

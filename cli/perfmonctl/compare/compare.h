@@ -11,23 +11,27 @@
 /* One node over all threads. The arrays hold rows of the run's JSON. */
 struct run_node {
 	const char *name, *kind;
+	bool is_source; /* it brings packets in */
 	json_t *rows;
 	json_t *intervals; /* an object: for each interval's number, an array of rows */
 };
 
 struct saved_run {
-	const char *path;
+	const char *path, *threads;
 	json_t *json;
 	json_t *columns; /* of the metrics, in order */
 	json_t *by_name; /* each node's index */
 	struct run_node *nodes;
 	size_t node_count;
+	double packets; /* that its sources brought in */
 };
 
-/* Free the run whatever the result. */
-int run_file_read(struct saved_run *run, const char *path, struct perfmon_error *err);
-int run_file_parse(struct saved_run *run, const char *path, const char *text, size_t length,
-		   struct perfmon_error *err);
+/* Only threads that match the patterns get nodes; NULL takes all. Free the run whatever the result.
+ */
+int run_file_read(struct saved_run *run, const char *path, const char *threads,
+		  struct perfmon_error *err);
+int run_file_parse(struct saved_run *run, const char *path, const char *threads, const char *text,
+		   size_t length, struct perfmon_error *err);
 void run_file_free(struct saved_run *run);
 
 const struct run_node *run_find_node(const struct saved_run *run, const struct run_node *like);
@@ -41,11 +45,46 @@ double rows_total(const json_t *rows, const char *field);
 const char *json_text(const json_t *object, const char *key);
 double json_real_at(const json_t *object, const char *key);
 
-extern const double DEFAULT_LIMIT_PERCENT;
+/* The runs of one build. */
+struct side {
+	struct saved_run *runs;
+	size_t count;
+};
+
+/* estimate.c: one cost on one side. What cannot be told is NaN. */
+struct estimate {
+	double value;
+	double in_whole;	/* what it adds to the cost of a packet of the whole dataplane */
+	double within, between; /* standard deviations: of a run's intervals, and of the runs */
+	size_t runs;
+	bool is_thin;
+};
+
+/* With no `node`, of the whole dataplane. */
+struct estimate estimate_cost(struct side side, const struct run_node *node, const json_t *column);
+
+/* By how much two estimates may differ if the code is the same. */
+struct noise {
+	double size;
+	bool is_of_runs; /* else it is guessed from the intervals of too few runs */
+};
+
+struct noise noise_between(struct estimate one, struct estimate other);
+
+/* conditions.c */
+int check_comparable(struct side old, struct side new, struct perfmon_error *err);
+void note_other_conditions(struct perfmon_table *table, struct side old, struct side new);
+
+/* compare.c. NaN and NULL mean "not given". */
+struct gate {
+	double limit_percent;
+	const char *metrics; /* patterns of keys */
+	bool all;
+};
 
 /*
- * A row for each change, or with `all` for each node and metric. The property "regressions" counts
- * the costs that rose by more than `limit_percent` and by more than their noise.
+ * A row for the whole dataplane, and one for each change, or with `all` for each node and metric.
+ * The property "regressions" counts the costs that have surely risen by more than the limit.
  */
-int compare_runs(const struct saved_run *old, const struct saved_run *new, double limit_percent,
-		 bool all, struct perfmon_table *table, struct perfmon_error *err);
+int compare_runs(struct side old, struct side new, struct gate gate, struct perfmon_table *table,
+		 struct perfmon_error *err);

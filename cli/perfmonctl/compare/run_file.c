@@ -3,6 +3,7 @@
 #include "base/arena.h"
 #include "base/capacity.h"
 #include "base/system.h"
+#include "base/text.h"
 #include "cli/perfmonctl/render/render.h"
 
 #include <iconv.h>
@@ -78,6 +79,11 @@ static json_t *member(json_t *object, const char *key, json_t *(*make)(void))
 	return json_object_get(object, key);
 }
 
+static bool is_of_wanted_thread(const struct saved_run *run, const json_t *row)
+{
+	return perfmon_matches(run->threads, json_text(row, "thread"));
+}
+
 static int add_row(struct saved_run *run, json_t *row, size_t position, struct perfmon_error *err)
 {
 	struct run_node like = identify(row);
@@ -96,6 +102,8 @@ static int add_row(struct saved_run *run, json_t *row, size_t position, struct p
 					    "%s: in row %zu, %.60s is not a number; remove the "
 					    "quotes around it",
 					    run->path, position + 1, key);
+	if (!is_of_wanted_thread(run, row))
+		return 0;
 	if (!run_find_node(run, &like)) {
 		if (run->node_count == PERFMON_MAX_NODES)
 			return perfmon_fail(err, -E2BIG, "%s has more than the limit of %d nodes",
@@ -104,7 +112,8 @@ static int add_row(struct saved_run *run, json_t *row, size_t position, struct p
 
 		if (!node)
 			return perfmon_fail_memory(err);
-		*node = (struct run_node){ like.name, like.kind, json_array(), json_object() };
+		*node = (struct run_node){ like.name, like.kind, false, json_array(),
+					   json_object() };
 		json_object_set_new(member(run->by_name, like.kind, json_object), like.name,
 				    json_integer((json_int_t)run->node_count - 1));
 	}
@@ -124,9 +133,42 @@ static void add_history(struct saved_run *run)
 		char number[32];
 
 		snprintf(number, sizeof(number), "%g", json_real_at(row, "interval"));
-		if (node)
+		if (node && is_of_wanted_thread(run, row))
 			json_array_append(member(node->intervals, number, json_array), row);
 	}
+}
+
+/* A graph's sources are fed by no edge. A run with neither edges nor queues has its busiest node.
+ */
+static void find_sources(struct saved_run *run)
+{
+	const json_t *edges = json_object_get(run->json, "edges");
+	struct run_node *busiest = NULL;
+	json_t *fed = json_object();
+
+	for (size_t i = 0; i < json_array_size(edges); i++)
+		json_object_set_new(fed, json_text(json_array_get(edges, i), "target"),
+				    json_true());
+	for (size_t i = 0; i < run->node_count; i++) {
+		struct run_node *node = &run->nodes[i];
+		bool is_of_loop = perfmon_matches("app-*-*,ethdev_tx-*-*", node->name);
+
+		if (strcmp(node->kind, "node") != 0)
+			node->is_source = strcmp(node->kind, "region") != 0;
+		else if (json_array_size(edges))
+			node->is_source = !is_of_loop && !json_object_get(fed, node->name);
+		else
+			node->is_source = perfmon_matches("ethdev_rx-*", node->name);
+		run->packets += node->is_source ? rows_total(node->rows, "packets") : 0;
+		if (!busiest ||
+		    rows_total(node->rows, "packets") > rows_total(busiest->rows, "packets"))
+			busiest = node;
+	}
+	if (busiest && run->packets == 0) {
+		busiest->is_source = true;
+		run->packets = rows_total(busiest->rows, "packets");
+	}
+	json_decref(fed);
 }
 
 /* A file with only the fields that are promised does not say which metrics are costs. */
@@ -223,13 +265,13 @@ static int parse_json(struct saved_run *run, const char *text, size_t length,
 			    run->path, problem.line, problem.text);
 }
 
-int run_file_parse(struct saved_run *run, const char *path, const char *text, size_t length,
-		   struct perfmon_error *err)
+int run_file_parse(struct saved_run *run, const char *path, const char *threads, const char *text,
+		   size_t length, struct perfmon_error *err)
 {
 	json_t *row;
 	size_t i;
 
-	*run = (struct saved_run){ .path = path, .by_name = json_object() };
+	*run = (struct saved_run){ .path = path, .threads = threads, .by_name = json_object() };
 	int rc = parse_json(run, text, length, err);
 
 	if (!rc)
@@ -240,7 +282,13 @@ int run_file_parse(struct saved_run *run, const char *path, const char *text, si
 			rc = add_row(run, row, i, err);
 	if (rc)
 		return rc;
+	if (threads && !run->node_count)
+		return perfmon_fail(
+			err, -EINVAL,
+			"%s has no thread '%.60s'; give a name from its rows, such as worker-1",
+			path, threads);
 	add_history(run);
+	find_sources(run);
 	run->columns = json_is_array(json_object_get(run->json, "columns"))
 			       ? json_incref(json_object_get(run->json, "columns"))
 			       : guess_columns(run->json);
@@ -250,7 +298,8 @@ int run_file_parse(struct saved_run *run, const char *path, const char *text, si
 	return 0;
 }
 
-int run_file_read(struct saved_run *run, const char *path, struct perfmon_error *err)
+int run_file_read(struct saved_run *run, const char *path, const char *threads,
+		  struct perfmon_error *err)
 {
 	struct perfmon_buffer text = { 0 };
 
@@ -258,7 +307,8 @@ int run_file_read(struct saved_run *run, const char *path, struct perfmon_error 
 	int rc = perfmon_read_file(path, PERFMON_MAX_RUN_FILE_BYTES, &text, err);
 
 	if (!rc)
-		rc = run_file_parse(run, path, perfmon_buffer_text(&text), text.length, err);
+		rc = run_file_parse(run, path, threads, perfmon_buffer_text(&text), text.length,
+				    err);
 
 	perfmon_buffer_free(&text);
 	return rc;

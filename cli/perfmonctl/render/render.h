@@ -18,6 +18,7 @@ void render_json(struct perfmon_buffer *out, const struct perfmon_table *table);
 const char *json_section(enum perfmon_role role);
 
 void render_csv(struct perfmon_buffer *out, const struct perfmon_table *table);
+void render_markdown(struct perfmon_buffer *out, const struct perfmon_table *table);
 
 enum family {
 	FAMILY_UP,

@@ -157,11 +157,13 @@ static void add_tables(struct perfmon_buffer *out, const json_t *run, const json
 	}
 }
 
-int write_page(struct perfmon_buffer *out, const struct saved_run *run, const struct saved_run *old,
-	       struct perfmon_error *err)
+int write_page(struct perfmon_buffer *out, struct saved_run *run, struct saved_run *old,
+	       struct gate gate, struct perfmon_error *err)
 {
 	struct perfmon_table changes = { 0 };
-	int rc = old ? compare_runs(old, run, DEFAULT_LIMIT_PERCENT, false, &changes, err) : 0;
+	int rc = old ? compare_runs((struct side){ old, 1 }, (struct side){ run, 1 }, gate,
+				    &changes, err)
+		     : 0;
 	json_t *other;
 	size_t i;
 

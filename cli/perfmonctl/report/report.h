@@ -4,8 +4,8 @@
 #include "cli/perfmonctl/compare/compare.h"
 
 /* page.c. `baseline` may be NULL. */
-int write_page(struct perfmon_buffer *out, const struct saved_run *run,
-	       const struct saved_run *baseline, struct perfmon_error *err);
+int write_page(struct perfmon_buffer *out, struct saved_run *run, struct saved_run *baseline,
+	       struct gate gate, struct perfmon_error *err);
 
 /* markup.c: users' text, made safe for an element and for a quoted attribute. */
 void add_markup_text(struct perfmon_buffer *out, const char *text);
