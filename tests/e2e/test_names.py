@@ -53,8 +53,10 @@ def test_other_compilers_give_names_and_lines(start, need, tmp_path, compiler):
         source = tmp_path / "table.cpp"
         source.write_text(
             "#include <numeric>\n#include <vector>\n"
-            "struct Table { std::vector<long> flows = std::vector<long>(9999); long sum(int) const; };\n"
-            "__attribute__((noipa)) long Table::sum(int n) const { return std::accumulate(flows.begin(), flows.end(), long(n)); }\n"
+            "struct Table { std::vector<long> flows = std::vector<long>(9999);\n"
+            "long sum(int) const; };\n"
+            "__attribute__((noipa)) long Table::sum(int n) const {\n"
+            "return std::accumulate(flows.begin(), flows.end(), long(n)); }\n"
             'extern "C" long in_cpp(long x) { static Table table; return table.sum(x); }\n'
         )
         subprocess.run(["g++", "-O2", "-g", "-c", source, "-o", tmp_path / "table.o"], check=True)
