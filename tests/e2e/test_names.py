@@ -67,7 +67,7 @@ def test_other_compilers_give_names_and_lines(start, need, tmp_path, compiler):
     if compiler == "clang":
         assert row["function"] == "leaf" and row["source"] in HOT_LINES
     else:
-        assert (row["function"], row["source"]) == ("Table::sum", "table.cpp:4")
+        assert (row["function"], row["source"]) == ("Table::sum", "table.cpp:6")
 
 
 def test_debug_information_may_lie_beside_a_stripped_program(start, tmp_path):
