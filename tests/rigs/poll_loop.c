@@ -8,6 +8,7 @@
 #include <rte_ethdev.h>
 #include <sched.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 #ifdef LOOP_REGIONS
 #include <perfmon/region.h>
@@ -161,6 +162,25 @@ static int64_t finish_walks(int64_t most)
 	return 0;
 }
 
+static void take_first(const struct rte_memzone *zone, void *first)
+{
+	if (!*(void **)first)
+		*(void **)first = zone->addr;
+}
+
+/* Any later mmap() may land in the hole that DPDK's memory leaves. This one makes sure of it. */
+static int clean_up(void)
+{
+	size_t page = (size_t)getpagesize();
+	void *first = NULL;
+
+	rte_memzone_walk(take_first, (void *)&first);
+	if (rte_eal_cleanup())
+		return -1;
+	return mmap(RTE_PTR_ALIGN_FLOOR(first, page), page, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS,
+		    -1, 0) == MAP_FAILED;
+}
+
 static int64_t obey(const char *word, const char *value)
 {
 	pthread_t stage;
@@ -194,7 +214,7 @@ static int64_t obey(const char *word, const char *value)
 	finish_walks(1);
 	quits = true;
 	rte_eal_mp_wait_lcore();
-	return rte_eal_cleanup();
+	return clean_up();
 }
 
 int main(int argc, char **argv)

@@ -48,6 +48,8 @@ int perfmon_eal_find(struct perfmon_error *err);
 
 /* Whether reading a word there would not fault. */
 bool perfmon_is_readable(const void *address);
+/* Whether `value` is there. It never faults. */
+bool perfmon_memory_holds(const void *address, uint64_t value);
 
 /* Whether an address is in the code of the program or of a library. */
 bool perfmon_is_code(const void *address);

@@ -13,10 +13,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum {
-	MEMSEG_LISTS_BYTES = 32 << 10
-};
-
 struct perfmon_eal perfmon_eal;
 
 uint32_t perfmon_eal_named_release(void)
@@ -31,10 +27,21 @@ uint32_t perfmon_eal_named_release(void)
 }
 
 /* This futex call wakes nobody. It only compares the word, and every seccomp filter allows it. */
+static int compare_word(const void *address, uint32_t word)
+{
+	return syscall(SYS_futex, address, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, address, word) ? errno
+											   : 0;
+}
+
 bool perfmon_is_readable(const void *address)
 {
-	return !syscall(SYS_futex, address, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, address, 0) ||
-	       errno != EFAULT;
+	return compare_word(address, 0) != EFAULT;
+}
+
+bool perfmon_memory_holds(const void *address, uint64_t value)
+{
+	return !compare_word(address, (uint32_t)value) &&
+	       !compare_word((const uint32_t *)address + 1, (uint32_t)(value >> 32));
 }
 
 static int has_code_at(struct dl_phdr_info *file, size_t size, void *address)
@@ -88,7 +95,7 @@ int perfmon_eal_use(struct perfmon_eal_config *config, struct perfmon_error *err
 	/* rte_eal_cleanup() unmaps a shared configuration, so we take its locks by a mapping of our
 	 * own. */
 	void *own = *perfmon_eal.runtime_dir
-			    ? mremap(config, 0, PERFMON_LONGEST_CONFIG, MREMAP_MAYMOVE)
+			    ? mremap(config, 0, PERFMON_MEMSEG_LISTS_BYTES, MREMAP_MAYMOVE)
 			    : MAP_FAILED;
 
 	PERFMON_RELEASE(perfmon_eal.config, own == MAP_FAILED ? config : own);
@@ -105,9 +112,9 @@ static int take_first(const void *list, void *first)
  */
 static struct perfmon_eal_config *find_before(char *list)
 {
-	char *first = list - sizeof(struct perfmon_zone_array) - perfmon_eal.layout->memzones;
+	char *first = list - sizeof(struct perfmon_eal_array) - perfmon_eal.layout->memzones;
 
-	for (char *at = first; at > first - MEMSEG_LISTS_BYTES && perfmon_is_readable(at);
+	for (char *at = first; at > first - PERFMON_MEMSEG_LISTS_BYTES && perfmon_is_readable(at);
 	     at -= sizeof(void *)) {
 		struct perfmon_eal_config *config = (void *)at;
 

@@ -64,7 +64,7 @@ int perfmon_check_config(const struct perfmon_eal_config *config, struct perfmon
 
 	if (!layout)
 		return -ENOTSUP;
-	const struct perfmon_zone_array *array =
+	const struct perfmon_eal_array *array =
 		(const void *)((const char *)config + layout->memzones);
 
 	if (strncmp(array->name, "memzone", sizeof(array->name)) != 0 ||

@@ -24,7 +24,8 @@ struct perfmon_dpdk_layout {
 
 enum {
 	PERFMON_EAL_MAGIC = 19820526,
-	PERFMON_LONGEST_CONFIG = 160
+	PERFMON_LONGEST_CONFIG = 160,
+	PERFMON_MEMSEG_LISTS_BYTES = 32 << 10
 };
 
 /* The start of rte_mem_config. EAL writes its magic number when it has started. */
@@ -33,11 +34,27 @@ struct perfmon_eal_config {
 	int32_t memzone_lock;
 };
 
-struct perfmon_zone_array {
+/* An rte_fbarray. */
+struct perfmon_eal_array {
 	char name[64];
 	uint32_t count, capacity, element_bytes;
-	const struct perfmon_zone *zones;
+	const void *elements;
 	int32_t lock;
+};
+
+/* In rte_mem_config, these follow the array of memzones. A memseg describes one page. */
+struct perfmon_memseg_list {
+	uintptr_t base;
+	uint64_t page_bytes;
+	int32_t socket;
+	uint32_t version;
+	size_t bytes;
+	uint32_t is_external, is_heap;
+	struct perfmon_eal_array memsegs;
+};
+
+struct perfmon_memseg {
+	uint64_t iova, address;
 };
 
 struct perfmon_zone {

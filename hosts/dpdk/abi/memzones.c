@@ -30,7 +30,7 @@ struct scheduling {
 	bool forbidden, raised;
 };
 
-static const struct perfmon_zone_array *zone_array(void)
+static const struct perfmon_eal_array *zone_array(void)
 {
 	return (const void *)((const char *)perfmon_eal.config + perfmon_eal.layout->memzones);
 }
@@ -114,23 +114,46 @@ static int lock_zones(struct scheduling *before, struct perfmon_error *err)
 			    LONGEST_WAIT);
 }
 
+/*
+ * After rte_eal_cleanup() the memzones are still listed, and other mappings may have taken the
+ * place of their memory. A page's memseg is unmapped with the page, and no stranger looks like it.
+ */
+static bool is_dpdks_memory(uintptr_t address)
+{
+	const struct perfmon_memseg_list *list = (const void *)(zone_array() + 1);
+	const char *end = (const char *)perfmon_eal.config + PERFMON_MEMSEG_LISTS_BYTES;
+
+	for (; (const char *)(list + 1) <= end && perfmon_is_readable(&list->memsegs.lock);
+	     list++) {
+		if (!list->base || !list->page_bytes || address - list->base >= list->bytes)
+			continue;
+		size_t page = (address - list->base) / list->page_bytes;
+		const struct perfmon_memseg *memseg =
+			(const void *)((const char *)list->memsegs.elements +
+				       page * list->memsegs.element_bytes);
+
+		return perfmon_memory_holds(&memseg->address, list->base + page * list->page_bytes);
+	}
+	return false;
+}
+
 /* Returns the index after the zone that it has found, or the capacity. */
 static size_t visit_next(size_t index, bool (*wanted)(const struct perfmon_zone *zone),
 			 void (*found)(const struct perfmon_zone *zone, void *context),
 			 void *context)
 {
-	const struct perfmon_zone_array *array = zone_array();
+	const struct perfmon_eal_array *array = zone_array();
+	const struct perfmon_zone *zones = array->elements;
 	bool is_mapped = false;
 
-	if (!perfmon_is_readable(array->zones))
+	if (!perfmon_is_readable(zones))
 		return array->capacity;
 	for (; index < array->capacity; index++) {
-		const struct perfmon_zone *zone = &array->zones[index];
+		const struct perfmon_zone *zone = &zones[index];
 
 		if (!zone->address)
 			continue;
-		/* After rte_eal_cleanup(), the list is still there but the memory is not. */
-		if (!is_mapped && !perfmon_is_readable(zone->address))
+		if (!is_mapped && !is_dpdks_memory((uintptr_t)zone->address))
 			break;
 		is_mapped = true;
 		if (!wanted(zone))
