@@ -66,6 +66,7 @@ def test_the_forwarder_example_has_regions_and_no_graph(example, started):
     assert clocks["forward"] > clocks["rewrite"] > 0
 
 
+@pytest.mark.uninstrumented
 def test_clones_of_one_function_get_their_own_samples(lab, perf_events):
     dataplane = lab(CLONES)
     # So steady a loop falls into step with the timer until its period next changes.
