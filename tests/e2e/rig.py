@@ -140,7 +140,15 @@ class Dataplane(Client):
         """Descriptors, threads and mappings."""
         own = Path(f"/proc/{self.process.pid}")
         counts = [len(list((own / name).iterdir())) for name in ("fd", "task")]
-        return (*counts, (own / "maps").read_text().count("\n"))
+        mappings, last = 0, None
+        for line in (own / "maps").read_text().splitlines():
+            span, *kind = line.split()
+            start, end = span.split("-")
+            # Under mlockall(), a malloc arena is listed in two parts once it grows into the
+            # reserve that the plugin has unlocked. The kernel would otherwise join them.
+            mappings += kind[3] != "0" or last != (start, kind)
+            last = (end, kind)
+        return (*counts, mappings)
 
     def log(self):
         return self.log_path.read_text(errors="replace")
