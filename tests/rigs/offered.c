@@ -4,6 +4,8 @@
  * functions and counts are ours, with an rx ring that can overflow. Commands come a line each, and
  * are answered with "ok NUMBER".
  */
+#include "commands.h"
+
 #include <rte_cycles.h>
 #include <rte_ethdev.h>
 #include <rte_graph_worker.h>
@@ -295,18 +297,9 @@ static int start_port(void)
 
 int main(int argc, char **argv)
 {
-	char line[128];
-
 	if (rte_eal_init(argc, argv) < 0 || start_port())
 		return 1;
 	hertz = rte_get_tsc_hz();
-	setvbuf(stdout, NULL, _IOLBF, 0);
-	puts("ok 0");
-	while (fgets(line, sizeof(line), stdin)) {
-		char word[32] = "", value[32] = "";
-
-		sscanf(line, "%31s %31s", word, value);
-		printf("ok %" PRId64 "\n", obey(word, value));
-	}
+	serve_commands(obey);
 	return 0;
 }

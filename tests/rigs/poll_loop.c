@@ -2,6 +2,8 @@
  * A poll loop with known costs, which knows nothing of perfmon. Port 0 is a null port whose burst
  * functions are ours. Commands come a line each, and are answered with "ok NUMBER".
  */
+#include "commands.h"
+
 #include "model.h"
 
 #include <rte_cycles.h>
@@ -219,21 +221,12 @@ static int64_t obey(const char *word, const char *value)
 
 int main(int argc, char **argv)
 {
-	char line[128];
-
 	if (rte_eal_init(argc, argv) < 0)
 		return 1;
 	pool = rte_pktmbuf_pool_create("pool", 63, 0, 0, RTE_MBUF_DEFAULT_BUF_SIZE, 0);
 	if (!pool || start_port())
 		return 1;
 	rte_eal_mp_remote_launch(forward, NULL, SKIP_MAIN);
-	setvbuf(stdout, NULL, _IOLBF, 0);
-	puts("ok 0");
-	while (fgets(line, sizeof(line), stdin)) {
-		char word[32] = "", value[32] = "";
-
-		sscanf(line, "%31s %31s", word, value);
-		printf("ok %" PRId64 "\n", obey(word, value));
-	}
+	serve_commands(obey);
 	return 0;
 }
