@@ -1,5 +1,6 @@
 """The shipped code on a real kernel and an emulated Arm PMU. Cycles are 8 times instructions."""
 
+import subprocess
 from functools import cache
 
 import arm
@@ -85,6 +86,15 @@ def test_a_node_of_known_length_reads_its_instructions(guest):
     # The end of a source's hook is a little longer than the calibrated one.
     assert instructions["second"] == approx(instructions["base"], abs=4 / 32)
     assert metric(stats, "ipc")["long"] == approx(1 / 8, rel=0.005)
+
+
+def test_the_linker_gives_no_hook_a_detour(guest):
+    arm.build()
+    library = arm.FOLDER / "build/lib/libperfmon-dpdk.so"
+    code = subprocess.check_output(
+        ["aarch64-linux-gnu-objdump", "--disassemble=perfmon_dpdk_thunks", library], text=True
+    )
+    assert code.count("\tadrp\t") > 65536 and code.count("\tb\t") == 0
 
 
 def test_counts_survive_32_bit_wraps_and_context_switches(guest):

@@ -5,5 +5,9 @@
 #ifdef __x86_64__
 #define PERFMON_THUNK_BYTES 16
 #else
-#define PERFMON_THUNK_BYTES 20 /* with room for a BTI landing pad */
+/*
+ * With room for a BTI landing pad. As a multiple of 16, it keeps each adrp off a page's last two
+ * words, where the linker would add a detour (erratum 843419) that calibration cannot see.
+ */
+#define PERFMON_THUNK_BYTES 32
 #endif
