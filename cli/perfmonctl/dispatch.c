@@ -9,23 +9,6 @@
 #include <string.h>
 #include <time.h>
 
-/* The dataplane knows only modules and offsets. Its files are read here. */
-static int resolve_profile(struct ctl *ctl, const char *line, struct perfmon_table *table,
-			   struct perfmon_error *err)
-{
-	bool by_line = perfmon_cell_integer(perfmon_table_get(table, "by_line"));
-	struct symbols symbols = { .pid = perfmon_client_pid(ctl->client) };
-	struct perfmon_table stacks;
-	int rc = ctl_ask(ctl, &stacks, err, "%s stacks", line);
-
-	perfmon_table_free(table);
-	if (!rc)
-		perfmon_hotspots(&stacks, by_line, symbols_resolve, &symbols, table);
-	symbols_free(&symbols);
-	perfmon_table_free(&stacks);
-	return rc;
-}
-
 static int ask_dataplane(struct ctl *ctl, int argc, char **argv)
 {
 	struct perfmon_buffer line = { 0 };
@@ -52,10 +35,14 @@ static int ask_dataplane(struct ctl *ctl, int argc, char **argv)
 	int rc = ctl_ask(ctl, &table, &err, "%s", perfmon_buffer_text(&line));
 	double wait = perfmon_cell_number(perfmon_table_get(&table, "wait"));
 
-	if (!rc && perfmon_table_get(&table, "by_line").kind)
-		rc = resolve_profile(ctl, perfmon_buffer_text(&line), &table, &err);
-	else if (!rc)
+	/* The dataplane knows only modules and offsets. Its files are read here. */
+	if (!rc && perfmon_table_get(&table, "by").kind &&
+	    perfmon_table_find(&table, PERFMON_ROLE_FIELD, "function") >= 0) {
+		perfmon_table_free(&table);
+		rc = fetch_profile(ctl, perfmon_buffer_text(&line), &table, NULL, &err);
+	} else if (!rc) {
 		symbols_fill_in(&table, perfmon_client_pid(ctl->client));
+	}
 	if (!rc && wait > 0)
 		nanosleep(&(struct timespec){ (time_t)wait, (long)(fmod(wait, 1) * 1e9) }, NULL);
 	int status = rc ? ctl_complain(&err) : ctl_print(ctl, &table);

@@ -27,6 +27,8 @@ enum {
 	PERFMON_MAX_INTERVALS = 600,
 	PERFMON_MAX_HISTORY_BYTES = 64 << 20,
 	PERFMON_MAX_PROFILE_STACKS = 100000,
+	PERFMON_MAX_PROFILE_STACK_BYTES = 8 << 20, /* of all the different stacks, packed */
+	PERFMON_MAX_SAMPLED_STACK = 65000, /* a record of the kernel has at most 65,535 bytes */
 	PERFMON_MAX_PROFILE_FREQUENCY = 20000,
 	PERFMON_MAX_PORTS = 64,		       /* that the monitor shows */
 	PERFMON_MAX_STALLS_OF_A_LENGTH = 1024, /* in the log, for each of four ranges of length */

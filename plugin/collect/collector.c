@@ -105,7 +105,7 @@ static int configure(struct perfmon_error *err)
 			stall_threshold = each->stall_threshold;
 	}
 	conditions.timing = clock_rate.word;
-	perfmon_simulator_switch(by_node);
+	perfmon_simulator_switch(by_node || collector.profiling);
 	int rc = perfmon_groups_configure(collector.subscriptions, conditions, err ?: &ignored);
 
 	if (!rc && conditions.timing && collector.timing_calibrated_for != conditions.hook_mode)

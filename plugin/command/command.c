@@ -194,7 +194,9 @@ static const struct perfmon_option profile_start_options[] = {
 	{ "frequency", PERFMON_VALUE_COUNT, FIELD(profile.frequency), "HZ",
 	  "samples a second on each thread; by default 997", NULL },
 	{ "pages", PERFMON_VALUE_COUNT, FIELD(profile.ring_pages), "N",
-	  "the size of each thread's ring; by default 32", NULL },
+	  "the size of each thread's ring; by default 128", NULL },
+	{ "stack", PERFMON_VALUE_COUNT, FIELD(profile.stack_bytes), "BYTES",
+	  "how much of the stack a sample has; by default 8192", NULL },
 	{ 0 },
 };
 
@@ -217,7 +219,10 @@ static const struct perfmon_option history_options[] = {
 static const struct perfmon_option profile_options[] = {
 	{ "node", PERFMON_VALUE_TEXT, FIELD(node), "NAME",
 	  "the functions and lines of this node or region", list_nodes },
-	{ "stacks", PERFMON_VALUE_NONE, FIELD(stacks), NULL, "every call chain, unresolved", NULL },
+	{ "functions", PERFMON_VALUE_NONE, FIELD(functions), NULL, "a row for each function",
+	  NULL },
+	{ "stacks", PERFMON_VALUE_NONE, FIELD(stacks), NULL,
+	  "the raw samples, which perfmonctl unwinds", NULL },
 	{ 0 },
 };
 

@@ -12,7 +12,7 @@ struct perfmon_request {
 	struct perfmon_monitor_settings monitor;
 	const char *names; /* the words that follow a command by themselves, comma-separated */
 	const char *sort, *node, *thread;
-	bool raw, verbose, sum, stacks, history, if_idle;
+	bool raw, verbose, sum, stacks, functions, history, if_idle;
 	uint64_t after_stall,
 		last_stall; /* of stalls: only the numbers between, and none that still lasts */
 	uint32_t last;

@@ -116,6 +116,7 @@ void perfmon_add_code_columns(struct perfmon_table *table, bool shown)
 	perfmon_table_add_field(table, "source", shown ? "Source" : NULL);
 	perfmon_table_add_field(table, "module", NULL);
 	perfmon_table_add_field(table, "address", NULL);
+	perfmon_table_add_field(table, "build_id", NULL);
 }
 
 struct perfmon_cell *perfmon_put_code(struct perfmon_table *table, struct perfmon_cell *cell,
@@ -130,9 +131,10 @@ struct perfmon_cell *perfmon_put_code(struct perfmon_table *table, struct perfmo
 		uint64_t offset = address - module->base;
 
 		cell[0] = perfmon_text_cell(
-			table, perfmon_resolve_to_offset(NULL, module->path, offset).function);
+			table, perfmon_offset_name(&table->arena, module->path, offset));
 		cell[2] = perfmon_text_cell(table, module->path);
 		cell[3] = perfmon_integer(offset);
+		cell[4] = perfmon_text_cell(table, module->build_id);
 	}
-	return cell + 4;
+	return cell + 5;
 }

@@ -173,11 +173,11 @@ static void add_samples(struct perfmon_table *table, const struct perfmon_profil
 	add_count(table, "samples_recorded", "    recorded", counts->recorded);
 	add_count(table, "samples_outside_nodes", "      of them outside any node",
 		  counts->outside);
-	add_count(table, "samples_partial_stack", "      of them with a partial stack",
-		  counts->partial);
+	add_count(table, "samples_partial_stack", "      of them without their stack",
+		  counts->without_stack);
 	add_count(table, "samples_unresolved", "      of them unresolved", counts->unresolved);
+	add_count(table, "samples_precise", "      of them precise", counts->precise);
 	add_count(table, "times_throttled", "times throttled by the kernel", counts->throttled);
-	add_count(table, "frames_total", "frames in total", counts->frames);
 }
 
 int perfmon_show_health(const struct perfmon_request *request, struct perfmon_table *table,

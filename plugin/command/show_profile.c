@@ -1,67 +1,205 @@
 #include "base/text.h"
 #include "command/handlers.h"
+#include "pmu/simulator.h"
 #include "profile/hotspots.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
-static void add_stack(struct perfmon_table *table, const struct perfmon_profile *profile,
-		      const struct perfmon_stack *stack, const char *nodes, bool *modules_used)
+struct listing {
+	struct perfmon_table *table;
+	const struct perfmon_profile *profile;
+	double scale; /* from the sampled event's count to its cost */
+	double *packets;
+	bool *stacks_listed; /* NULL if their words are not wanted */
+	bool *modules_used;
+};
+
+static bool counts_time(const struct perfmon_event *event)
 {
-	const char *name = perfmon_node(stack->context & UINT16_MAX)->name;
-	const char *within = stack->context >> 16 ? perfmon_node(stack->context >> 16)->name : NULL;
-	struct perfmon_buffer frames = { 0 };
+	return event->class == PERFMON_EVENT_TIMER ||
+	       perfmon_matches("cycles*,cpu-cycles*", event->name);
+}
+
+static void add_columns(struct perfmon_table *table, const struct perfmon_profile *profile)
+{
+	static const char *const keys[PERFMON_STACKS_FIRST_COST] = {
+		"thread",	   "node",  "within", "samples", "count", "code",
+		"program_counter", "stack", "words"
+	};
+
+	for (size_t i = 0; i < PERFMON_STACKS_FIRST_COST; i++)
+		perfmon_table_add_field(table, keys[i], keys[i]);
+	if (profile->is_simulated)
+		for (size_t i = 0; i < PERFMON_COUNT_OF(perfmon_simulated_events); i++)
+			perfmon_table_add_field(table, perfmon_simulated_events[i].key,
+						perfmon_simulated_events[i].header);
+	else if (counts_time(profile->events))
+		perfmon_table_add_field(table, "clocks_per_packet", "Clocks/Packet");
+	else
+		perfmon_table_add_field(table, "events_per_packet", "Events/Packet");
+}
+
+/* A row that is no node's is divided by all the packets that came in. */
+static void count_packets(const struct perfmon_profile *profile, double *packets)
+{
+	double brought_in = 0;
+
+	for (size_t node = PERFMON_FIRST_NODE; node < perfmon_node_count(); node++) {
+		packets[node] = (double)perfmon_profile_packets(profile, node);
+		brought_in += perfmon_node(node)->source ? packets[node] : 0;
+	}
+	for (size_t node = 0; node < PERFMON_FIRST_NODE; node++)
+		packets[node] = brought_in;
+}
+
+static struct perfmon_cell words_cell(struct listing *listing, uint64_t number)
+{
+	struct perfmon_buffer text = { 0 };
+
+	if (!number || !listing->stacks_listed || listing->stacks_listed[number])
+		return perfmon_absent();
+	const struct perfmon_word_array *stack = listing->profile->stacks.packed.all[number - 1];
+
+	listing->stacks_listed[number] = true;
+	for (size_t i = 0; i < stack->key_words; i++) {
+		perfmon_buffer_printf(&text, "%s%" PRIx64, i ? " " : "", stack->words[i]);
+		listing->modules_used[perfmon_packed_module(stack->words[i])] = true;
+	}
+	return perfmon_buffer_cell(listing->table, &text);
+}
+
+static void add_row(struct listing *listing, const struct perfmon_sample_sums *sums,
+		    const char *nodes)
+{
+	const struct perfmon_sample_key *key = &sums->key;
+	size_t node = key->context & UINT16_MAX;
+	const char *name = perfmon_node(node)->name;
+	const char *within = key->context >> 16 ? perfmon_node(key->context >> 16)->name : NULL;
+	struct perfmon_table *table = listing->table;
 
 	if (!perfmon_matches(nodes, name) && !(within && perfmon_matches(nodes, within)))
 		return;
-	for (size_t i = 0; i < stack->depth; i++) {
-		perfmon_buffer_printf(&frames, "%s%zu+%" PRIx64, i ? " " : "",
-				      perfmon_frame_module(stack->frames[i]),
-				      perfmon_frame_address(stack->frames[i]));
-		modules_used[perfmon_frame_module(stack->frames[i])] = true;
-	}
-	PERFMON_ADD_ROW(table, perfmon_text_cell(table, profile->thread_names[stack->thread]),
-			perfmon_text_cell(table, name), perfmon_text_cell(table, within),
-			perfmon_integer(stack->samples), perfmon_buffer_cell(table, &frames));
+	struct perfmon_cell cells[PERFMON_STACKS_FIRST_COST + PERFMON_PROFILE_COUNTS] = {
+		perfmon_text_cell(table, listing->profile->thread_names[key->thread]),
+		perfmon_text_cell(table, name),
+		perfmon_text_cell(table, within),
+		perfmon_integer(sums->samples),
+		perfmon_integer(sums->counts[0]),
+		perfmon_integer(key->code),
+		perfmon_integer(key->program_counter),
+		perfmon_integer(key->stack),
+		words_cell(listing, key->stack)
+	};
+	const uint64_t *counts = sums->counts + listing->profile->is_simulated;
+
+	for (size_t i = PERFMON_STACKS_FIRST_COST; i < table->column_count; i++)
+		cells[i] =
+			perfmon_real(listing->scale * (double)*counts++ / listing->packets[node]);
+	perfmon_table_add_cells(table, cells);
+	listing->modules_used[perfmon_packed_module(key->code)] = true;
+	listing->modules_used[perfmon_packed_module(key->program_counter)] = true;
 }
 
-static void list_stacks(struct perfmon_table *table, const struct perfmon_profile *profile,
-			const char *nodes)
+/* The samples that the kernel lost were like the others. */
+static double scale_of(const struct perfmon_profile *profile)
 {
-	const struct perfmon_stacks *stacks = &profile->stacks;
-	bool *modules_used = perfmon_arena_alloc(&table->arena, stacks->modules.count);
+	const struct perfmon_profile_counts *counts = &profile->counts;
+	double scale = 1 + (double)counts->lost / fmax(1, (double)counts->attempted);
 
-	if (!modules_used)
-		return;
-	perfmon_table_add_field(table, "thread", "Thread");
-	perfmon_table_add_field(table, "node", "Node");
-	perfmon_table_add_field(table, "within", "Within");
-	perfmon_table_add_field(table, "samples", "Samples");
-	perfmon_table_add_field(table, "frames", "Frames (module+address, the innermost first)");
-	perfmon_table_set(table, "event", perfmon_text_cell(table, profile->events[0].name));
-	perfmon_table_set(table, "frequency", perfmon_integer(profile->frequency));
-	perfmon_table_set(table, "running", perfmon_flag(profile->running));
-	perfmon_table_set(table, "seconds", perfmon_real(profile->seconds));
-	for (size_t i = 0; i < stacks->count; i++)
-		add_stack(table, profile, stacks->all[i], nodes, modules_used);
-	for (size_t i = 0; i < stacks->modules.count; i++)
-		if (modules_used[i])
-			perfmon_table_set(table,
-					  perfmon_arena_printf(&table->arena, "module_%zu", i),
-					  perfmon_text_cell(table, stacks->modules.all[i].path));
-	perfmon_table_note(table, "%" PRIu64 " samples of %s at %u Hz in %.1f s.",
-			   profile->counts.recorded, profile->events[0].name, profile->frequency,
-			   profile->seconds);
+	return profile->events[0].class == PERFMON_EVENT_TIMER
+		       ? scale * perfmon_ticks_per_second() / 1e9
+		       : scale;
+}
+
+static void add_notes(struct perfmon_table *table, const struct perfmon_profile *profile,
+		      const char *nodes)
+{
+	const struct perfmon_profile_counts *counts = &profile->counts;
+
+	if (profile->is_simulated)
+		perfmon_table_note(table, "Shares are of %s, of which there were %" PRIu64 ".",
+				   profile->events[0].name, counts->recorded);
+	else
+		perfmon_table_note(table, "%" PRIu64 " %ssamples of %s at %u Hz in %.1f s.",
+				   counts->recorded,
+				   counts->precise > counts->recorded / 2 ? "precise " : "",
+				   profile->events[0].name, profile->frequency, profile->seconds);
+	perfmon_note_simulation(table);
 	if (nodes && !table->row_count)
 		perfmon_table_note(
 			table, "No sample fell in '%s'; `show perfmon profile` lists the nodes.",
 			nodes);
-	if (profile->counts.lost || profile->counts.filtered || profile->counts.throttled)
+	if (counts->lost || counts->filtered || counts->throttled)
 		perfmon_table_note(table,
 				   "Some samples are missing; `show perfmon health` counts them.");
+	if (counts->without_stack)
+		perfmon_table_note(table,
+				   "%" PRIu64
+				   " samples have no callers, because the profile holds as many "
+				   "stacks as it can; a shorter one has them all.",
+				   counts->without_stack);
 	if (profile->join_problem.code)
 		perfmon_table_note(table, "A new thread is not covered: %s.",
 				   profile->join_problem.text);
+}
+
+static void list_stacks(struct perfmon_table *table, const struct perfmon_profile *profile,
+			const struct perfmon_request *request)
+{
+	const struct perfmon_stacks *stacks = &profile->stacks;
+	struct perfmon_arena *arena = &table->arena;
+	struct listing listing = {
+		table,
+		profile,
+		scale_of(profile),
+		perfmon_arena_alloc(arena, perfmon_node_count() * sizeof(double)),
+		request->stacks ? perfmon_arena_alloc(arena, stacks->packed.count + 1) : NULL,
+		perfmon_arena_alloc(arena, PERFMON_IN_STACK + 1)
+	};
+
+	add_columns(table, profile);
+	if (perfmon_table_failed(table))
+		return;
+	count_packets(profile, listing.packets);
+	perfmon_table_set(table, "by",
+			  perfmon_integer(request->functions ? PERFMON_BY_FUNCTION
+					  : request->node    ? PERFMON_BY_LINE
+							     : PERFMON_BY_NODE));
+	perfmon_table_set(table, "event", perfmon_text_cell(table, profile->events[0].name));
+	perfmon_table_set(table, "frequency", perfmon_integer(profile->frequency));
+	perfmon_table_set(table, "running", perfmon_flag(profile->running));
+	perfmon_table_set(table, "seconds", perfmon_real(profile->seconds));
+	perfmon_describe_simulation(table);
+	for (size_t i = 0; i < stacks->sums.count; i++)
+		add_row(&listing, (const void *)stacks->sums.all[i]->words, request->node);
+	for (size_t i = 0; i < stacks->modules.count; i++) {
+		if (!listing.modules_used[i])
+			continue;
+		perfmon_table_set(table, perfmon_arena_printf(arena, "module_%zu", i),
+				  perfmon_text_cell(table, stacks->modules.all[i].path));
+		perfmon_table_set(table, perfmon_arena_printf(arena, "module_%zu_build_id", i),
+				  perfmon_text_cell(table, stacks->modules.all[i].build_id));
+	}
+	add_notes(table, profile, request->node);
+}
+
+struct offsets {
+	const struct perfmon_modules *modules;
+	struct perfmon_arena *arena;
+};
+
+static struct perfmon_location resolve_to_offset(void *context, const struct perfmon_cell *row)
+{
+	const struct offsets *offsets = context;
+	perfmon_packed code = perfmon_cell_integer(row[PERFMON_STACKS_CODE]);
+
+	if (perfmon_packed_module(code) >= offsets->modules->count)
+		return (struct perfmon_location){ "[unknown]" };
+	return (struct perfmon_location){ perfmon_offset_name(
+		offsets->arena, offsets->modules->all[perfmon_packed_module(code)].path,
+		perfmon_packed_address(code)) };
 }
 
 int perfmon_show_profile(const struct perfmon_request *request, struct perfmon_table *table,
@@ -74,14 +212,16 @@ int perfmon_show_profile(const struct perfmon_request *request, struct perfmon_t
 		return perfmon_fail(err, -ENODATA,
 				    "there is no profile; `perfmon profile start` takes one");
 	perfmon_profile_tick(profile);
-	if (request->stacks) {
-		list_stacks(table, profile, request->node);
+	perfmon_simulator_lock();
+	list_stacks(request->stacks ? table : &stacks, profile, request);
+	perfmon_simulator_unlock();
+	if (request->stacks)
 		return 0;
-	}
-	list_stacks(&stacks, profile, request->node);
+	if (!perfmon_table_failed(&stacks))
+		perfmon_hotspots(&stacks, resolve_to_offset,
+				 &(struct offsets){ &profile->stacks.modules, &stacks.arena },
+				 table);
 	table->arena.failed |= perfmon_table_failed(&stacks);
-	perfmon_hotspots(&stacks, request->node, perfmon_resolve_to_offset, NULL, table);
-	perfmon_table_set(table, "by_line", perfmon_flag(request->node));
 	perfmon_table_note(table,
 			   "perfmonctl shows functions and lines in place of these offsets.");
 	perfmon_table_free(&stacks);

@@ -19,6 +19,7 @@ struct perfmon_context_log {
 	uint64_t seen_head;
 	perfmon_context context;
 	uint32_t written;
+	bool is_simulated; /* each boundary then takes a reading, in place of an entry */
 	uint16_t depth;
 	uint16_t stack[PERFMON_CONTEXT_LOG_DEPTH + 1]; /* the first is PERFMON_OUTSIDE */
 	uint16_t node, node_depth; /* the running node, or 0; and the depth at which it began */
@@ -26,31 +27,48 @@ struct perfmon_context_log {
 		uint64_t head; /* the samples since the entry before were taken in `context` */
 		perfmon_context context;
 	} entries[PERFMON_CONTEXT_LOG_ENTRIES];
+	uint64_t packets[PERFMON_NODE_INDEXES]; /* of each row */
 };
+
+/* Logs that the samples since the last entry were taken in the present context. */
+void perfmon_context_log_append(struct perfmon_context_log *log);
+
+PERFMON_INLINE bool perfmon_context_log_is_behind(const struct perfmon_context_log *log)
+{
+	return PERFMON_UNLIKELY(*log->head != log->seen_head);
+}
 
 PERFMON_INLINE void perfmon_context_log_move(struct perfmon_context_log *log,
 					     perfmon_context context)
 {
-	uint64_t head = *log->head;
-
-	if (PERFMON_UNLIKELY(head != log->seen_head)) {
-		struct perfmon_context_log_entry *entry =
-			&log->entries[log->written % PERFMON_CONTEXT_LOG_ENTRIES];
-
-		PERFMON_STORE(entry->head, head);
-		PERFMON_STORE(entry->context, log->context);
-		PERFMON_RELEASE(log->written, log->written + 1);
-		log->seen_head = head;
-	}
+	if (perfmon_context_log_is_behind(log))
+		perfmon_context_log_append(log);
 	PERFMON_RELEASE(log->context, context);
+}
+
+/* Just before a row's call ends. A node's call with no packets was an empty poll. */
+PERFMON_INLINE void perfmon_context_log_count(struct perfmon_context_log *log, uint32_t node,
+					      uint64_t packets)
+{
+	PERFMON_ADD(log->packets[node], packets);
+	if (!packets && log->context == log->node)
+		PERFMON_RELEASE(log->context, PERFMON_EMPTY_POLLS);
+}
+
+/* The next function, for a log that is not behind. */
+PERFMON_INLINE void perfmon_context_log_set_node(struct perfmon_context_log *log, uint32_t node)
+{
+	log->node = (uint16_t)node;
+	log->node_depth = log->depth;
+	PERFMON_RELEASE(log->context, node);
 }
 
 /* Around a node. Regions that the node left open end with it. */
 PERFMON_INLINE void perfmon_context_log_enter_node(struct perfmon_context_log *log, uint32_t node)
 {
-	log->node = (uint16_t)node;
-	log->node_depth = log->depth;
-	perfmon_context_log_move(log, node);
+	if (perfmon_context_log_is_behind(log))
+		perfmon_context_log_append(log);
+	perfmon_context_log_set_node(log, node);
 }
 
 PERFMON_INLINE void perfmon_context_log_leave_node(struct perfmon_context_log *log)

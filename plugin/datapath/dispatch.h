@@ -22,7 +22,7 @@ enum perfmon_hook_mode {
 	PERFMON_HOOK_MONITOR = 1 << 3,	/* bursts must also watch for stalls */
 };
 
-/* For a hook that serves the profile: without a frame pointer, call chains would end in it. */
+/* For a hook that serves the profile: perfmonctl can then unwind it even without our file. */
 #define PERFMON_KEEP_FRAME_POINTER() __asm__ volatile("" ::"r"(__builtin_frame_address(0)))
 
 struct perfmon_call {
@@ -159,15 +159,18 @@ PERFMON_INLINE void perfmon_call_end(const struct perfmon_call *call, uint64_t p
 		perfmon_call_finish(call, packets, end);
 	else if (call->mode & PERFMON_HOOK_PROBE && packets)
 		__atomic_add_fetch(&call->section.thread->missed_batches, 1, __ATOMIC_RELAXED);
-	if (call->context_log)
+	if (call->context_log) {
+		perfmon_context_log_count(call->context_log, call->node, packets);
 		perfmon_context_log_leave_node(call->context_log);
+	}
 	if (PERFMON_LIKELY(call->kind != PERFMON_CALL_NESTED))
 		perfmon_rcu_read_end(&call->section);
 }
 
 /*
- * Shortcuts for the three usual calls, in mode PERFMON_HOOK_PROBE. Each does what the pair above
- * would, in fewer instructions. If one returns false, it has done nothing: use the pair.
+ * Shortcuts for the usual calls; all but the last are for mode PERFMON_HOOK_PROBE. Each does what
+ * the pair above would, in fewer instructions. If one returns false, it has done nothing: use the
+ * pair.
  */
 
 /* A node inside a walk, whose packets are known beforehand. The hook can then jump to the node. */
@@ -231,4 +234,22 @@ PERFMON_INLINE bool perfmon_call_try_chain(struct perfmon_call *call,
 		return true;
 	perfmon_rcu_read_end(&call->section);
 	return false;
+}
+
+/* In place of perfmon_call_begin(), in mode PERFMON_HOOK_PROFILE, if no sample has come. */
+PERFMON_INLINE bool perfmon_call_try_profile(struct perfmon_call *call,
+					     struct perfmon_instance *instance)
+{
+	*call = (struct perfmon_call){ .kind = PERFMON_CALL_UNTIMED, .mode = PERFMON_HOOK_PROFILE };
+	if (!perfmon_rcu_try_read(&call->section))
+		return false;
+	call->node = PERFMON_ACQUIRE(instance->node);
+	call->context_log = PERFMON_ACQUIRE(call->section.thread->context_log);
+	if (PERFMON_UNLIKELY(!call->context_log ||
+			     perfmon_context_log_is_behind(call->context_log))) {
+		perfmon_rcu_read_end(&call->section);
+		return false;
+	}
+	perfmon_context_log_set_node(call->context_log, call->node);
+	return true;
 }

@@ -260,6 +260,10 @@ uint16_t perfmon_loop_receive(const struct perfmon_burst *burst)
 		count = burst->function(burst->queue, burst->packets, burst->count);
 		miss_batch(count);
 	}
+	if (log && burst->node) {
+		perfmon_context_log_count(log, burst->node, count);
+		PERFMON_ADD(log->packets[burst->app], count);
+	}
 	if (log && count && burst->node)
 		perfmon_context_log_enter_node(log, burst->app);
 	else if (log && log->node)
@@ -330,8 +334,10 @@ uint16_t perfmon_loop_send(const struct perfmon_burst *burst)
 		count = burst->function(burst->queue, burst->packets, burst->count);
 		miss_batch(count);
 	}
-	if (log)
+	if (log) {
+		PERFMON_ADD(log->packets[burst->node], count);
 		perfmon_context_log_move(log, outer);
+	}
 	if (probe && probe->loop.app)
 		begin_span(probe, PERFMON_SPAN_APP_RESUMED, probe->loop.timed, probe->loop.weight);
 	return count;

@@ -170,8 +170,10 @@ void perfmon_region_leave_on(struct perfmon_region *region, uint64_t packets)
 
 	if (probe)
 		leave(probe, region->node, packets, !outermost);
-	if (log)
+	if (log) {
+		PERFMON_ADD(log->packets[region->node], packets);
 		perfmon_context_log_pop(log, region->node);
+	}
 	if (outermost)
 		perfmon_rcu_read_end(&section);
 	if (region->team)

@@ -202,8 +202,10 @@ static void after_fork_in_child(void)
 
 	if (perfmon_self->probe)
 		perfmon_probe_forget_counters(perfmon_self->probe);
-	if (perfmon_self->context_log)
+	if (perfmon_self->context_log) {
 		perfmon_self->context_log->head = &still_head;
+		perfmon_self->context_log->is_simulated = false;
+	}
 	make_lock();
 	timer_runs = false;
 	perfmon_host_set(NULL);

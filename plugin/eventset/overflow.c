@@ -13,10 +13,10 @@ static void on_record(void *context, const struct perfmon_record *record)
 	const struct perfmon_overflow *overflow = context;
 
 	if (record->type == PERF_RECORD_SAMPLE && record->word_count)
-		overflow->callback(overflow->context, record->words[0]);
+		overflow->callback(overflow->context, perfmon_record_word(record, 0));
 	/* Where the ring was full, the addresses are lost but the calls are not. */
-	for (uint64_t i = 0;
-	     record->type == PERF_RECORD_LOST && record->word_count > 1 && i < record->words[1];
+	for (uint64_t i = 0; record->type == PERF_RECORD_LOST && record->word_count > 1 &&
+			     i < perfmon_record_word(record, 1);
 	     i++)
 		overflow->callback(overflow->context, 0);
 }

@@ -24,17 +24,19 @@ enum {
 #define REGISTERS (1ULL << PERF_REG_X86_CX | 1ULL << PERF_REG_X86_IP)
 
 /* The instruction puts its return address in rcx. */
-static bool is_in_syscall(const uint64_t *words)
+static bool is_in_syscall(const struct perfmon_record *record)
 {
-	return words[FIRST_REGISTER] == words[PROGRAM_COUNTER];
+	return perfmon_record_word(record, FIRST_REGISTER) ==
+	       perfmon_record_word(record, PROGRAM_COUNTER);
 }
 #else
 #define REGISTERS (1ULL << PERF_REG_ARM64_X8 | 1ULL << PERF_REG_ARM64_PC)
 
 /* x8 has the call's number, and nothing else tells a system call from an interrupt. */
-static bool is_in_syscall(const uint64_t *words)
+static bool is_in_syscall(const struct perfmon_record *record)
 {
-	return words[FIRST_REGISTER] && words[FIRST_REGISTER] < 512;
+	return perfmon_record_word(record, FIRST_REGISTER) &&
+	       perfmon_record_word(record, FIRST_REGISTER) < 512;
 }
 #endif
 
@@ -84,14 +86,14 @@ static void read_sample(void *result, const struct perfmon_record *record)
 
 	if (record->type != PERF_RECORD_SAMPLE || record->word_count <= REGISTER_ABI)
 		return;
-	shot->pid = (pid_t)(uint32_t)record->words[IDS];
-	shot->tid = (pid_t)(record->words[IDS] >> 32);
+	shot->pid = (pid_t)(uint32_t)perfmon_record_word(record, IDS);
+	shot->tid = (pid_t)(perfmon_record_word(record, IDS) >> 32);
 	shot->in_kernel = (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER;
 	/* A kernel thread has no registers in user space. */
 	if (record->word_count < SAMPLE_WORDS)
 		return;
-	shot->address = record->words[PROGRAM_COUNTER];
-	shot->in_syscall = shot->in_kernel && is_in_syscall(record->words);
+	shot->address = perfmon_record_word(record, PROGRAM_COUNTER);
+	shot->in_syscall = shot->in_kernel && is_in_syscall(record);
 }
 
 bool perfmon_one_shot_take(struct perfmon_one_shot *sampler, struct perfmon_shot *shot)

@@ -8,10 +8,17 @@
 struct perfmon_record {
 	uint32_t type;
 	uint16_t misc;
-	const uint64_t *words; /* after the header */
-	size_t word_count;
+	size_t word_count; /* after the header */
+	const uint64_t *ring;
+	size_t first, mask;
 	uint64_t end; /* the ring's head just after this record was written */
 };
+
+/* A record is read in place, and may wrap around the ring's end. */
+static inline uint64_t perfmon_record_word(const struct perfmon_record *record, size_t index)
+{
+	return record->ring[(record->first + index) & record->mask];
+}
 
 typedef void perfmon_record_fn(void *context, const struct perfmon_record *record);
 

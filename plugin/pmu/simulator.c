@@ -2,21 +2,34 @@
 
 #include "base/system.h"
 
-#include <dirent.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <valgrind/callgrind.h>
 
 enum {
-	TAIL_BYTES = 512
+	MAPPED_BYTES = 256 << 20,
+	TRUNCATE_ABOVE = 1 << 20
 };
 
-/* All threads dump into one folder, so one thread at a time makes and reads one. */
-static pthread_mutex_t dump_lock = PTHREAD_MUTEX_INITIALIZER;
+/*
+ * Callgrind appends the dumps of all threads to one file. It is read through a mapping, because at
+ * each read() or open() Valgrind would let every worker run for a whole time slice.
+ */
+static struct {
+	pthread_mutex_t lock;
+	pid_t pid;
+	char path[PATH_MAX];
+	const char *bytes;
+	size_t taken;
+	perfmon_cost_fn *listener;
+} dumps = { PTHREAD_MUTEX_INITIALIZER };
 
 /* Switching the model on or off also turns collection off in every thread. */
 static unsigned session = 1;
@@ -45,51 +58,101 @@ void perfmon_simulator_switch(bool on)
 		CALLGRIND_STOP_INSTRUMENTATION;
 }
 
-/* Adds the "totals:" line at the end of a dump to `columns`. */
-static bool add_totals(int fd, uint64_t *columns)
+void perfmon_simulator_lock(void)
 {
-	off_t size = lseek(fd, 0, SEEK_END);
-	char tail[TAIL_BYTES];
-	ssize_t got =
-		pread(fd, tail, sizeof(tail) - 1, PERFMON_MAX(0, size - (off_t)sizeof(tail) + 1));
-
-	tail[PERFMON_MAX(got, 0)] = '\0';
-	char *at = strstr(tail, "\ntotals:");
-
-	if (!at)
-		return false;
-	at += strlen("\ntotals:");
-	/* Callgrind leaves trailing zeros out, and those read as 0. */
-	for (size_t i = 0; i < PERFMON_SIM_COLUMNS; i++)
-		columns[i] += strtoull(at, &at, 10);
-	return true;
+	pthread_mutex_lock(&dumps.lock);
 }
 
+void perfmon_simulator_unlock(void)
+{
+	pthread_mutex_unlock(&dumps.lock);
+}
+
+void perfmon_simulator_listen(perfmon_cost_fn *listener)
+{
+	perfmon_simulator_lock();
+	dumps.listener = listener;
+	perfmon_simulator_unlock();
+}
+
+/* Callgrind leaves out the zeros at the end of a line. */
+static void add_columns(const char *text, uint64_t *columns)
+{
+	for (size_t i = 0; i < PERFMON_SIM_COLUMNS && *text == ' '; i++)
+		columns[i] += strtoull(text, (char **)&text, 10);
+}
+
+/* The line after "calls=" has the cost of the whole call, which the callee's lines have too. */
+static void tell_listener(const char *line, const char *end)
+{
+	char file[PATH_MAX] = "";
+	bool is_call = false;
+
+	for (const char *line_end; line < end; line = line_end + 1) {
+		line_end = rawmemchr(line, '\n');
+		if (!strncmp(line, "ob=", 3)) {
+			snprintf(file, sizeof(file), "%.*s", (int)(line_end - line) - 3, line + 3);
+		} else if (*line == '0' && !is_call) {
+			uint64_t columns[PERFMON_SIM_COLUMNS] = { 0 };
+			char *rest;
+			uint64_t address = strtoull(line, &rest, 16);
+
+			add_columns(rest, columns);
+			dumps.listener(file, address, columns);
+		}
+		is_call = !strncmp(line, "calls=", 6);
+	}
+}
+
+static bool map_dumps(void)
+{
+	if (dumps.pid == getpid())
+		return true;
+	snprintf(dumps.path, sizeof(dumps.path), "%s/%d",
+		 perfmon_getenv(PERFMON_SIMULATE_DIR) ?: "", getpid());
+	int fd = open(dumps.path, O_RDONLY | O_CLOEXEC);
+
+	if (fd < 0)
+		return false;
+	dumps.bytes = mmap(NULL, MAPPED_BYTES, PROT_READ, MAP_SHARED, fd, 0);
+	close(fd);
+	dumps.taken = 0;
+	dumps.pid = dumps.bytes == MAP_FAILED ? 0 : getpid();
+	return dumps.pid;
+}
+
+/* Adds the dump's last line, its totals, to `columns`. */
 static bool take_dump(uint64_t *columns)
 {
-	DIR *folder = opendir(perfmon_getenv(PERFMON_SIMULATE_DIR) ?: "");
-	char prefix[16];
-	bool taken = false;
+	static const char totals[] = "\ntotals:";
+	struct stat about;
 
-	if (!folder)
-		return false;
-	snprintf(prefix, sizeof(prefix), "%d.", getpid());
-	pthread_mutex_lock(&dump_lock);
 	CALLGRIND_DUMP_STATS;
-	for (struct dirent *entry; (entry = readdir(folder));) {
-		int fd = strncmp(entry->d_name, prefix, strlen(prefix))
-				 ? -1
-				 : openat(dirfd(folder), entry->d_name, O_RDONLY | O_CLOEXEC);
+	if (!map_dumps() || stat(dumps.path, &about) || about.st_size > MAPPED_BYTES ||
+	    (size_t)about.st_size <= dumps.taken + sizeof(totals))
+		return false;
+	const char *start = dumps.bytes + dumps.taken, *end = dumps.bytes + about.st_size - 1,
+		   *last = memrchr(start, '\n', (size_t)(end - start));
+	bool is_whole = *end == '\n' && last && end - last >= (ptrdiff_t)strlen(totals) &&
+			!memcmp(last, totals, strlen(totals));
 
-		if (fd < 0)
-			continue;
-		taken = add_totals(fd, columns);
-		close(fd);
-		unlinkat(dirfd(folder), entry->d_name, 0);
-	}
-	pthread_mutex_unlock(&dump_lock);
-	closedir(folder);
-	return taken;
+	if (is_whole)
+		add_columns(last + strlen(totals), columns);
+	if (is_whole && dumps.listener)
+		tell_listener(start, last);
+	dumps.taken = (size_t)about.st_size;
+	if (dumps.taken > TRUNCATE_ABOVE && !truncate(dumps.path, 0))
+		dumps.taken = 0;
+	return is_whole;
+}
+
+uint64_t perfmon_simulated_count(uint64_t config, const uint64_t *columns)
+{
+	uint64_t count = 0;
+
+	for (; config; config &= config - 1)
+		count += columns[__builtin_ctzll(config)];
+	return count;
 }
 
 bool perfmon_simulator_read(const uint64_t *configs, size_t count, uint64_t *values)
@@ -97,16 +160,21 @@ bool perfmon_simulator_read(const uint64_t *configs, size_t count, uint64_t *val
 	/* A dump holds what the thread did since its last. Collection is off while we read it. */
 	static __thread uint64_t columns[PERFMON_SIM_COLUMNS];
 	static __thread unsigned collecting_in;
+	static __thread bool is_service;
 
 	if (collecting_in == PERFMON_LOAD(session))
 		CALLGRIND_TOGGLE_COLLECT;
+	else
+		is_service = perfmon_is_service(gettid());
+	perfmon_simulator_lock();
 	bool taken = take_dump(columns);
 
-	for (size_t i = 0; i < count; i++) {
-		values[i] = 0;
-		for (size_t column = 0; column < PERFMON_SIM_COLUMNS; column++)
-			values[i] += configs[i] >> column & 1 ? columns[column] : 0;
-	}
+	perfmon_simulator_unlock();
+	/* Valgrind runs one thread at a time, and a worker's dumps make its time slice long. */
+	if (!is_service)
+		sched_yield();
+	for (size_t i = 0; i < count; i++)
+		values[i] = perfmon_simulated_count(configs[i], columns);
 	collecting_in = PERFMON_LOAD(session);
 	CALLGRIND_TOGGLE_COLLECT;
 	return taken;

@@ -34,3 +34,17 @@ void perfmon_simulator_switch(bool on);
 
 /* The calling thread's counts so far, for each config. False if callgrind gave none. */
 bool perfmon_simulator_read(const uint64_t *configs, size_t count, uint64_t *values);
+
+/* What one instruction has cost since the thread's last reading. `address` is as its file counts.
+ */
+typedef void perfmon_cost_fn(const char *file, uint64_t address, const uint64_t *columns);
+
+/* From now on, each reading also calls `listener` on the thread that reads. NULL ends that. */
+void perfmon_simulator_listen(perfmon_cost_fn *listener);
+
+/* A listener runs under this lock. */
+void perfmon_simulator_lock(void);
+void perfmon_simulator_unlock(void);
+
+/* The sum of the columns that an event's config has. */
+uint64_t perfmon_simulated_count(uint64_t config, const uint64_t *columns);

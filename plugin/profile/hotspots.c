@@ -1,124 +1,107 @@
 #include "profile/hotspots.h"
 
-#include "base/text.h"
+#include "profile/stacks.h"
 
 #include <inttypes.h>
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 struct spot {
-	const char *node, *function, *source;
-	uint64_t samples, hottest_samples;
+	const char *node;
+	struct perfmon_location location;
+	uint64_t samples, count, hottest_count;
+	double costs[PERFMON_PROFILE_COUNTS];
 };
 
-struct perfmon_location perfmon_resolve_to_offset(void *context, const char *module,
-						  uint64_t address)
+const char *perfmon_offset_name(struct perfmon_arena *arena, const char *module, uint64_t address)
 {
-	static __thread char name[NAME_MAX + 32];
-
-	(void)context;
-	snprintf(name, sizeof(name), "%.*s+0x%" PRIx64, NAME_MAX, basename(module), address);
-	return (struct perfmon_location){ name, NULL };
+	return perfmon_arena_printf(arena, "%s+0x%" PRIx64, basename(module), address);
 }
 
-bool perfmon_next_frame(const struct perfmon_table *stacks, const char **frames,
-			const char **module, uint64_t *address)
+static int compare_spots(const struct spot *a, const struct spot *b, enum perfmon_hotspot_kind by)
 {
-	char key[32], *end;
-	unsigned long index = strtoul(*frames, &end, 10);
-
-	if (end == *frames || *end != '+')
-		return false;
-	snprintf(key, sizeof(key), "module_%lu", index);
-	*module = perfmon_cell_text(perfmon_table_get(stacks, key));
-	*address = strtoull(end + 1, &end, 16);
-	*frames = end;
-	return true;
-}
-
-static int compare_places(const void *left, const void *right)
-{
-	const struct spot *a = left, *b = right;
-
 	int order = strcmp(a->node, b->node);
 
-	if (!order)
-		order = strcmp(a->function, b->function);
-	if (!order)
-		order = strcmp(a->source ?: "", b->source ?: "");
+	if (!order && by >= PERFMON_BY_FUNCTION)
+		order = strcmp(a->location.function, b->location.function);
+	if (!order && by >= PERFMON_BY_FUNCTION)
+		order = strcmp(a->location.inlined ?: "", b->location.inlined ?: "");
+	if (!order && by >= PERFMON_BY_LINE)
+		order = strcmp(a->location.source ?: "", b->location.source ?: "");
 	return order;
 }
 
-/* Merges neighbours of one node, or of one line. Each keeps the place of its hottest part. */
-static size_t merge(struct spot *spots, size_t count, bool whole_nodes)
+static int compare_lines(const void *left, const void *right)
+{
+	return compare_spots(left, right, PERFMON_BY_LINE);
+}
+
+/* Merges sorted neighbours. Each keeps the location of its hottest part. */
+static size_t merge(struct spot *spots, size_t count, enum perfmon_hotspot_kind by)
 {
 	size_t kept = 0;
 
 	for (size_t i = 0; i < count; i++) {
 		struct spot part = spots[i], *last = &spots[kept - (kept > 0)];
 
-		part.hottest_samples = part.samples;
-		if (!kept || (whole_nodes ? strcmp(last->node, part.node) != 0
-					  : compare_places(last, &part) != 0)) {
+		part.hottest_count = part.count;
+		if (!kept || compare_spots(last, &part, by)) {
 			spots[kept++] = part;
 			continue;
 		}
-		uint64_t samples = last->samples + part.samples;
-
-		if (part.samples > last->hottest_samples)
-			*last = part;
-		last->samples = samples;
+		if (part.count > last->hottest_count) {
+			last->location = part.location;
+			last->hottest_count = part.count;
+		}
+		last->samples += part.samples;
+		last->count += part.count;
+		for (size_t cost = 0; cost < PERFMON_PROFILE_COUNTS; cost++)
+			last->costs[cost] += part.costs[cost];
 	}
 	return kept;
 }
 
-static struct spot spot_of(const struct perfmon_table *stacks, size_t row,
-			   perfmon_resolver *resolve, void *context, struct perfmon_arena *arena)
+static size_t cost_count(const struct perfmon_table *stacks)
 {
-	const char *frames = perfmon_cell_text(perfmon_table_field(stacks, row, "frames")), *module;
-	struct perfmon_location location = { "[unknown]", NULL };
-	uint64_t address;
-
-	if (perfmon_next_frame(stacks, &frames, &module, &address))
-		location = resolve(context, module, address);
-	return (struct spot){ perfmon_cell_text(perfmon_table_field(stacks, row, "node")),
-			      perfmon_arena_copy(arena, location.function),
-			      perfmon_arena_copy(arena, location.source),
-			      perfmon_cell_integer(perfmon_table_field(stacks, row, "samples")),
-			      0 };
+	return PERFMON_MIN(stacks->column_count - PERFMON_STACKS_FIRST_COST,
+			   (size_t)PERFMON_PROFILE_COUNTS);
 }
 
-void perfmon_hotspots(const struct perfmon_table *stacks, bool by_line, perfmon_resolver *resolve,
-		      void *context, struct perfmon_table *summary)
+static void add_columns(struct perfmon_table *summary, const struct perfmon_table *stacks,
+			enum perfmon_hotspot_kind by, bool any_inlined)
 {
-	struct spot *spots =
-		perfmon_arena_alloc(&summary->arena, stacks->row_count * sizeof(*spots));
-	uint64_t total = 0;
+	bool is_simulated = perfmon_cell_integer(perfmon_table_get(stacks, "simulated"));
 
-	if (!spots)
-		return;
-	for (size_t row = 0; row < stacks->row_count; row++) {
-		spots[row] = spot_of(stacks, row, resolve, context, &summary->arena);
-		total += spots[row].samples;
-	}
-	qsort(spots, stacks->row_count, sizeof(*spots), compare_places);
-	size_t count = merge(spots, stacks->row_count, false);
-
-	count = by_line ? count : merge(spots, count, true);
 	perfmon_table_add_field(summary, "node", "Node");
-	perfmon_table_add_field(summary, "samples", "Samples");
+	perfmon_table_add_field(summary, "samples", is_simulated ? NULL : "Samples");
 	perfmon_table_add_field(summary, "percent", "%");
-	perfmon_table_add_field(summary, "function", by_line ? "Function" : "Hottest function");
-	perfmon_table_add_field(summary, "source", "Line");
-	for (const struct spot *spot = spots; spot < spots + count; spot++)
-		PERFMON_ADD_ROW(summary, perfmon_text_cell(summary, spot->node),
-				perfmon_integer(spot->samples),
-				perfmon_real(100.0 * (double)spot->samples / (double)total),
-				perfmon_text_cell(summary, spot->function),
-				perfmon_text_cell(summary, spot->source));
-	perfmon_table_sort(summary, 0, summary->row_count, 1);
+	for (size_t i = 0; i < cost_count(stacks); i++)
+		perfmon_table_add_column(summary, stacks->columns[PERFMON_STACKS_FIRST_COST + i]);
+	perfmon_table_add_field(summary, "function", by ? "Function" : "Hottest function");
+	perfmon_table_add_field(summary, "inlined", any_inlined ? "Inlined" : NULL);
+	perfmon_table_add_field(summary, "source", by == PERFMON_BY_LINE ? "Line" : "Hottest line");
+	perfmon_table_add_field(summary, "path", NULL);
+}
+
+static void add_row(struct perfmon_table *summary, const struct spot *spot, size_t costs,
+		    uint64_t total)
+{
+	struct perfmon_cell *cell = perfmon_table_add_row(summary);
+
+	if (!cell)
+		return;
+	*cell++ = perfmon_text_cell(summary, spot->node);
+	*cell++ = perfmon_integer(spot->samples);
+	*cell++ = perfmon_real(100.0 * (double)spot->count / (double)total);
+	for (size_t i = 0; i < costs; i++)
+		*cell++ = perfmon_real(spot->costs[i]);
+	*cell++ = perfmon_text_cell(summary, spot->location.function);
+	*cell++ = perfmon_text_cell(summary, spot->location.inlined);
+	*cell++ = perfmon_text_cell(summary, spot->location.source);
+	*cell = perfmon_text_cell(summary, spot->location.path);
+}
+
+static void copy_description(struct perfmon_table *summary, const struct perfmon_table *stacks)
+{
 	for (size_t i = 0; i < stacks->property_count; i++) {
 		struct perfmon_cell value = stacks->properties[i].value;
 
@@ -130,4 +113,42 @@ void perfmon_hotspots(const struct perfmon_table *stacks, bool by_line, perfmon_
 	}
 	for (size_t i = 0; i < stacks->note_count; i++)
 		perfmon_table_note(summary, "%s", stacks->notes[i]);
+}
+
+void perfmon_hotspots(const struct perfmon_table *stacks, perfmon_resolver *resolve, void *context,
+		      struct perfmon_table *summary)
+{
+	enum perfmon_hotspot_kind by = perfmon_cell_integer(perfmon_table_get(stacks, "by"));
+	struct spot *spots = calloc(stacks->row_count + 1, sizeof(*spots));
+	bool any_inlined = false;
+	uint64_t total = 0;
+
+	summary->arena.failed |= !spots;
+	if (!spots)
+		return;
+	for (size_t i = 0; i < stacks->row_count; i++) {
+		const struct perfmon_cell *row = perfmon_table_row(stacks, i);
+
+		spots[i] = (struct spot){ perfmon_cell_text(row[PERFMON_STACKS_NODE]),
+					  resolve(context, row),
+					  perfmon_cell_integer(row[PERFMON_STACKS_SAMPLES]),
+					  perfmon_cell_integer(row[PERFMON_STACKS_COUNT]) };
+		for (size_t cost = 0; cost < cost_count(stacks); cost++)
+			spots[i].costs[cost] =
+				perfmon_cell_number(row[PERFMON_STACKS_FIRST_COST + cost]);
+		total += spots[i].count;
+	}
+	qsort(spots, stacks->row_count, sizeof(*spots), compare_lines);
+	size_t count = stacks->row_count;
+
+	for (int level = PERFMON_BY_LINE; level >= (int)by; level--)
+		count = merge(spots, count, level);
+	for (size_t i = 0; i < count; i++)
+		any_inlined |= spots[i].location.inlined != NULL;
+	add_columns(summary, stacks, by, any_inlined);
+	for (size_t i = 0; i < count; i++)
+		add_row(summary, &spots[i], cost_count(stacks), total);
+	free(spots);
+	perfmon_table_sort(summary, 0, summary->row_count, 2);
+	copy_description(summary, stacks);
 }

@@ -69,6 +69,9 @@ bool perfmon_period_update(struct perfmon_profiled_thread *thread, uint64_t cpu_
 
 	if (!period)
 		return false;
+	/* The kernel starts the new period afresh, and on average half of the old one had passed.
+	 */
+	thread->forfeited += period != before ? before / 2 : 0;
 	thread->period = period;
 	thread->samples_of_period = 0;
 	thread->cpu_ns_at_period = cpu_ns;

@@ -3,72 +3,29 @@
 #include "base/clock.h"
 #include "base/system.h"
 #include "pmu/kernel.h"
+#include "pmu/simulator.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-/* Not 1000, which would keep step with the dataplane's millisecond timers. */
 enum {
+	/* Not 1000, which would keep step with the dataplane's millisecond timers. */
 	DEFAULT_FREQUENCY = 997,
-	DEFAULT_RING_PAGES = 32,
-	MOST_RING_PAGES = 1024
+	DEFAULT_STACK_BYTES = 8192,
+	FEWEST_RING_PAGES = 16,
+	MOST_RING_PAGES = 1024,
+	MOST_PRECISE = 3
 };
 
-/* Where a sample was taken, from the first boundary after it. False if the context log overran. */
-static bool context_of(struct perfmon_profiled_thread *thread, uint64_t end,
-		       perfmon_context *context)
-{
-	const struct perfmon_context_log *context_log = &thread->context_log;
-
-	for (; thread->read != thread->known; thread->read++) {
-		const struct perfmon_context_log_entry *entry =
-			&context_log->entries[thread->read % PERFMON_CONTEXT_LOG_ENTRIES];
-		uint64_t head = PERFMON_LOAD(entry->head);
-
-		*context = PERFMON_ACQUIRE(entry->context);
-		if (PERFMON_ACQUIRE(context_log->written) - thread->read >=
-		    PERFMON_CONTEXT_LOG_ENTRIES)
-			return false;
-		if (head >= end)
-			return true;
-	}
-	*context = thread->latest_context;
-	return true;
-}
-
-void perfmon_profile_record(void *profiled_thread, const struct perfmon_record *record)
-{
-	struct perfmon_profiled_thread *thread = profiled_thread;
-	struct perfmon_profile_counts *counts = &thread->profile->counts;
-	struct perfmon_stack_quality quality;
-	perfmon_context context = PERFMON_OUTSIDE;
-
-	counts->throttled += record->type == PERF_RECORD_THROTTLE;
-	if (record->type == PERF_RECORD_LOST && record->word_count >= 2)
-		counts->lost += record->words[1];
-	if (record->type != PERF_RECORD_SAMPLE)
-		return;
-	counts->attempted++;
-	thread->samples_of_period++;
-	/* A hardware sample can skid into the kernel. The words are a length and the call chain. */
-	if ((record->misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER ||
-	    !record->word_count || !context_of(thread, record->end, &context) ||
-	    !perfmon_stacks_add(&thread->profile->stacks, thread->name, context, record->words + 1,
-				PERFMON_MIN(record->words[0], record->word_count - 1), &quality)) {
-		counts->filtered++;
-		return;
-	}
-	counts->recorded++;
-	counts->outside += context == PERFMON_OUTSIDE;
-	counts->partial += quality.partial;
-	counts->unresolved += quality.unresolved;
-	counts->frames += quality.depth;
-}
+/* By default a ring holds the samples of this long, which is several ticks. */
+static const double RING_SECONDS = 0.06;
 
 static void drain(struct perfmon_profiled_thread *thread)
 {
+	if (!thread->page)
+		return;
 	/* In this order: a later change of context leaves an entry first. */
 	uint64_t head = perfmon_ring_head(thread->page);
 
@@ -100,16 +57,16 @@ static int open_ring(const struct perfmon_profile *profile, const struct perfmon
 {
 	struct perf_event_attr attr = perfmon_kernel_attributes(event);
 
-	attr.disabled = attr.exclude_callchain_kernel = attr.watermark = 1;
+	attr.disabled = attr.watermark = 1;
 	attr.sample_period = perfmon_first_period(profile, event);
-	attr.sample_type = PERF_SAMPLE_CALLCHAIN;
+	perfmon_sample_describe(&attr, profile->stack_bytes);
 	/* Nobody waits on the ring, so the worker should never be made to wake anybody. */
 	attr.wakeup_watermark = UINT32_MAX;
-	int fd = -EINVAL;
+	int fd = -EINVAL, most = event->class == PERFMON_EVENT_HARDWARE ? MOST_PRECISE : 0;
 
 	/* As perf's :P does, it takes the highest precision that the PMU has. */
-	for (int precise = event->precise; precise >= 0 && fd < 0; precise--) {
-		attr.precise_ip = precise & 3;
+	for (int precise = event->precise ?: most; precise >= 0 && fd < 0; precise--) {
+		attr.precise_ip = precise & MOST_PRECISE;
 		fd = perfmon_kernel_open(event->name, &attr,
 					 (struct perfmon_event_target){ tid, -1 }, -1, err);
 	}
@@ -128,8 +85,25 @@ static int name_index(struct perfmon_profile *profile, const char *name)
 	return added ? (int)profile->thread_name_count - 1 : -1;
 }
 
+/* A ring is locked memory, of which a user may have little. */
+static int map_ring(struct perfmon_profiled_thread *thread, pid_t tid, struct perfmon_error *err)
+{
+	thread->fd = open_ring(thread->profile, thread->event, tid, err);
+	if (thread->fd < 0)
+		return thread->fd;
+	thread->id = perfmon_kernel_id(thread->fd);
+	while (!(thread->page = perfmon_kernel_map(thread->fd, thread->ring_pages, true, err))) {
+		if (!thread->profile->ring_may_shrink || thread->ring_pages <= FEWEST_RING_PAGES)
+			return err->code;
+		thread->ring_pages /= 2;
+	}
+	thread->context_log.head = (const volatile uint64_t *)&thread->page->data_head;
+	return 0;
+}
+
 static int add_thread(struct perfmon_profile *profile, size_t record, struct perfmon_error *err)
 {
+	static const uint64_t never_seen = 1;
 	pid_t tid = perfmon_threads[record].tid;
 	const char *name = perfmon_thread_name(record)->name;
 	int named = name_index(profile, name),
@@ -139,26 +113,22 @@ static int add_thread(struct perfmon_profile *profile, size_t record, struct per
 
 	if (!thread)
 		return perfmon_fail_memory(err);
-	*thread = (struct perfmon_profiled_thread){
-		.profile = profile,
-		.event = &profile->events[core],
-		.period = perfmon_first_period(profile, &profile->events[core]),
-		.cpu_ns_at_period = perfmon_nanoseconds(perfmon_threads[record].cpu_clock),
-		.ring_pages = profile->ring_pages,
-		.name = (uint32_t)named,
-		.context_log = { .context = PERFMON_OUTSIDE, .stack = { PERFMON_OUTSIDE } }
-	};
-	thread->fd = open_ring(profile, thread->event, tid, err);
-	thread->id = perfmon_kernel_id(thread->fd);
-	thread->page = thread->fd < 0
-			       ? NULL
-			       : perfmon_kernel_map(thread->fd, thread->ring_pages, true, err);
-	if (!thread->page) {
+	memset(thread, 0, sizeof(*thread));
+	thread->profile = profile;
+	thread->event = &profile->events[core];
+	thread->period = perfmon_first_period(profile, thread->event);
+	thread->cpu_ns_at_period = perfmon_nanoseconds(perfmon_threads[record].cpu_clock);
+	thread->ring_pages = profile->ring_pages;
+	thread->fd = -1;
+	thread->name = (uint32_t)named;
+	thread->context_log.head = &never_seen;
+	thread->context_log.context = thread->context_log.stack[0] = PERFMON_OUTSIDE;
+	thread->context_log.is_simulated = profile->is_simulated;
+	if (!profile->is_simulated && map_ring(thread, tid, err)) {
 		destroy_thread(&thread->rcu);
 		perfmon_error_prefix(err, "%s: ", name);
 		return err->code;
 	}
-	thread->context_log.head = (const volatile uint64_t *)&thread->page->data_head;
 	profile->threads[record] = thread;
 	return 0;
 }
@@ -167,7 +137,8 @@ static void publish(struct perfmon_profile *profile, size_t record)
 {
 	PERFMON_RELEASE(perfmon_threads[record].context_log,
 			&profile->threads[record]->context_log);
-	ioctl(profile->threads[record]->fd, PERF_EVENT_IOC_ENABLE, 0);
+	if (!profile->is_simulated)
+		ioctl(profile->threads[record]->fd, PERF_EVENT_IOC_ENABLE, 0);
 }
 
 void perfmon_profile_thread_started(struct perfmon_profile *profile, size_t record)
@@ -187,20 +158,34 @@ void perfmon_profile_thread_exited(struct perfmon_profile *profile, size_t recor
 	if (!thread)
 		return;
 
-	ioctl(fd_of(thread), PERF_EVENT_IOC_DISABLE, 0);
+	if (!profile->is_simulated)
+		ioctl(fd_of(thread), PERF_EVENT_IOC_DISABLE, 0);
 	drain(thread);
 	PERFMON_STORE(perfmon_threads[record].context_log, NULL);
+	for (size_t node = 0; node < perfmon_node_count(); node++)
+		profile->packets[node] += PERFMON_LOAD(thread->context_log.packets[node]);
 	perfmon_rcu_defer(&thread->rcu, &perfmon_threads[record], destroy_thread);
 	profile->threads[record] = NULL;
+}
+
+uint64_t perfmon_profile_packets(const struct perfmon_profile *profile, size_t node)
+{
+	uint64_t packets = profile->packets[node];
+
+	for (size_t i = 0; i < PERFMON_MAX_THREADS; i++)
+		if (profile->threads[i])
+			packets += PERFMON_LOAD(profile->threads[i]->context_log.packets[node]);
+	return packets;
 }
 
 void perfmon_profile_tick(struct perfmon_profile *profile)
 {
 	if (!perfmon_profile_running(profile))
 		return;
-	uint64_t unresolved = profile->counts.unresolved;
-
 	profile->seconds = perfmon_seconds() - profile->started;
+	if (profile->is_simulated)
+		return;
+	perfmon_modules_find(&profile->stacks.modules);
 	for (size_t i = 0; i < PERFMON_MAX_THREADS; i++) {
 		struct perfmon_profiled_thread *thread = profile->threads[i];
 
@@ -211,8 +196,6 @@ void perfmon_profile_tick(struct perfmon_profile *profile)
 					  perfmon_nanoseconds(perfmon_threads[i].cpu_clock)))
 			ioctl(fd_of(thread), PERF_EVENT_IOC_PERIOD, &thread->period);
 	}
-	if (profile->counts.unresolved != unresolved)
-		perfmon_modules_find(&profile->stacks.modules);
 }
 
 static int try_event(struct perfmon_profile *profile, const char *name, struct perfmon_error *err)
@@ -225,6 +208,14 @@ static int try_event(struct perfmon_profile *profile, const char *name, struct p
 
 		if (rc)
 			return rc;
+		if (profile->is_simulated)
+			return event->class == PERFMON_EVENT_SIMULATED
+				       ? 0
+				       : perfmon_fail(err, -EINVAL,
+						      "callgrind does not simulate %s; use an "
+						      "event such as instructions, cache-misses or "
+						      "branch-misses",
+						      name);
 		if (event->class != PERFMON_EVENT_HARDWARE && event->class != PERFMON_EVENT_TIMER &&
 		    event->class != PERFMON_EVENT_SOFTWARE)
 			return perfmon_fail(err, -EINVAL,
@@ -237,6 +228,28 @@ static int try_event(struct perfmon_profile *profile, const char *name, struct p
 	return fd < 0 ? fd : close(fd);
 }
 
+static int size_ring(struct perfmon_profile *profile,
+		     const struct perfmon_profile_settings *settings, struct perfmon_error *err)
+{
+	uint32_t page = (uint32_t)getpagesize(), pages = settings->ring_pages,
+		 stack = settings->stack_bytes ?: DEFAULT_STACK_BYTES;
+
+	if (pages > MOST_RING_PAGES || pages & (pages - 1))
+		return perfmon_fail(err, -EINVAL, "pages must be a power of two, 1 to %d",
+				    MOST_RING_PAGES);
+	if (stack > PERFMON_MAX_SAMPLED_STACK)
+		return perfmon_fail(err, -EINVAL, "stack must be at most %d bytes",
+				    PERFMON_MAX_SAMPLED_STACK);
+	profile->ring_may_shrink = !pages;
+	profile->ring_pages = pages ?: FEWEST_RING_PAGES;
+	while (!pages && profile->ring_pages < MOST_RING_PAGES &&
+	       profile->ring_pages * page < RING_SECONDS * profile->frequency * stack)
+		profile->ring_pages *= 2;
+	/* A ring must have room for a few samples. */
+	profile->stack_bytes = PERFMON_MIN(stack, profile->ring_pages * page / 4) & -8U;
+	return 0;
+}
+
 static int configure(struct perfmon_profile *profile,
 		     const struct perfmon_profile_settings *settings, struct perfmon_error *err)
 {
@@ -244,7 +257,7 @@ static int configure(struct perfmon_profile *profile,
 						"/proc/sys/kernel/perf_event_max_sample_rate");
 
 	profile->frequency = settings->frequency ?: DEFAULT_FREQUENCY;
-	profile->ring_pages = settings->ring_pages ?: DEFAULT_RING_PAGES;
+	profile->is_simulated = perfmon_simulating();
 	if (profile->frequency > PERFMON_MAX_PROFILE_FREQUENCY)
 		return perfmon_fail(err, -EINVAL, "frequency must be 1 to %d Hz",
 				    PERFMON_MAX_PROFILE_FREQUENCY);
@@ -253,12 +266,12 @@ static int configure(struct perfmon_profile *profile,
 				    "the kernel allows %ld Hz; ask for less, or raise "
 				    "kernel.perf_event_max_sample_rate",
 				    kernel_limit);
-	if (profile->ring_pages > MOST_RING_PAGES ||
-	    profile->ring_pages & (profile->ring_pages - 1))
-		return perfmon_fail(err, -EINVAL, "pages must be a power of two, 1 to %d",
-				    MOST_RING_PAGES);
+	if (size_ring(profile, settings, err))
+		return err->code;
 	if (settings->event && *settings->event)
 		return try_event(profile, settings->event, err);
+	if (profile->is_simulated)
+		return try_event(profile, "instructions", err);
 	return try_event(profile, "cycles", err) ? try_event(profile, "cpu-clock", err) : 0;
 }
 
@@ -297,6 +310,8 @@ struct perfmon_profile *perfmon_profile_create(const struct perfmon_profile_sett
 void perfmon_profile_start(struct perfmon_profile *profile)
 {
 	perfmon_modules_find(&profile->stacks.modules);
+	if (profile->is_simulated)
+		perfmon_profile_simulate(profile);
 	for (size_t i = 0; i < PERFMON_MAX_THREADS; i++)
 		if (profile->threads[i])
 			publish(profile, i);
@@ -306,6 +321,8 @@ void perfmon_profile_start(struct perfmon_profile *profile)
 
 void perfmon_profile_stop(struct perfmon_profile *profile)
 {
+	if (profile->is_simulated)
+		perfmon_profile_simulate(NULL);
 	for (size_t i = 0; i < PERFMON_MAX_THREADS; i++)
 		perfmon_profile_thread_exited(profile, i);
 	profile->running = false;

@@ -9,13 +9,13 @@
 
 struct perfmon_profile_settings {
 	const char *event;
-	uint32_t frequency, ring_pages;
+	uint32_t frequency, ring_pages, stack_bytes;
 };
 
 /* attempted = recorded + filtered. The last four are among the recorded. */
 struct perfmon_profile_counts {
 	uint64_t attempted, lost, throttled, recorded, filtered;
-	uint64_t outside, partial, unresolved, frames;
+	uint64_t outside, without_stack, unresolved, precise;
 };
 
 struct perfmon_profiled_thread {
@@ -24,6 +24,7 @@ struct perfmon_profiled_thread {
 	struct perf_event_mmap_page *page;
 	const struct perfmon_event *event;
 	uint64_t period, samples_of_period, cpu_ns_at_period;
+	uint64_t forfeited; /* events that were counted towards no sample */
 	size_t ring_pages;
 	int fd;
 	uint64_t id;   /* see perfmon_kernel_id() */
@@ -37,7 +38,8 @@ struct perfmon_profiled_thread {
 struct perfmon_profile {
 	bool running;
 	struct perfmon_event events[PERFMON_MAX_CORE_TYPES];
-	uint32_t frequency, ring_pages;
+	uint32_t frequency, ring_pages, stack_bytes;
+	bool is_simulated, ring_may_shrink;
 	double started, seconds;
 	struct perfmon_profiled_thread *threads[PERFMON_MAX_THREADS];
 
@@ -46,6 +48,7 @@ struct perfmon_profile {
 	size_t thread_name_count;
 	struct perfmon_profile_counts counts;
 	struct perfmon_stacks stacks;
+	uint64_t packets[PERFMON_NODE_INDEXES]; /* of each row, on the threads that have left */
 };
 
 /* All under the engine's lock. One profile can run at a time. */
@@ -66,8 +69,27 @@ void perfmon_profile_thread_exited(struct perfmon_profile *profile, size_t recor
 /* Empties the rings. Takes NULL for no profile. */
 void perfmon_profile_tick(struct perfmon_profile *profile);
 
+/* The packets of a row so far, on all threads. */
+uint64_t perfmon_profile_packets(const struct perfmon_profile *profile, size_t node);
+
+/* samples.c */
+
+/* Asks the kernel for what the next function reads. */
+void perfmon_sample_describe(struct perf_event_attr *attr, uint32_t stack_bytes);
+
 /* Takes in one record of a thread's ring. */
 void perfmon_profile_record(void *profiled_thread, const struct perfmon_record *record);
+
+/* simulated.c: under callgrind, the profile has every instruction, and no samples. */
+
+/* The events that follow the chosen one in a sample's counts. */
+extern const struct perfmon_simulated_event {
+	const char *key, *header;
+	uint64_t config;
+} perfmon_simulated_events[PERFMON_PROFILE_COUNTS - 1];
+
+/* Workers add to this profile's stacks, under the simulator's lock. NULL ends that. */
+void perfmon_profile_simulate(struct perfmon_profile *profile);
 
 /* period.c */
 uint64_t perfmon_first_period(const struct perfmon_profile *profile,

@@ -1,79 +1,63 @@
 #include "profile/stacks.h"
 
-#include <linux/perf_event.h>
 #include <stdlib.h>
-#include <string.h>
 
-/* Code without frame pointers gives a chain that runs off into data; it is cut there. */
-static void translate(const struct perfmon_stacks *stacks, const uint64_t *chain, size_t length,
-		      struct perfmon_stack *stack, struct perfmon_stack_quality *quality)
+/* A new array has `size` bytes, and starts with the key. */
+static struct perfmon_word_array *find_or_add(struct perfmon_word_set *set,
+					      struct perfmon_arena *arena, const void *key,
+					      size_t key_size, size_t size, bool may_add)
 {
-	bool whole = false;
+	struct perfmon_word_array **bucket =
+		&set->buckets[perfmon_hash(key, key_size) % PERFMON_COUNT_OF(set->buckets)];
 
-	for (size_t i = 0; i < length && stack->depth < PERFMON_MAX_FRAMES; i++) {
-		if (chain[i] >= PERF_CONTEXT_MAX)
-			continue;
-		size_t module = perfmon_module_at(&stacks->modules, chain[i]);
-
-		if (module == PERFMON_NO_MODULE) {
-			quality->unresolved = !stack->depth;
-			break;
-		}
-		whole |= stack->depth && (stacks->modules.all[module].ours ||
-					  strstr(stacks->modules.all[module].path, "/libc.so"));
-		/* Our own frames stand between every node and its caller, and say nothing. */
-		if (stack->depth && stacks->modules.all[module].ours)
-			continue;
-		/* A return address lies after its call, perhaps on another line. */
-		stack->frames[stack->depth] =
-			(uint64_t)module << 48 |
-			perfmon_frame_address(chain[i] - stacks->modules.all[module].base -
-					      (stack->depth > 0));
-		stack->depth++;
-	}
-	quality->depth = stack->depth;
-	quality->partial = !whole;
-}
-
-bool perfmon_stacks_add(struct perfmon_stacks *stacks, uint32_t thread, uint32_t context,
-			const uint64_t *chain, size_t length, struct perfmon_stack_quality *quality)
-{
-	union {
-		struct perfmon_stack stack;
-		char room[sizeof(struct perfmon_stack) +
-			  PERFMON_MAX_FRAMES * sizeof(perfmon_frame)];
-	} wanted = { .stack = { .samples = 1, .thread = thread, .context = context } };
-
-	*quality = (struct perfmon_stack_quality){ 0 };
-	translate(stacks, chain, length, &wanted.stack, quality);
-	size_t size = sizeof(wanted.stack) + wanted.stack.depth * sizeof(perfmon_frame);
-	size_t key_at = offsetof(struct perfmon_stack, thread);
-	struct perfmon_stack **bucket =
-		&stacks->buckets[perfmon_hash(wanted.room + key_at, size - key_at) %
-				 PERFMON_COUNT_OF(stacks->buckets)];
-
-	for (struct perfmon_stack *stack = *bucket; stack; stack = stack->next_in_bucket) {
-		if (stack->depth == wanted.stack.depth &&
-		    !memcmp((char *)stack + key_at, wanted.room + key_at, size - key_at)) {
-			stack->samples++;
-			return true;
-		}
-	}
-	struct perfmon_stack *added = stacks->count < PERFMON_MAX_PROFILE_STACKS
-					      ? perfmon_arena_alloc(&stacks->arena, size)
-					      : NULL;
-	struct perfmon_stack **listed = added ? PERFMON_APPEND(stacks->all, stacks->count) : NULL;
+	for (struct perfmon_word_array *array = *bucket; array; array = array->next_in_bucket)
+		if (array->key_words * sizeof(uint64_t) == key_size &&
+		    !memcmp(array->words, key, key_size))
+			return array;
+	struct perfmon_word_array *added =
+		may_add ? perfmon_arena_alloc(arena, sizeof(*added) + size) : NULL;
+	struct perfmon_word_array **listed = added ? PERFMON_APPEND(set->all, set->count) : NULL;
 
 	if (!listed)
-		return false;
-	wanted.stack.next_in_bucket = *bucket;
-	*bucket = *listed = memcpy(added, wanted.room, size);
-	return true;
+		return NULL;
+	*added = (struct perfmon_word_array){ *bucket, (uint32_t)set->count,
+					      (uint32_t)(key_size / sizeof(uint64_t)) };
+	memcpy(added->words, key, key_size);
+	set->bytes += sizeof(*added) + size;
+	*bucket = *listed = added;
+	return added;
+}
+
+uint32_t perfmon_stacks_number(struct perfmon_stacks *stacks, const perfmon_packed *words,
+			       size_t count)
+{
+	const struct perfmon_word_array *array =
+		find_or_add(&stacks->packed, &stacks->arena, words, count * sizeof(*words),
+			    count * sizeof(*words),
+			    stacks->packed.bytes < PERFMON_MAX_PROFILE_STACK_BYTES &&
+				    stacks->sums.count < PERFMON_MAX_PROFILE_STACKS);
+
+	return array ? array->number : 0;
+}
+
+struct perfmon_sample_sums *perfmon_stacks_sums(struct perfmon_stacks *stacks,
+						struct perfmon_sample_key key)
+{
+	size_t limit = (size_t)PERFMON_MAX_PROFILE_STACKS * (key.stack ? 1 : 2);
+	struct perfmon_word_array *array =
+		find_or_add(&stacks->sums, &stacks->arena, &key, sizeof(key),
+			    sizeof(struct perfmon_sample_sums), stacks->sums.count < limit);
+
+	if (!array && key.stack)
+		return perfmon_stacks_sums(
+			stacks, (struct perfmon_sample_key){ key.thread, key.context, key.code });
+	return array ? (struct perfmon_sample_sums *)array->words : NULL;
 }
 
 void perfmon_stacks_free(struct perfmon_stacks *stacks)
 {
-	free(stacks->all);
+	free(stacks->packed.all);
+	free(stacks->sums.all);
 	perfmon_modules_free(&stacks->modules);
 	perfmon_arena_free(&stacks->arena);
 }

@@ -79,7 +79,6 @@ def test_clones_of_one_function_get_their_own_samples(lab, perf_events):
     )
     health = dataplane.health()
     assert health["samples_recorded"] == sum(row["samples"] for row in nodes.values())
-    assert health["frames_total"] > health["samples_recorded"]
 
 
 def test_a_hot_line_is_named(lab, perf_events):

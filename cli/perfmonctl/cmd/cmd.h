@@ -44,8 +44,9 @@ int await_run_end(struct ctl *ctl, struct perfmon_error *err);
 /* fetch.c. The answer to a command, with its functions and lines named; or NULL. */
 json_t *fetch_json(struct ctl *ctl, const char *command, struct perfmon_error *err);
 
+/* The answer to a `show perfmon profile` in either form or both. `summary` starts as { 0 }. */
+int fetch_profile(struct ctl *ctl, const char *command, struct perfmon_table *summary,
+		  json_t **folded, struct perfmon_error *err);
+
 /* preload.c */
 void warn_if_preload_is_ignored(const char *program);
-
-/* The dataplane's profile as folded stacks, or NULL. `node` may be NULL. */
-json_t *fold_profile(struct ctl *ctl, const char *node, struct perfmon_error *err);

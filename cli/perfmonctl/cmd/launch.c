@@ -113,7 +113,11 @@ static int simulate(struct perfmon_arena *arena, const char *caches, int argc, c
 		"--separate-threads=yes",
 		"--instr-atstart=no",
 		"--collect-atstart=no",
+		"--combine-dumps=yes",
 		"--dump-line=no",
+		"--dump-instr=yes",
+		"--compress-strings=no",
+		"--compress-pos=no",
 		"--vgdb=no",
 		"--trace-children=yes", /* the program may be a script that starts the dataplane */
 		perfmon_arena_printf(arena, "--I1=%s", first),

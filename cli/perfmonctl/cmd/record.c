@@ -73,7 +73,9 @@ static json_t *take_profile(struct recording *recording, double seconds)
 		return NULL;
 	pass_time(recording, seconds, "profile");
 	ctl_ask(recording->ctl, NULL, &ignored, "perfmon profile stop");
-	return fold_profile(recording->ctl, NULL, &ignored);
+	json_t *folded = NULL;
+	fetch_profile(recording->ctl, "show perfmon profile", NULL, &folded, &ignored);
+	return folded;
 }
 
 static int choose_bundles(struct recording *recording, const char *wanted)

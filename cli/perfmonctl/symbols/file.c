@@ -1,22 +1,55 @@
+/* Finding the file whose code is mapped. */
 #include "cli/perfmonctl/symbols/file.h"
 
 #include "cli/perfmonctl/process/process.h"
 #include "profile/modules.h"
 
+#include <elfutils/libdwelf.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-static int open_plain_file(const char *path)
+static bool has_build_id(int fd, const char *wanted)
+{
+	elf_version(EV_CURRENT);
+	Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
+	const unsigned char *id;
+	ssize_t size = elf ? dwelf_elf_gnu_build_id(elf, (const void **)&id) : 0;
+	bool same = size > 0 && strlen(wanted) == 2 * (size_t)size;
+
+	for (ssize_t i = 0; same && i < size; i++)
+		same = strtoul((char[]){ wanted[2 * i], wanted[2 * i + 1], 0 }, NULL, 16) == id[i];
+	elf_end(elf);
+	return same;
+}
+
+/* Closes a descriptor of the wrong file, and then returns -1. */
+static int checked(int fd, const struct symbol_file *file)
+{
+	if (fd < 0 || !*file->build_id || has_build_id(fd, file->build_id))
+		return fd;
+	close(fd);
+	return -1;
+}
+
+PERFMON_PRINTF(3)
+static int try_path(const struct symbol_file *file, char *path, const char *format, ...)
 {
 	struct stat about;
+	va_list arguments;
 
-	return !stat(path, &about) && S_ISREG(about.st_mode) ? open(path, O_RDONLY | O_CLOEXEC)
-							     : -1;
+	va_start(arguments, format);
+	vsnprintf(path, PATH_MAX, format, arguments);
+	va_end(arguments);
+	if (stat(path, &about) || !S_ISREG(about.st_mode))
+		return -1;
+	return checked(open(path, O_RDONLY | O_CLOEXEC), file);
 }
 
 static bool is_deleted(const char *mapped, const char *path)
@@ -26,89 +59,92 @@ static bool is_deleted(const char *mapped, const char *path)
 }
 
 /* Root can open any mapping, and the process's user only the program's own. */
-static int open_deleted(pid_t pid, const struct mapping *mapping)
+static int try_mapping(pid_t pid, const struct symbol_file *file, const struct mapping *mapping)
 {
-	char link[96], program[PATH_MAX] = "";
-
-	snprintf(link, sizeof(link), "/proc/%d/map_files/%lx-%lx", pid, mapping->start,
-		 mapping->end);
-	int fd = open_plain_file(link);
+	char link[PATH_MAX], program[PATH_MAX] = "";
+	int fd = try_path(file, link, "/proc/%d/map_files/%lx-%lx", pid, mapping->start,
+			  mapping->end);
 
 	snprintf(link, sizeof(link), "/proc/%d/exe", pid);
 	if (fd < 0 && readlink(link, program, sizeof(program) - 1) > 0 &&
 	    !strcmp(program, mapping->path))
-		fd = open_plain_file(link);
+		fd = try_path(file, link, "/proc/%d/exe", pid);
+	if (fd < 0 && *file->build_id)
+		fd = try_path(file, link, "/proc/%d/root%s", pid, mapping->path);
 	return fd;
 }
 
-static int open_mapped(pid_t pid, const char *path, const char *found)
+/* `replaced` tells whether the file at the path is known to be another. */
+static int try_mappings(pid_t pid, const struct symbol_file *file, bool *replaced)
 {
-	const struct mapping *deleted = NULL;
-	struct perfmon_error ignored;
 	struct process process = { pid, .memory = -1 };
+	struct perfmon_error ignored;
+	int fd = -1;
 
 	process_refresh(&process, &ignored);
-	for (size_t i = 0; i < process.mapping_count && !deleted; i++)
-		deleted = is_deleted(process.mappings[i].path, path) ? &process.mappings[i] : NULL;
-	int fd = deleted ? open_deleted(pid, deleted) : open_plain_file(found);
+	for (size_t i = 0; i < process.mapping_count && fd < 0; i++) {
+		const struct mapping *mapping = &process.mappings[i];
+		bool is_it = is_deleted(mapping->path, file->path);
 
+		*replaced |= is_it;
+		if (mapping->executable && *mapping->path == '/' && (is_it || *file->build_id))
+			fd = try_mapping(pid, file, mapping);
+	}
 	process_close(&process);
 	return fd;
 }
 
-void symbol_file_open(struct symbol_file *file, pid_t pid)
+/* The kernel gives every process the same one. */
+static int try_own_vdso(const struct symbol_file *file)
 {
-	/* These take separate debug information only if its build ID or checksum is the file's. */
-	static const Dwfl_Callbacks callbacks = { .find_elf = dwfl_build_id_find_elf,
-						  .find_debuginfo = dwfl_standard_find_debuginfo,
-						  .section_address = dwfl_offline_section_address };
-	char in_its_root[PATH_MAX];
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+	const Elf64_Ehdr *vdso = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+	int fd = vdso ? memfd_create("vdso", MFD_CLOEXEC) : -1;
 
-	snprintf(in_its_root, sizeof(in_its_root), "/proc/%d/root%s", pid, file->path);
-	const char *found = access(in_its_root, F_OK) ? file->path : in_its_root;
-	int fd = open_mapped(pid, file->path, found);
+	if (fd >= 0 &&
+	    write(fd, vdso, vdso->e_shoff + (size_t)vdso->e_shnum * vdso->e_shentsize) > 0)
+		return checked(fd, file);
+	close(fd);
+	return -1;
+}
+
+static int try_by_name(pid_t pid, const struct symbol_file *file, char *found)
+{
+	int fd = try_path(file, found, "/proc/%d/root%s", pid, file->path);
+
+	return fd < 0 ? try_path(file, found, "%s", file->path) : fd;
+}
+
+/* perf's cache has whole files. Debug information alone gives names, but cannot be unwound. */
+static int try_by_build_id(pid_t pid, const struct symbol_file *file, char *found)
+{
+	const char *id = file->build_id;
+	int fd = try_path(file, found, "%s/.debug/.build-id/%.2s/%s/elf", getenv("HOME") ?: "", id,
+			  id + 2);
 
 	if (fd < 0)
-		return;
-	file->session = dwfl_begin(&callbacks);
-	if (file->session) {
-		file->module = dwfl_report_elf(file->session, file->path, found, fd, 0, true);
-		dwfl_report_end(file->session, NULL, NULL);
-	}
-	if (!file->module)
-		close(fd);
+		fd = try_path(file, found, "/proc/%d/root/usr/lib/debug/.build-id/%.2s/%s.debug",
+			      pid, id, id + 2);
+	if (fd < 0)
+		fd = try_path(file, found, "/usr/lib/debug/.build-id/%.2s/%s.debug", id, id + 2);
+	return fd;
 }
 
-void symbol_file_close(struct symbol_file *file)
+int open_mapped_file(pid_t pid, const struct symbol_file *file, char *found)
 {
-	dwfl_end(file->session);
-	free(file->ranges);
-}
+	bool has_id = strlen(file->build_id) > 2, replaced = false;
+	int fd = has_id ? try_by_name(pid, file, found) : -1;
 
-/* libdw would look in .debug_aranges, which clang does not write. */
-static void read_ranges(struct symbol_file *file)
-{
-	Dwarf_Addr bias, base, start, end;
-
-	file->has_ranges = true;
-	for (Dwarf_Die *unit = NULL; (unit = dwfl_module_nextcu(file->module, unit, &bias));) {
-		for (ptrdiff_t at = 0; (at = dwarf_ranges(unit, at, &base, &start, &end)) > 0;) {
-			/* The linker moves code that it has dropped to address 0. */
-			struct unit_range *range =
-				start ? PERFMON_APPEND(file->ranges, file->range_count) : NULL;
-
-			if (range)
-				*range = (struct unit_range){ start, end, unit };
-		}
-	}
-}
-
-Dwarf_Die *symbol_file_unit(struct symbol_file *file, uint64_t address)
-{
-	if (!file->has_ranges)
-		read_ranges(file);
-	for (size_t i = 0; i < file->range_count; i++)
-		if (address >= file->ranges[i].start && address < file->ranges[i].end)
-			return file->ranges[i].unit;
-	return NULL;
+	if (fd >= 0)
+		return fd;
+	/* Debug information is looked for beside the path, whichever way the code is opened. */
+	snprintf(found, PATH_MAX, "/proc/%d/root%s", pid, file->path);
+	if (!strcmp(file->path, "linux-vdso.so.1"))
+		return try_own_vdso(file);
+	fd = try_mappings(pid, file, &replaced);
+	if (fd < 0 && has_id)
+		fd = try_by_build_id(pid, file, found);
+	if (fd < 0 && !has_id && !replaced)
+		fd = try_by_name(pid, file, found);
+	return fd;
 }

@@ -1,26 +1,63 @@
 #include "cli/perfmonctl/symbols/symbols.h"
 
 #include "base/text.h"
-#include "cli/perfmonctl/symbols/file.h"
+#include "profile/modules.h"
 
-#include <dwarf.h>
-#include <stdio.h>
+#include <limits.h>
+#include <search.h>
 #include <stdlib.h>
-#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
-/* NULL if it cannot be read. */
-static struct symbol_file *open_file(struct symbols *symbols, const char *path)
+static bool begin_session(struct symbols *symbols)
+{
+	symbols->debug_folders = (char *)perfmon_arena_printf(
+		&symbols->arena, ":.debug:/proc/%d/root/usr/lib/debug:/usr/lib/debug:%s/.debug",
+		symbols->pid, getenv("HOME") ?: "");
+	/* These take separate debug information only if its build ID or checksum is the file's. */
+	symbols->callbacks =
+		(Dwfl_Callbacks){ dwfl_build_id_find_elf, dwfl_standard_find_debuginfo,
+				  dwfl_offline_section_address, &symbols->debug_folders };
+	symbols->session = dwfl_begin(&symbols->callbacks);
+	return symbols->session;
+}
+
+/* Each file gets a range of its own in the session, unless it must be at a fixed address. */
+static void report_file(struct symbols *symbols, struct symbol_file *file)
+{
+	char found[PATH_MAX];
+	struct stat about;
+	int fd = open_mapped_file(symbols->pid, file, found);
+
+	file->bias = (uint64_t)symbols->file_count << PERFMON_ADDRESS_BITS;
+	if (fd < 0)
+		return;
+	file->modified = fstat(fd, &about) ? 0 : about.st_mtime;
+	dwfl_report_begin_add(symbols->session);
+	file->module = dwfl_report_elf(symbols->session, file->path, found, fd, file->bias, true);
+	dwfl_report_end(symbols->session, NULL, NULL);
+	if (file->module)
+		dwfl_module_getelf(file->module, &file->bias);
+	else
+		close(fd);
+}
+
+struct symbol_file *symbols_file(struct symbols *symbols, const char *path, const char *build_id)
 {
 	for (size_t i = 0; i < symbols->file_count; i++)
-		if (!strcmp(symbols->files[i].path, path))
-			return symbols->files[i].module ? &symbols->files[i] : NULL;
-	struct symbol_file *file = PERFMON_APPEND(symbols->files, symbols->file_count);
+		if (!strcmp(symbols->files[i]->path, path) &&
+		    !strcmp(symbols->files[i]->build_id, build_id))
+			return symbols->files[i];
+	struct symbol_file *file = perfmon_arena_alloc(&symbols->arena, sizeof(*file));
 
-	if (!file)
+	if (!file || (!symbols->session && !begin_session(symbols)) ||
+	    !PERFMON_APPEND(symbols->files, symbols->file_count))
 		return NULL;
-	file->path = path;
-	symbol_file_open(file, symbols->pid);
-	return file->module ? file : NULL;
+	symbols->files[symbols->file_count - 1] = file;
+	file->path = perfmon_arena_copy(&symbols->arena, path);
+	file->build_id = perfmon_arena_copy(&symbols->arena, build_id);
+	report_file(symbols, file);
+	return file;
 }
 
 /* libstdc++'s, whose header is for C++ only. */
@@ -28,10 +65,10 @@ char *demangle(const char *name, char *buffer, size_t *length,
 	       int *status) __asm__("__cxa_demangle");
 
 /* Without its parameters, and without a suffix such as ".isra.0" that the compiler gave a copy. */
-static void copy_readable_name(char *to, size_t size, const char *symbol)
+static const char *readable_name(struct perfmon_arena *arena, const char *symbol)
 {
-	perfmon_copy_text(to, PERFMON_MIN(size, strcspn(symbol, ".@") + 1), symbol);
-	char *whole = strncmp(to, "_Z", 2) ? NULL : demangle(to, NULL, NULL, NULL);
+	const char *name = perfmon_arena_printf(arena, "%.*s", (int)strcspn(symbol, ".@"), symbol);
+	char *whole = strncmp(name, "_Z", 2) ? NULL : demangle(name, NULL, NULL, NULL);
 	char *end = whole ? strrchr(whole, ')') : NULL;
 
 	for (int depth = 1; end && depth && end > whole;) {
@@ -40,86 +77,109 @@ static void copy_readable_name(char *to, size_t size, const char *symbol)
 	}
 	if (end)
 		*end = '\0';
-	if (whole)
-		perfmon_copy_text(to, size, whole);
+	name = perfmon_arena_copy(arena, whole) ?: name;
 	free(whole);
+	return name;
 }
 
-struct source_line {
-	const char *file;
-	int number;
-};
-
-static bool is_library_header(const char *file)
+static void name_function(struct perfmon_arena *arena, struct code *code)
 {
-	return perfmon_matches(
-		"/usr/include/*,/usr/local/include/*,/usr/lib/*,*/rte_*.h,*/vppinfra/*", file);
+	const char *symbol = symbol_file_symbol(code->file, code->address);
+	const char *target = symbol ? NULL : symbol_file_plt_target(code->file, code->address);
+
+	code->has_name = symbol || target;
+	if (symbol)
+		code->location.function = readable_name(arena, symbol);
+	else if (target)
+		code->location.function =
+			perfmon_arena_printf(arena, "%s@plt", readable_name(arena, target));
+	else
+		code->location.function =
+			perfmon_offset_name(arena, code->file->path,
+					    symbol_file_function_start(code->file, code->address));
 }
 
-/* The place that a function was inlined at. */
-static struct source_line call_site(Dwarf_Die *unit, Dwarf_Die *inlined)
+static bool is_users_line(const struct symbol_file *file, const struct source_frame *frame)
 {
-	Dwarf_Attribute attribute;
-	Dwarf_Word file, number;
-	Dwarf_Files *files;
-
-	if (dwarf_formudata(dwarf_attr(inlined, DW_AT_call_file, &attribute), &file) ||
-	    dwarf_formudata(dwarf_attr(inlined, DW_AT_call_line, &attribute), &number) ||
-	    dwarf_getsrcfiles(unit, &files, NULL))
-		return (struct source_line){ 0 };
-	return (struct source_line){ dwarf_filesrc(files, file, NULL, NULL), (int)number };
+	return frame->file && frame->line && !perfmon_module_is_ours(file->path) &&
+	       !perfmon_matches(
+		       "*/libc.so*,*/libm.so*,*/ld-linux*,*/libstdc++*,*/librte_*,*/libvppinfra*",
+		       file->path) &&
+	       !perfmon_matches("*/usr/include/*,/usr/local/include/*,/usr/lib/*,*/include/c++/*,*/"
+				"rte_*.[ch],*/vppinfra/*",
+				frame->file);
 }
 
-/* The innermost line that is not in a library's header, or else the innermost. */
-static struct source_line own_line(Dwarf_Die *unit, uint64_t address)
+/* NULL unless the source is here, and was not edited after the build. */
+static const char *source_path(struct perfmon_arena *arena, const struct symbol_file *file,
+			       const struct source_frame *frame)
 {
-	Dwarf_Line *entry = unit ? dwarf_getsrc_die(unit, address) : NULL;
-	struct source_line innermost = { dwarf_linesrc(entry, NULL, NULL) }, line;
-	Dwarf_Die *scopes = NULL, *chain = NULL;
+	const char *path =
+		*frame->file == '/' || !frame->folder
+			? frame->file
+			: perfmon_arena_printf(arena, "%s/%s", frame->folder, frame->file);
+	struct stat about;
 
-	dwarf_lineno(entry, &innermost.number);
-	if (!innermost.file || !is_library_header(innermost.file))
-		return innermost;
-	/* The first list goes on in the inlined function's definition, and the second in its
-	 * callers. */
-	int count = dwarf_getscopes(unit, address, &scopes) > 0
-			    ? dwarf_getscopes_die(scopes, &chain)
-			    : 0;
-
-	line = innermost;
-	for (int i = 0; i < count && line.file && is_library_header(line.file); i++)
-		if (dwarf_tag(&chain[i]) == DW_TAG_inlined_subroutine)
-			line = call_site(unit, &chain[i]);
-	free(scopes);
-	free(chain);
-	return line.file && !is_library_header(line.file) ? line : innermost;
+	return !stat(path, &about) && S_ISREG(about.st_mode) && about.st_mtime <= file->modified
+		       ? path
+		       : NULL;
 }
 
-struct perfmon_location symbols_resolve(void *context, const char *path, uint64_t address)
+/* The innermost line that is the user's own, or else the innermost. */
+static void choose_line(struct perfmon_arena *arena, struct code *code,
+			const struct source_frame *frames)
 {
-	struct symbols *symbols = context;
-	struct symbol_file *file = open_file(symbols, path);
-	struct perfmon_location location = perfmon_resolve_to_offset(NULL, path, address);
-	GElf_Off offset = 0;
-	GElf_Sym symbol;
+	size_t own = 0;
 
-	if (!file)
-		return location;
-	const char *name =
-		dwfl_module_addrinfo(file->module, address, &offset, &symbol, NULL, NULL, NULL);
-	struct source_line line = own_line(symbol_file_unit(file, address), address);
+	while (own <= code->inlined_count && !is_users_line(code->file, &frames[own]))
+		own++;
+	code->is_users = own <= code->inlined_count;
+	own = code->is_users ? own : 0;
+	code->location.inlined = own < code->inlined_count ? code->inlined[own] : NULL;
+	if (!frames[own].file || !frames[own].line)
+		return;
+	code->location.source =
+		perfmon_arena_printf(arena, "%s:%d", basename(frames[own].file), frames[own].line);
+	code->location.path = source_path(arena, code->file, &frames[own]);
+}
 
-	/* In a stripped file, the nearest exported name is usually another function's. */
-	if (name && offset < symbol.st_size) {
-		copy_readable_name(symbols->function, sizeof(symbols->function), name);
-		location.function = symbols->function;
-	}
-	if (line.file && line.number) {
-		snprintf(symbols->source, sizeof(symbols->source), "%s:%d", basename(line.file),
-			 line.number);
-		location.source = symbols->source;
-	}
-	return location;
+static int compare_addresses(const void *left, const void *right)
+{
+	uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+
+	return (a > b) - (a < b);
+}
+
+const struct code *symbols_code(struct symbols *symbols, struct symbol_file *file, uint64_t address)
+{
+	struct code *const *known = tfind(&address, &file->codes, compare_addresses);
+	struct source_frame frames[MOST_INLINED];
+
+	if (known)
+		return *known;
+	size_t inlined = symbol_file_frames(file, address, frames) - 1;
+	struct code *code =
+		perfmon_arena_alloc(&symbols->arena, sizeof(*code) + inlined * sizeof(char *));
+
+	if (!code)
+		return NULL;
+	*code = (struct code){ address, file, .inlined_count = inlined };
+	for (size_t i = 0; i < inlined; i++)
+		code->inlined[i] = readable_name(&symbols->arena, frames[i].name);
+	name_function(&symbols->arena, code);
+	choose_line(&symbols->arena, code, frames);
+	tsearch(code, &file->codes, compare_addresses);
+	return code;
+}
+
+const struct code *symbols_code_in_session(struct symbols *symbols, uint64_t address)
+{
+	for (size_t i = 0; i < symbols->file_count; i++)
+		if (symbols->files[i]->bias >> PERFMON_ADDRESS_BITS ==
+		    address >> PERFMON_ADDRESS_BITS)
+			return symbols_code(symbols, symbols->files[i],
+					    address - symbols->files[i]->bias);
+	return NULL;
 }
 
 void symbols_fill_in(struct perfmon_table *table, pid_t pid)
@@ -129,25 +189,49 @@ void symbols_fill_in(struct perfmon_table *table, pid_t pid)
 	struct symbols symbols = { pid };
 
 	for (size_t row = 0; function >= 0 && source >= 0 && row < table->row_count; row++) {
-		struct perfmon_cell module = perfmon_table_field(table, row, "module");
+		struct perfmon_cell module = perfmon_table_field(table, row, "module"),
+				    build_id = perfmon_table_field(table, row, "build_id"),
+				    address = perfmon_table_field(table, row, "address");
+		struct symbol_file *file =
+			module.kind ? symbols_file(&symbols, perfmon_cell_text(module),
+						   perfmon_cell_text(build_id))
+				    : NULL;
+		const struct code *code =
+			file ? symbols_code(&symbols, file, perfmon_cell_integer(address)) : NULL;
 
-		if (!module.kind)
-			continue;
-		struct perfmon_location location = symbols_resolve(
-			&symbols, perfmon_cell_text(module),
-			perfmon_cell_integer(perfmon_table_field(table, row, "address")));
-
-		perfmon_table_row(table, row)[function] =
-			perfmon_text_cell(table, location.function);
-		perfmon_table_row(table, row)[source] = perfmon_text_cell(table, location.source);
+		if (code && code->has_name)
+			perfmon_table_row(table, row)[function] =
+				perfmon_text_cell(table, code->location.function);
+		if (code)
+			perfmon_table_row(table, row)[source] =
+				perfmon_text_cell(table, code->location.source);
 	}
 	symbols_free(&symbols);
 }
 
+void symbols_note_missing(const struct symbols *symbols, struct perfmon_table *table)
+{
+	for (size_t i = 0; i < symbols->file_count; i++)
+		if (!symbols->files[i]->module && !perfmon_module_is_ours(symbols->files[i]->path))
+			perfmon_table_note(
+				table,
+				"%s has no names, because the build that is running is no longer "
+				"on disk, or cannot be read; run perfmonctl as root.",
+				symbols->files[i]->path);
+}
+
+static void keep_code(void *code)
+{
+	(void)code;
+}
+
 void symbols_free(struct symbols *symbols)
 {
-	while (symbols->file_count)
-		symbol_file_close(&symbols->files[--symbols->file_count]);
+	for (size_t i = 0; i < symbols->file_count; i++) {
+		symbol_file_free_units(symbols->files[i]);
+		tdestroy(symbols->files[i]->codes, keep_code);
+	}
 	free(symbols->files);
-	symbols->files = NULL;
+	dwfl_end(symbols->session);
+	perfmon_arena_free(&symbols->arena);
 }

@@ -69,17 +69,25 @@ ENTRY(read_inside_walk)
 	return result;
 }
 
-ENTRY(profile)
-{
-	PERFMON_KEEP_FRAME_POINTER();
-	return around_node(graph, node, objs, count, hook, PERFMON_HOOK_PROFILE);
-}
-
-ENTRY(general_and_profile)
+__attribute__((noinline)) ENTRY(general_and_profile)
 {
 	PERFMON_KEEP_FRAME_POINTER();
 	return around_node(graph, node, objs, count, hook,
 			   PERFMON_HOOK_PROBE | PERFMON_HOOK_PROFILE);
+}
+
+ENTRY(profile)
+{
+	struct perfmon_call call;
+
+	PERFMON_KEEP_FRAME_POINTER();
+	if (PERFMON_UNLIKELY(PERFMON_LOAD(perfmon_self->loop_kind) != PERFMON_LOOP_GRAPH) ||
+	    !perfmon_call_try_profile(&call, &hook->instance))
+		return general_and_profile(graph, node, objs, count, hook);
+	uint16_t result = CALL_NODE();
+
+	perfmon_call_end(&call, PERFMON_LOAD(hook->source) ? result : count);
+	return result;
 }
 
 void perfmon_hook_set_mode(struct perfmon_hook *hook, unsigned mode, bool starts_walk)
