@@ -366,7 +366,7 @@ double perfmon_readers_tick(double now)
 {
 	if (!perfmon_readers_active() && !perfmon_hooks_are_in())
 		return INFINITY;
-	double due = now + TICK_SECONDS;
+	double due = now + fmin(TICK_SECONDS, perfmon_period_seconds(running_profile));
 
 	EACH_READER(reader) {
 		if (!is_running(reader->run))

@@ -9,7 +9,10 @@
 #include <math.h>
 
 enum {
-	SAMPLES_OF_ONE_PERIOD = 100,
+	/* A timer keeps one period for this part of the samples so far, within these limits. */
+	PERIODS = 600,
+	FEWEST_OF_A_PERIOD = 8,
+	MOST_OF_A_PERIOD = 100,
 	/* Enough to tell that the rate is far off, and that it is off by a factor of two. */
 	FEW_SAMPLES = 10,
 	ENOUGH_SAMPLES = 100,
@@ -35,14 +38,27 @@ uint64_t perfmon_first_period(const struct perfmon_profile *profile,
 
 /*
  * A timer's fixed period can fall into step with a steady loop, and then always hits the same
- * nodes. Changing it interrupts the worker and forfeits half a period, so it is done seldom.
+ * nodes. Changing it interrupts the worker, so that is done less often as the profile grows.
  */
+static double samples_of_one_period(const struct perfmon_profile *profile)
+{
+	return fmax(FEWEST_OF_A_PERIOD,
+		    fmin(profile->seconds * profile->frequency / PERIODS, MOST_OF_A_PERIOD));
+}
+
+double perfmon_period_seconds(const struct perfmon_profile *profile)
+{
+	if (!perfmon_profile_running(profile) || profile->events[0].class != PERFMON_EVENT_TIMER)
+		return INFINITY;
+	return (samples_of_one_period(profile) + 1) / profile->frequency;
+}
+
 static uint64_t varied(const struct perfmon_profiled_thread *thread, double wanted)
 {
-	if (wanted < SAMPLES_OF_ONE_PERIOD)
+	if (wanted < samples_of_one_period(thread->profile))
 		return 0;
 	return (uint64_t)((double)perfmon_first_period(thread->profile, thread->event) *
-			  (0.9 + 0.2 * perfmon_scatter(thread->profile->seconds)));
+			  (0.75 + 0.5 * perfmon_scatter(thread->profile->seconds)));
 }
 
 static uint64_t adapted(const struct perfmon_profiled_thread *thread, double wanted)

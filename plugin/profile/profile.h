@@ -95,6 +95,9 @@ void perfmon_profile_simulate(struct perfmon_profile *profile);
 uint64_t perfmon_first_period(const struct perfmon_profile *profile,
 			      const struct perfmon_event *event);
 
+/* How soon the periods should next be updated. Takes NULL. */
+double perfmon_period_seconds(const struct perfmon_profile *profile);
+
 /* Given the thread's CPU clock, returns whether its period has changed. */
 bool perfmon_period_update(struct perfmon_profiled_thread *thread, uint64_t cpu_ns);
 

@@ -7,6 +7,7 @@ const struct perfmon_simulated_event perfmon_simulated_events[] = {
 	{ "instructions_per_packet", "Instr/pkt", PERFMON_SIM_INSTRUCTIONS },
 	{ "l1_misses_per_packet", "L1 miss/pkt", PERFMON_SIM_L1_LOAD_MISSES },
 	{ "l3_misses_per_packet", "L3 miss/pkt", PERFMON_SIM_LAST_LOAD_MISSES },
+	{ "l3_store_misses_per_packet", "L3 store miss/pkt", PERFMON_SIM_LAST_STORE_MISSES },
 	{ "mispredicts_per_packet", "Mispred/pkt",
 	  PERFMON_SIM_BRANCH_MISSES | PERFMON_SIM_INDIRECT_MISSES },
 };

@@ -6,8 +6,8 @@
 #include "profile/packed.h"
 
 enum {
-	/* The sampled event's count, and under simulation those of four more events. */
-	PERFMON_PROFILE_COUNTS = 5
+	/* The sampled event's count, and under simulation those of five more events. */
+	PERFMON_PROFILE_COUNTS = 6
 };
 
 /* What samples must have in common to be added up. */

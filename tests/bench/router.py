@@ -115,11 +115,15 @@ def l3fwd():
 def profile():
     """the demo router's packet rate under a 1 kHz profile, percent lost"""
     router = start_router([DEMO, "--flows", 1000])
-    perf = ["perf", "record", "-qg", "-F1000", "-ecpu-clock", f"-o{router.folder}/perf.data"]
-    ways = {"profile": "perfmon profile start frequency 1000"}
+    perf = ["perf", "record", "-q", "-F1000", "-ecpu-clock", f"-o{router.folder}/perf.data"]
+    ways = {"nothing": "perfmon reset", "profile": "perfmon profile start frequency 1000"}
     if shutil.which("perf"):
-        ways["perf record -g"] = [*perf, f"-t{router.worker_tid(1)}"]
-    loss = medians({n: slowdowns(router, "ip4_lookup", way, 30, 0.1) for n, way in ways.items()})
-    if "perf record -g" in loss:
-        at_most("the profile against perf", loss["profile"], loss["perf record -g"])
+        ways["perf record"] = [*perf, "--call-graph=dwarf", f"-t{router.worker_tid(1)}"]
+    losses = {name: [] for name in ways}
+    for _ in range(4):
+        for name, way in ways.items():
+            losses[name] += slowdowns(router, "ip4_lookup", way, 8, 0.1)
+    loss = medians(losses)
+    if "perf record" in loss:
+        at_most("the profile against perf", loss["profile"], loss["perf record"])
     router.close()

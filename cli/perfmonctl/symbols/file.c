@@ -4,6 +4,7 @@
 #include "cli/perfmonctl/process/process.h"
 #include "profile/modules.h"
 
+#include <dlfcn.h>
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -14,6 +15,8 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+static const char MEMFD[] = "/memfd:";
 
 static bool has_build_id(int fd, const char *wanted)
 {
@@ -108,8 +111,21 @@ static int try_own_vdso(const struct symbol_file *file)
 	return -1;
 }
 
+/* What `attach` has put in a memfd lacks its symbols. The whole files are installed beside ours. */
+static int try_own_library(const struct symbol_file *file, char *found)
+{
+	Dl_info ours;
+
+	if (!dladdr((void *)perfmon_arena_free, &ours))
+		return -1;
+	return try_path(file, found, "%.*s%s", (int)(basename(ours.dli_fname) - ours.dli_fname),
+			ours.dli_fname, file->path + strlen(MEMFD));
+}
+
 static int try_by_name(pid_t pid, const struct symbol_file *file, char *found)
 {
+	if (!strncmp(file->path, MEMFD, strlen(MEMFD)))
+		return try_own_library(file, found);
 	int fd = try_path(file, found, "/proc/%d/root%s", pid, file->path);
 
 	return fd < 0 ? try_path(file, found, "%s", file->path) : fd;
