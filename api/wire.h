@@ -14,6 +14,7 @@ enum {
 
 /* What perfmonctl can send in a perfmon_table message, besides a line of the CLI. */
 #define PERFMON_LINE_NEXT_PAGE "(next page)"
+#define PERFMON_LINE_FOR_PEOPLE "(for people) "	 /* before a command whose answer people read */
 #define PERFMON_LINE_OPEN_READER "(open reader)" /* the connection gets a private reader */
 #define PERFMON_LINE_CLOSE_READER "(close reader)"
 #define PERFMON_LINE_KEEP_READER                                                                   \

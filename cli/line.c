@@ -1,6 +1,7 @@
 /* Running a typed line: reading its options, or saying what is wrong with it. */
 #include "cli/words.h"
 
+#include "api/wire.h"
 #include "base/text.h"
 
 #include <math.h>
@@ -103,7 +104,7 @@ static int read_options(const struct perfmon_match *match, const struct perfmon_
 	return rc;
 }
 
-static int run_words(struct perfmon_words *words, struct perfmon_reader *reader,
+static int run_words(struct perfmon_words *words, struct perfmon_request request,
 		     struct perfmon_arena *arena, struct perfmon_table *table,
 		     struct perfmon_error *err)
 {
@@ -111,7 +112,6 @@ static int run_words(struct perfmon_words *words, struct perfmon_reader *reader,
 	     help_last = perfmon_list_has("? help --help", words->all[words->count - 1]);
 	size_t count = words->count - (help_first || help_last);
 	struct perfmon_match match = perfmon_cli_match(words->all + help_first, count);
-	struct perfmon_request request = { .reader = reader };
 
 	if (!match.command && match.used < count)
 		return fail_unknown(&match, words->all[help_first + match.used], err);
@@ -138,12 +138,17 @@ int perfmon_cli_run(const char *line, struct perfmon_reader *reader, struct perf
 	struct perfmon_words words;
 
 	*table = (struct perfmon_table){ 0 };
+	struct perfmon_request request = { reader, .is_for_people = !strncmp(
+							   line, PERFMON_LINE_FOR_PEOPLE,
+							   strlen(PERFMON_LINE_FOR_PEOPLE)) };
+
+	line += request.is_for_people ? strlen(PERFMON_LINE_FOR_PEOPLE) : 0;
 	if (!strncmp(line, complete, strlen(complete)))
 		return perfmon_cli_complete(line + strlen(complete), table, err);
 	int rc = perfmon_words_split(&words, line, err);
 
 	if (!rc && words.count && *words.all[0] != '#')
-		rc = run_words(&words, reader, &arena, table, err);
+		rc = run_words(&words, request, &arena, table, err);
 	perfmon_arena_free(&arena);
 	return rc;
 }

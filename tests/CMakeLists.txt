@@ -6,7 +6,6 @@ function(dpdk_program name)
 	add_executable(${name} ${ARGN})
 	target_link_libraries(${name} PRIVATE PkgConfig::DPDK Threads::Threads)
 	target_compile_definitions(${name} PRIVATE ALLOW_EXPERIMENTAL_API)
-	target_compile_options(${name} PRIVATE -fno-omit-frame-pointer)
 	# rte_graph_walk() reads the pointer that we swap with a plain load, which TSan would report.
 	target_compile_options(${name} PRIVATE -fno-sanitize=thread)
 endfunction()

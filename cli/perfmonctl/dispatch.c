@@ -1,4 +1,5 @@
 /* Which words are perfmonctl's own, and which go to the dataplane. */
+#include "api/wire.h"
 #include "base/text.h"
 #include "cli/perfmonctl/perfmonctl.h"
 #include "cli/perfmonctl/symbols/symbols.h"
@@ -32,7 +33,9 @@ static int ask_dataplane(struct ctl *ctl, int argc, char **argv)
 
 		perfmon_buffer_printf(&line, "%s%s%s%s", i ? " " : "", quote, argv[i], quote);
 	}
-	int rc = ctl_ask(ctl, &table, &err, "%s", perfmon_buffer_text(&line));
+	bool for_people = ctl->format == FORMAT_TEXT || ctl->format == FORMAT_MARKDOWN;
+	int rc = ctl_ask(ctl, &table, &err, "%s%s", for_people ? PERFMON_LINE_FOR_PEOPLE : "",
+			 perfmon_buffer_text(&line));
 	double wait = perfmon_cell_number(perfmon_table_get(&table, "wait"));
 
 	/* The dataplane knows only modules and offsets. Its files are read here. */

@@ -66,7 +66,7 @@ static const struct subcommand {
 	{ "load", "Add or replace bundles", load_bundles, "", "FILE...", 1, INT_MAX },
 	{ "top", "Watch the nodes live", show_top, "bundle delay" },
 	{ "record", "Measure every available per-node bundle and save the run", record_run,
-	  "output force seconds duration bundle", .needs_output = true },
+	  "output force seconds duration bundle no-ports", .needs_output = true },
 	{ "diff", "Compare saved runs; with several on a side, put `vs` between the sides",
 	  diff_runs, "fail-above all metric thread", "OLD.json... [vs] NEW.json...", 2, INT_MAX },
 	{ "report", "Make a page of a saved run", write_report,

@@ -9,6 +9,10 @@
 #include <string.h>
 #include <wchar.h>
 
+enum {
+	SIGNIFICANT_DIGITS = 12
+};
+
 static locale_t utf8_locale;
 
 static void make_locale(void)
@@ -143,15 +147,76 @@ double perfmon_parse_real(const char *text, char **end)
 	return value;
 }
 
-void perfmon_format_real(struct perfmon_buffer *out, double value, unsigned decimals)
+/* `scaled` is the number times 10^decimals. printf() takes most of the time of a large table. */
+static void add_digits(struct perfmon_buffer *out, bool is_negative, uint64_t scaled,
+		       unsigned decimals)
+{
+	char digits[32], *first = digits + sizeof(digits);
+
+	for (unsigned place = 0; scaled || place <= decimals; place++, scaled /= 10) {
+		if (place && place == decimals)
+			*--first = '.';
+		*--first = (char)('0' + scaled % 10);
+	}
+	if (is_negative)
+		*--first = '-';
+	perfmon_buffer_add(out, first, (size_t)(digits + sizeof(digits) - first));
+}
+
+void perfmon_format_integer(struct perfmon_buffer *out, uint64_t value)
+{
+	add_digits(out, false, value, 0);
+}
+
+static const double POWERS[] = { 1e0, 1e1, 1e2,	 1e3,  1e4,  1e5,  1e6,	 1e7,
+				 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15 };
+
+/* False if the digits do not fit, or if the product's own rounding could change the last. */
+static bool scale(double value, unsigned decimals, uint64_t *scaled)
+{
+	double product = decimals < PERFMON_COUNT_OF(POWERS) ? fabs(value) * POWERS[decimals] : NAN;
+
+	if (!(product < POWERS[SIGNIFICANT_DIGITS]))
+		return false;
+	*scaled = (uint64_t)(int64_t)(product + 0.5);
+	return fabs(product - (double)*scaled) < 0.499;
+}
+
+static void print_real(struct perfmon_buffer *out, double value, int precision, bool is_fixed)
 {
 	locale_t previous = use_own_locale();
 
-	/* What rounds to zero has no sign: table parsers drop a row with "-0.00". */
-	if (value <= 0 && value > -0.5 * pow(10, -(double)decimals))
-		value = 0;
-	perfmon_buffer_printf(out, "%.*f", (int)decimals, value);
+	perfmon_buffer_printf(out, is_fixed ? "%.*f" : "%.*g", precision, value);
 	uselocale(previous);
+}
+
+void perfmon_format_real(struct perfmon_buffer *out, double value, unsigned decimals)
+{
+	uint64_t scaled;
+
+	/* What rounds to zero has no sign: table parsers drop a row with "-0.00". */
+	if (scale(value, decimals, &scaled))
+		add_digits(out, value < 0 && scaled, scaled, decimals);
+	else
+		print_real(out, value < 0 && value > -0.5 * pow(10, -(double)decimals) ? 0 : value,
+			   (int)decimals, true);
+}
+
+void perfmon_format_precise(struct perfmon_buffer *out, double value)
+{
+	unsigned decimals = PERFMON_COUNT_OF(POWERS) - 1;
+	uint64_t scaled;
+
+	while (decimals && fabs(value) * POWERS[decimals] >= POWERS[SIGNIFICANT_DIGITS])
+		decimals--;
+	if ((value != 0 && fabs(value) < 1e-4) || !scale(value, decimals, &scaled) ||
+	    (double)scaled == POWERS[SIGNIFICANT_DIGITS]) {
+		print_real(out, value, SIGNIFICANT_DIGITS, false);
+		return;
+	}
+	for (; decimals && scaled % 10 == 0; decimals--)
+		scaled /= 10;
+	add_digits(out, signbit(value), scaled, decimals);
 }
 
 const char *perfmon_real_text(struct perfmon_arena *arena, double value, unsigned decimals)

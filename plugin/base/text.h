@@ -29,7 +29,11 @@ bool perfmon_matches(const char *patterns, const char *name);
 double perfmon_parse_real(const char *text, char **end);
 void perfmon_format_real(struct perfmon_buffer *out, double value, unsigned decimals);
 
-/* The same as a text in `arena`. */
+/* "%.12g" in the same way, and a whole number. */
+void perfmon_format_precise(struct perfmon_buffer *out, double value);
+void perfmon_format_integer(struct perfmon_buffer *out, uint64_t value);
+
+/* perfmon_format_real() as a text in `arena`. */
 const char *perfmon_real_text(struct perfmon_arena *arena, double value, unsigned decimals);
 /* Two or three digits of a number, such as "0.25", "3.5" or "120". */
 const char *perfmon_short_text(struct perfmon_arena *arena, double value);

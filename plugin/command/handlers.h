@@ -87,6 +87,7 @@ struct perfmon_columns {
 	uint16_t interval, time; /* of history */
 	uint16_t elapsed;	 /* of regions */
 	uint16_t refused;	 /* of tx queues */
+	uint16_t clones;	 /* of folded rows */
 	struct perfmon_bundle_columns bundles[PERFMON_MAX_RUN_BUNDLES];
 };
 

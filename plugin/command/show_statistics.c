@@ -21,7 +21,7 @@ struct builder {
 	struct perfmon_table *table;
 	struct perfmon_run *run;
 	const char *nodes, *threads; /* patterns */
-	bool sum;
+	bool sum, folds;
 	int sort; /* a column, or -1 */
 	struct perfmon_columns columns;
 	uint32_t interval,
@@ -33,7 +33,7 @@ struct builder {
 	struct perfmon_cell view_name;
 	double least_coverage;
 	struct mention thin, unmeasured, inconsistent, short_of_counters;
-	bool any_row;
+	bool any_row, any_folded;
 	struct perfmon_cell node_names[]; /* each is copied into the table once */
 };
 
@@ -156,7 +156,14 @@ static void name_row(struct builder *builder, const struct perfmon_row *row,
 		view->has_index ? perfmon_integer(view->id.index) : perfmon_absent();
 	cells[PERFMON_COLUMN_KIND] =
 		perfmon_literal(perfmon_row_kind_names[node ? node->kind : view->kind]);
-	if (node) {
+	if (node && view->clones && view->clones[node->index]) {
+		cells[PERFMON_COLUMN_NODE] = perfmon_text_cell(
+			builder->table, perfmon_arena_printf(&builder->table->arena, "%.*s x%u",
+							     node->parent_length, node->name,
+							     view->clones[node->index]));
+		cells[builder->columns.clones] = perfmon_integer(view->clones[node->index]);
+		builder->any_folded = true;
+	} else if (node) {
 		struct perfmon_cell *name = &builder->node_names[node->index];
 
 		cells[PERFMON_COLUMN_NODE] = *name =
@@ -214,15 +221,16 @@ static void sort_within_threads(struct perfmon_table *table, size_t first, size_
 	}
 }
 
-/* Applies `thread` and `sum` to a snapshot that has just been copied. */
+/* Applies `thread`, `sum` and `fold` to a snapshot that has just been copied. */
 static bool choose_views(struct builder *builder)
 {
 	builder->next_view = 0;
 	builder->view = NULL;
 	perfmon_snapshot_filter(&builder->snapshot, builder->threads);
-	if (!builder->sum && builder->run->plan.type != PERFMON_TYPE_SYSTEM)
-		return true;
-	return perfmon_snapshot_add_up(&builder->snapshot, !builder->sum);
+	if ((builder->sum || builder->run->plan.type == PERFMON_TYPE_SYSTEM) &&
+	    !perfmon_snapshot_add_up(&builder->snapshot, !builder->sum))
+		return false;
+	return !builder->folds || perfmon_snapshot_fold(&builder->snapshot);
 }
 
 static bool load_next_interval(struct builder *builder)
@@ -270,6 +278,9 @@ static void add_row_notes(struct builder *builder)
 {
 	struct perfmon_table *table = builder->table;
 
+	if (builder->any_folded)
+		perfmon_table_note(table, "A row such as `port_rx x8` adds up the clones of a "
+					  "node; `unfold` shows each.");
 	if (builder->least_coverage < 0.99)
 		perfmon_table_note(table,
 				   "Coverage is %.3g%% or more in each row; `verbose` shows it, "
@@ -387,6 +398,12 @@ static int prepare(struct builder *builder, const struct perfmon_request *reques
 	if (perfmon_has_poll_loop(run)) {
 		builder->columns.refused = (uint16_t)table->column_count;
 		perfmon_table_add_field(table, "refused", NULL);
+	}
+	builder->folds =
+		!request->unfold && !request->node && (request->fold || request->is_for_people);
+	if (builder->folds) {
+		builder->columns.clones = (uint16_t)table->column_count;
+		perfmon_table_add_field(table, "clones", NULL);
 	}
 	builder->sort = request->sort ? perfmon_columns_find(table, request->sort, err) : -1;
 	if (request->sort && builder->sort < 0)

@@ -50,6 +50,8 @@ void perfmon_view_free(struct perfmon_view *view)
 		free(view->histograms[row]);
 	free(view->histograms);
 	free(view->rows);
+	free(view->clones);
+	view->clones = NULL;
 	view->histograms = NULL;
 	view->rows = NULL;
 	view->row_count = 0;

@@ -59,6 +59,7 @@ struct perfmon_view {
 	size_t row_count; /* 0 for a thread that has called no node */
 	uint64_t *rows;
 	struct perfmon_histogram **histograms; /* for each row, or NULL */
+	uint16_t *clones; /* once it is folded: how many each row has the totals of, or 0 */
 };
 
 struct perfmon_snapshot {
@@ -134,6 +135,10 @@ void perfmon_snapshot_filter(struct perfmon_snapshot *snapshot, const char *patt
 bool perfmon_snapshot_add_up(struct perfmon_snapshot *snapshot, bool keep);
 
 void perfmon_snapshot_free(struct perfmon_snapshot *snapshot);
+
+/* fold.c: in each view, adds up the clones of one node in the row of the first, if they are many.
+ */
+bool perfmon_snapshot_fold(struct perfmon_snapshot *snapshot);
 
 /* finish.c */
 

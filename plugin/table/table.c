@@ -79,6 +79,12 @@ void perfmon_table_add_cells(struct perfmon_table *table, const struct perfmon_c
 
 void perfmon_table_set(struct perfmon_table *table, const char *key, struct perfmon_cell value)
 {
+	for (size_t i = 0; i < table->property_count; i++) {
+		if (!strcmp(table->properties[i].key, key)) {
+			table->properties[i].value = value;
+			return;
+		}
+	}
 	struct perfmon_property *added = PERFMON_APPEND(table->properties, table->property_count);
 
 	if (made(table, added))

@@ -26,7 +26,7 @@ void perfmon_cell_format(struct perfmon_buffer *out, struct perfmon_cell cell, u
 		perfmon_buffer_add_text(out, "-");
 		break;
 	case PERFMON_CELL_INTEGER:
-		perfmon_buffer_printf(out, "%" PRIu64, cell.integer);
+		perfmon_format_integer(out, cell.integer);
 		break;
 	case PERFMON_CELL_REAL:
 		perfmon_format_real(out, cell.real, decimals);
@@ -185,6 +185,7 @@ static bool shows_row(const struct perfmon_table *table, const struct perfmon_ce
 
 static void fill_threads(struct grid *grid, const struct perfmon_table *table, size_t part)
 {
+	int clones = perfmon_table_find(table, PERFMON_ROLE_FIELD, "clones");
 	const char *thread = NULL;
 
 	add_cell(grid, LEFT, perfmon_literal(""), 0);
@@ -206,7 +207,10 @@ static void fill_threads(struct grid *grid, const struct perfmon_table *table, s
 					add_cell(grid, LEFT, perfmon_literal(""), 0);
 			}
 			thread = perfmon_cell_text(row[PERFMON_COLUMN_THREAD]);
-			add_name(grid, RIGHT, row[PERFMON_COLUMN_NODE], perfmon_absent());
+			if (clones >= 0 && row[clones].kind)
+				add_cell(grid, RIGHT, row[PERFMON_COLUMN_NODE], 0);
+			else
+				add_name(grid, RIGHT, row[PERFMON_COLUMN_NODE], perfmon_absent());
 		}
 		for (size_t column = 0; column < table->column_count; column++)
 			if (shown(table, column, part))

@@ -13,7 +13,8 @@ struct perfmon_node {
 	bool exists;
 	bool source; /* it brings packets in */
 	bool is_tx_queue;
-	unsigned users; /* hooks and regions */
+	uint8_t parent_length; /* a clone's name starts with that of the node it was made from */
+	unsigned users;	       /* hooks and regions */
 	double first_used, last_used;
 	struct perfmon_region region;
 	uint32_t *edges;

@@ -1,5 +1,6 @@
 """The shipped code on a real kernel and an emulated Arm PMU. Cycles are 8 times instructions."""
 
+import re
 import subprocess
 from functools import cache
 
@@ -31,6 +32,7 @@ measure cpi cpi 1000
 measure clocks clocks 1000
 perfmonctl perfmon profile start event cycles; lab walk 5000; perfmonctl perfmon profile stop
 result profile perfmonctl --format json show perfmon profile
+result stack sh -c 'perfmonctl flamegraph --folded --node long | sed "s/.*/\"&\"/"'
 lab set long instructions=200002
 measure wraps "inst-and-clock every 1" 3000
 lab set long instructions=6402
@@ -123,6 +125,8 @@ def test_clocks_and_the_profile_work_on_arm(guest):
     ticks = 200 * 8e-9 * guest("clocks")["ticks_per_second"]
     assert clocks["long"] - clocks["base"] == approx(ticks, rel=0.05)
     assert guest("profile")["rows"][0]["node"] == "long" and guest("profile")["event"] == "cycles"
+    assert guest("profile")["rows"][0]["clocks_per_packet"] == approx(200 * 8, rel=0.1)
+    assert re.search(r";long;(?!\[).*;work;rte_graph_walk;process;behave", guest("stack"))
 
 
 def test_without_user_access_it_reads_by_system_call_and_names_the_sysctl(guest):

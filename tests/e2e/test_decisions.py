@@ -1,13 +1,17 @@
 """record, report, findings and top."""
 
 import json
+import os
 import re
 import shutil
 import signal
 import subprocess
 from html.parser import HTMLParser
+from itertools import pairwise
+from statistics import median
 
-from rig import CTL, CYCLES, wait_for
+from pytest import approx
+from rig import BUILD, CTL, CYCLES, wait_for
 from test_counters import topdown
 
 CHAIN = {"rx": "", "slow": "spin=20000", "fast": "spin=5000", "tx": ""}
@@ -90,71 +94,93 @@ class Page(HTMLParser):
         self.text.append(data)
 
 
+CLICK = """<script>
+const titled = (name) => [...document.querySelectorAll(".flames > svg")].find(
+    (frame) => frame.querySelector("title").textContent.startsWith(name + ":"));
+titled("tx").dispatchEvent(new Event("click"));
+document.body.append(`zoomed to ${Math.round(titled("tx").getAttribute("width"))}`);
+</script>"""
+
+
 def test_the_report_in_a_browser(lab, need, tmp_path, perf_events):
     need(shutil.which("chromium"), "chromium")
-    hostile = "</svg><script>alert(1)</script>"
-    nodes = {
-        "rx": topdown(50, 5, 5, 40),
-        hostile: f"spin=90000 {topdown(14, 2, 4, 80)}",
-        "tx": topdown(60, 12, 5, 23),
-    }
-    dataplane = lab(nodes, model="")
+    hostile, run, page = "</svg><script>alert(1)</script>", tmp_path / "run", tmp_path / "page.html"
+    dataplane = lab({"rx": "", hostile: "spin=90000", "tx": "instructions=90000"})
     dataplane.do("run")
-    dataplane.ctl(
-        "record",
-        "-o",
-        tmp_path / "run.json",
-        "--seconds",
-        3,
-        "--bundle",
-        "clocks,topdown-lvl1,page-faults",
-    )
-    run = json.loads((tmp_path / "run.json").read_text())
-    assert (run["cpu"], run["version"]) == ("spr", dataplane.ctl("-V").split()[1]) and run[
-        "machine"
-    ]["kernel"]
-    dataplane.ctl("perfmon profile start event cpu-clock")
-    dataplane.ctl("wait 0.2")
-    stacks = (line.rsplit(" ", 1) for line in dataplane.ctl("flamegraph", "--folded").splitlines())
-    (tmp_path / "run.json").write_text(
-        json.dumps({**run, "profile": {stack: int(n) for stack, n in stacks}})
-    )
+    dataplane.ctl("record", "-o", run, "--seconds", 1)
     dataplane.do("park")
-    dataplane.ctl(
-        "report",
-        tmp_path / "run.json",
-        "--baseline",
-        tmp_path / "run.json",
-        "-o",
-        tmp_path / "page.html",
-    )
-    assert not re.search(r"(src|href)=|url\((?!#)", (tmp_path / "page.html").read_text())
-    browser = [
-        "chromium",
-        "--headless",
-        "--no-sandbox",
-        "--disable-gpu",
-        "--disable-background-networking",
-    ]
-    browser += [
-        f"--user-data-dir={tmp_path}/profile",
-        "--dump-dom",
-        (tmp_path / "page.html").as_uri(),
-    ]
-    page = Page(
-        subprocess.run(browser, capture_output=True, text=True, check=True, timeout=120).stdout
-    )
-    assert {
-        "findings",
-        "graph",
-        "topdown",
-        "spread",
-        "history",
-        "flames",
-        "comparison",
-        "edge",
-    } <= page.ids
-    assert "script" not in page.tags and page.text.count(hostile) >= 6 and "80%" in page.text
+    saved = json.loads(run.read_text())
+    notes = subprocess.check_output(["readelf", "-n", BUILD / "tests/perfmon-lab"], text=True)
+    assert saved["machine"]["build_id"] in notes and saved["machine"]["host"] == os.uname().nodename
+    html = dataplane.ctl("report", run, "--baseline", run, "-o", "-")
+    assert not re.search(r"(src|href)=|url\((?!#)", html)
+    page.write_text(html + CLICK)
+    browser = "chromium --headless --no-sandbox --disable-gpu --disable-background-networking"
+    command = [*browser.split(), f"--user-data-dir={tmp_path}/profile", "--dump-dom", page.as_uri()]
+    shown = Page(subprocess.check_output(command, text=True, timeout=120))
+    parts = "verdict comparison findings timeline graph edge lines flames spread history unfolded"
+    assert set(parts.split()) <= shown.ids
+    assert shown.tags.count("script") == 2 and shown.text.count(hostile) >= 6
+    text = " ".join(shown.text)
+    assert f"perfmon: perfmon-lab on {os.uname().nodename}" in text and "No regression" in text
+    assert "zoomed to 1100" in text and '__asm__ volatile("' in text
+    share = next(row for row in saved["rows"] if row["node"] == hostile)["metrics"]["worker_share"]
+    assert f"{share:.1f}" in shown.text and f"· {share:.1f}%" in text
+
+
+def test_the_report_has_top_down_bars(lab, tmp_path):
+    dataplane = lab({"rx": topdown(50, 5, 5, 40), "tx": topdown(14, 2, 4, 80)}, model="")
+    dataplane.do("run")
+    dataplane.ctl("record", "-o", tmp_path / "run", "--seconds", 0.3, "--bundle", "topdown-lvl1")
+    page = Page(dataplane.ctl("report", tmp_path / "run", "-o", "-"))
+    assert "topdown" in page.ids and "80%" in page.text
+
+
+def test_the_timeline_has_each_stall_where_it_was(offered, tmp_path):
+    dataplane = offered("graph")
+    dataplane.plant("sleep", length=5000, period=200000)
+    dataplane.ctl("record", "-o", tmp_path / "run", "--seconds", 1.5)
+    page = dataplane.ctl("report", tmp_path / "run", "-o", "-")
+    places = [float(x) for x in re.findall(r'"stall"[^>]* x="([\d.]+)"[^>]*><title>5\.', page)]
+    history = json.loads((tmp_path / "run").read_text())["load_history"]
+    pixels = 1010 * 0.2 / sum(row["seconds"] for row in history if row["thread"] == "worker-1")
+    assert median(b - a for a, b in pairwise(places)) == approx(pixels, rel=0.1)
+
+
+PORTS = {
+    "port_rx": "source empty",
+    **{f"port_rx-p{n}": f"source burst={n + 1}" for n in range(8)},
+    "a-1": "",
+    "a-2": "",
+    "a-3": "",
+    "a_node_with_a_very_long_name_indeed": "spin=2000",
+}
+
+
+def test_clones_are_folded_where_people_read(lab, tmp_path):
+    dataplane = lab(PORTS)
+    dataplane.measure("clocks", 100)
+    text = dataplane.ctl("show perfmon statistics")
+    assert re.search(r" port_rx x8 +800 +3600 +4.50 ", text) and "port_rx-" not in text
+    assert " a-3 " in text and dataplane.nodes("fold")["port_rx x8"]["clones"] == 8
+    for words in ("unfold", "node port_rx*"):
+        assert "port_rx-p7" in dataplane.ctl(f"show perfmon statistics {words}")
+    assert dataplane.nodes()["port_rx-p7"]["packets"] == 800
+    dataplane.do("run")
+    dataplane.ctl("record", "-o", tmp_path / "run", "--seconds", 0.2, "--bundle", "clocks")
+    folded, unfolded = dataplane.ctl("report", tmp_path / "run", "-o", "-").split("<details")
+    assert "port_rx x8" in folded and "port_rx-" not in folded and "port_rx-p7" in unfolded
+    assert folded.count('class="edge"') == 4
+
+
+def test_top_keeps_cost_and_load_in_80_columns(lab, terminal):
+    dataplane = lab(PORTS)
+    dataplane.do("run")
+    terminal.start(f"{CTL} top --delay 0.2", dataplane.env)
+    terminal.tmux("resize-window", "-x", 80, "-y", 24)
+    terminal.shows(r"the last.*Cost +Clocks/Packet +% Worker\n.*port_rx x8.*scroll\n")
+    terminal.press("c")
+    terminal.shows("port_rx-p7")
 
 
 def test_top_sorts_filters_switches_and_survives(lab, terminal, perf_events):

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import time
 import xml.etree.ElementTree as xml
+from statistics import median
 
 import pytest
 from pytest import approx
@@ -69,14 +70,16 @@ def test_the_forwarder_example_has_regions_and_no_graph(example, started):
 @pytest.mark.uninstrumented
 def test_clones_of_one_function_get_their_own_samples(lab, perf_events):
     dataplane = lab(CLONES)
-    # So steady a loop falls into step with the timer until its period next changes.
-    nodes = profile(dataplane, "frequency 2999", seconds=15)
-    print({name: row["percent"] for name, row in nodes.items()})
-    assert (nodes["three"]["percent"], nodes["one"]["percent"]) == approx((75, 25), abs=3)
+    # So steady a loop would fall into step with a timer of one period.
+    thirds = [profile(dataplane, "frequency 4999", seconds=1) for _ in range(3)]
+    errors = [abs(nodes["three"]["percent"] - 75) for nodes in thirds]
+    print(errors)
+    assert median(errors) < 2
+    nodes = thirds[-1]
+    assert nodes["one"]["clocks_per_packet"] == approx(100000 / 32, rel=0.15)
+    assert nodes["three"]["clocks_per_packet"] == approx(300000 / 32, rel=0.1)
     hottest = dataplane.json("show perfmon profile node three")["rows"][0]
-    assert hottest["function"].startswith("spin_for") and re.fullmatch(
-        r"\w+\.[ch]:\d+", hottest["source"]
-    )
+    assert hottest["function"] == "spin_for" and re.fullmatch(r"\w+\.[ch]:\d+", hottest["source"])
     health = dataplane.health()
     assert health["samples_recorded"] == sum(row["samples"] for row in nodes.values())
 
@@ -98,6 +101,21 @@ def test_samples_go_to_the_region_inside_a_node(lab, perf_events):
         sum(int(line.split()[-1]) for line in folded.splitlines())
         == dataplane.health()["samples_recorded"]
     )
+
+
+def test_empty_polls_are_not_the_cost_of_a_sources_packets(lab, perf_events):
+    nodes = profile(lab({"rx": "spin=50000 idle=3", "tx": ""}), "frequency 4999", 0.4)
+    assert nodes["rx"]["clocks_per_packet"] == approx(50000 / 32, rel=0.25)
+    assert nodes["(empty-polls)"]["percent"] == approx(75, abs=6)
+
+
+def test_a_stack_that_is_cut_off_shows_no_call_that_does_not_exist(lab, perf_events):
+    dataplane = lab(CLONES)
+    profile(dataplane, "stack 16", 0.2)
+    stacks = dataplane.ctl("flamegraph", "--folded", "--node", "three").splitlines()
+    assert stacks and all(s.startswith("worker-1;three;[callers unknown];") for s in stacks)
+    profile(dataplane, "", 0.2)
+    assert "unknown" not in dataplane.ctl("flamegraph", "--folded", "--node", "three")
 
 
 def test_health_adds_up_when_the_ring_overflows(lab, perf_events):
@@ -134,6 +152,7 @@ def test_the_flame_graph_is_svg_with_names_as_text(lab, perf_events, tmp_path):
         ("frequency 999999", "frequency must be"),
         ("event ticks", "cannot be sampled"),
         ("pages 3", "power of two"),
+        ("stack 65001", "at most 65000 bytes"),
     ],
 )
 def test_bad_profile_settings_are_named(lab, options, expected):

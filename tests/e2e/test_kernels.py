@@ -122,7 +122,7 @@ def test_the_profile_does_not_ask_for_a_frequency(lab, opens):
     dataplane.do("walk 1")
     for event in ("", "event branch-misses"):
         dataplane.ctl(input=f"perfmon profile start {event}\nperfmon profile stop\n")
-    assert {words[-1] for words in opens} == {"period"}
+    assert {words[-1] for words in opens} == {"precise"}
 
 
 def test_a_profile_on_any_event_finds_its_frequency(lab, perf_events):

@@ -7,7 +7,7 @@ import time
 import pytest
 import stock
 from pytest import approx
-from rig import CTL, X86, Client, Dataplane, wait_for
+from rig import CTL, DEMO, X86, Client, Dataplane, wait_for
 
 pytestmark = pytest.mark.uninstrumented
 SIMULATE = [CTL, "run", "--simulate", "--"]
@@ -95,6 +95,29 @@ def test_a_stream_misses_once_a_packet_also_behind_a_script(started, tmp_path, s
     dataplane.timed("cache-hierarchy", 0.5)
     first, last = (dataplane.metric(f"l{n}_misses_per_packet")["work"] for n in (1, 3))
     assert dataplane.stats()["simulated"] and 0.99 < last <= first < 1.06
+
+
+def test_the_profile_finds_the_load_that_misses(started, tmp_path):
+    command = [*SIMULATE, stock.two_nodes(tmp_path / "graph", "-DSTREAM")]
+    dataplane = started(stock.TwoNodes(command, env={"ROUNDS": "32"}, libraries=[]))
+    dataplane.ctl(input="perfmon profile start event cache-misses\nwait 0.5\nperfmon profile stop")
+    profile = dataplane.json("show perfmon profile node work")
+    load = profile["rows"][0]
+    assert "(void)lines[" in stock.TWO_NODES.read_text().splitlines()[int(load["source"][12:]) - 1]
+    assert profile["simulated"] and load["l3_misses_per_packet"] == approx(1, abs=0.03)
+    dataplane.timed("inst-and-clock", 0.3)
+    whole = sum(row["instructions_per_packet"] for row in profile["rows"])
+    assert whole == approx(dataplane.metric("instructions_per_packet")["work"], rel=0.05)
+    assert dataplane.ctl("flamegraph", "--folded").startswith("(simulated);")
+
+
+def test_a_recording_of_the_demo_ends_within_the_default_timeout(started, tmp_path):
+    router = started(Dataplane([*SIMULATE, DEMO, "--flows", 1000], libraries=[]))
+    router.ctl("ready")
+    router.ctl("record", "--seconds", 1, "-o", tmp_path / "run.json")
+    page = router.ctl("report", tmp_path / "run.json", "-o", "-")
+    assert "Instr/pkt" in page and "All figures are simulated" in page
+    assert ";flow_table;rte_hash_lookup@plt " in router.ctl("flamegraph", "--folded")
 
 
 @pytest.mark.skipif(not X86, reason="AVX-512 is x86's")

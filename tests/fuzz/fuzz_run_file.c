@@ -13,10 +13,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		compare_runs((struct side){ &run, 1 }, (struct side){ &run, 1 },
 			     (struct gate){ 5, NULL, true }, &table, &err);
 		perfmon_table_format(&text, &table);
-		draw_graph(&text, &run);
-		draw_stacked_shares(&text, &run);
-		draw_batch_spread(&text, &run);
-		draw_history(&text, &run);
+		write_page(&text, &run, &run, (struct gate){ 5 }, &err);
+		write_page(&text, &run, NULL, (struct gate){ 5 }, &err);
 	}
 	run_file_free(&run);
 	perfmon_table_free(&table);

@@ -12,7 +12,7 @@
 #endif
 
 enum {
-	MOST_NODES = 1024,
+	MOST_NODES = 8192,
 	MOST_WORK = 32
 };
 
@@ -228,10 +228,9 @@ void lab_change_node(const char *name, char *settings)
 
 void lab_add_node(const char *name, char *settings)
 {
+	static struct behaviour *linked = behaviours; /* the first that feeds no node yet */
 	struct behaviour *behaviour = &behaviours[node_count++];
-	struct rte_node_register registration = { .process = process,
-						  .init = initialise,
-						  .parent_id = RTE_NODE_ID_INVALID };
+	struct rte_node_register registration = { .process = process, .init = initialise };
 
 	snprintf(behaviour->name, sizeof(behaviour->name), "%s", name);
 	behaviour->source = node_count == 1;
@@ -239,18 +238,21 @@ void lab_add_node(const char *name, char *settings)
 	behaviour->last = !behaviour->source;
 	memcpy(registration.name, behaviour->name, sizeof(registration.name));
 	registration.flags = behaviour->source ? RTE_NODE_SOURCE_F : 0;
+	/* A node called "a-1" is a clone of "a", if there is one. */
+	char parent[RTE_NODE_NAMESIZE];
+
+	snprintf(parent, sizeof(parent), "%.*s", (int)strcspn(name, "-"), name);
+	registration.parent_id = rte_node_from_name(parent);
 	__rte_node_register(&registration);
 #ifdef RTE_GRAPH_MODEL_MCORE_DISPATCH
 	if (behaviour->lcore)
 		rte_graph_model_mcore_dispatch_node_lcore_affinity_set(behaviour->name,
 								       (unsigned)behaviour->lcore);
 #endif
-	for (struct behaviour *before = behaviours; before < behaviour && !behaviour->source;
-	     before++) {
-		if (!rte_node_edge_count(rte_node_from_name(before->name)))
-			rte_node_edge_update(rte_node_from_name(before->name), 0,
-					     (const char *[]){ behaviour->name }, 1);
-		before->last = false;
+	for (; linked < behaviour && !behaviour->source; linked++) {
+		rte_node_edge_update(rte_node_from_name(linked->name), 0,
+				     (const char *[]){ behaviour->name }, 1);
+		linked->last = false;
 	}
 }
 

@@ -37,6 +37,7 @@ static void log_open(const struct perf_event_attr *attr, int cpu)
 		fprintf(log, "%u %#llx %d %#llx %#llx %s\n", attr->type, attr->config, cpu,
 			attr->config1, attr->config2,
 			attr->freq	      ? "freq"
+			: attr->precise_ip    ? "precise"
 			: attr->sample_period ? "period"
 					      : "count");
 		fclose(log);

@@ -58,6 +58,24 @@ TEST(what_is_not_a_number_is_absent_and_zero_has_no_sign)
 	perfmon_buffer_free(&text);
 }
 
+TEST(numbers_are_written_as_printf_writes_them)
+{
+	for (int round = 0; round < 100000; round++) {
+		double value = (round % 3 ? (double)dice(1000000) / 8
+					  : (double)dice(1 << 30) / (1 + (double)dice(999))) *
+			       pow(10, (double)dice(30) - 18) * (round % 2 ? 1 : -1);
+		struct perfmon_buffer ours = { 0 };
+		char theirs[128];
+
+		perfmon_format_precise(&ours, value);
+		perfmon_buffer_add_text(&ours, " ");
+		perfmon_format_real(&ours, fabs(value), round % 7);
+		snprintf(theirs, sizeof(theirs), "%.12g %.*f", value, round % 7, fabs(value));
+		assert_string_equal(ours.bytes, theirs);
+		perfmon_buffer_free(&ours);
+	}
+}
+
 TEST(a_count_of_100_is_100_across_any_wrap)
 {
 	for (int round = 0; round < 1000; round++) {
@@ -73,6 +91,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_random_table_survives_the_wire_and_cannot_drive_a_terminal),
 		cmocka_unit_test(what_is_not_a_number_is_absent_and_zero_has_no_sign),
+		cmocka_unit_test(numbers_are_written_as_printf_writes_them),
 		cmocka_unit_test(a_count_of_100_is_100_across_any_wrap),
 
 	};

@@ -8,7 +8,9 @@
 #include "base/text.h"
 #include "bundle/bundle.h"
 #include "cli/perfmonctl/cmd/cmd.h"
+#include "cli/perfmonctl/process/process.h"
 #include "cli/perfmonctl/render/render.h"
+#include "cli/perfmonctl/symbols/profile.h"
 
 #include <math.h>
 #include <string.h>
@@ -16,18 +18,26 @@
 #include <unistd.h>
 
 enum {
-	INTERVALS = 10
+	INTERVALS = 10,
+	MONITOR_INTERVALS = 100,
+	HOT_LINES = 15,
+	/* A run of more rows than this keeps fewer intervals, with only what `diff` reads. */
+	LARGE_RUN_ROWS = 1000,
+	INTERVALS_OF_LARGE_RUN = 5
 };
 
 static const double DEFAULT_SECONDS = 10;
-/* Of the time, each other type of bundle and the profile get this much. Nodes get the rest. */
-static const double SIDE_SHARE = 0.1;
+/* Of the time, each other type of bundle and the profile get these shares. Nodes get the rest. */
+static const double SIDE_SHARE = 0.1, PROFILE_SHARE = 0.2;
+static const double SHORTEST_MONITOR_INTERVAL = 0.05;
 
 struct recording {
 	struct ctl *ctl;
 	double seconds, started;
 	struct perfmon_buffer bundles[PERFMON_TYPES];
-	json_t *run;
+	const struct arguments *given;
+	struct perfmon_buffer text;	 /* the saved run so far */
+	struct perfmon_table statistics; /* of the latest measurement */
 	struct perfmon_error err;
 };
 
@@ -39,18 +49,52 @@ static int pass_time(struct recording *recording, double seconds, const char *wh
 			    &recording->err);
 }
 
-static int attach_rows(struct recording *recording, const char *key, const char *command)
+static bool is_read_from_history(const struct perfmon_column *column)
 {
-	json_t *answer = fetch_json(recording->ctl, command, &recording->err);
-	int rc = answer ? json_object_set(recording->run, key, json_object_get(answer, "rows"))
-			: recording->err.code;
+	return column->cost || (column->role == PERFMON_ROLE_FIELD &&
+				perfmon_list_has("thread node kind packets interval", column->key));
+}
 
-	json_decref(answer);
+static int save_rows(struct recording *recording, const char *key, const char *command,
+		     column_filter *wanted, size_t most_rows)
+{
+	struct perfmon_table table;
+	int rc = ctl_ask(recording->ctl, &table, &recording->err, "%s", command);
+
+	if (!rc && table.row_count <= most_rows) {
+		symbols_fill_in(&table, perfmon_client_pid(recording->ctl->client));
+		add_json_key(&recording->text, key);
+		add_json_rows(&recording->text, &table, wanted);
+	}
+	perfmon_table_free(&table);
 	return rc;
 }
 
-/* Returns the statistics, or NULL. */
-static json_t *measure(struct recording *recording, enum perfmon_type type, double seconds)
+/* A summary that folds nothing would only repeat the rows. */
+static int save_summary_and_history(struct recording *recording)
+{
+	size_t rows = recording->statistics.row_count;
+	bool is_large = rows > LARGE_RUN_ROWS;
+	char command[64];
+	int rc =
+		save_rows(recording, "summary", "show perfmon statistics sum fold", NULL, rows - 1);
+
+	snprintf(command, sizeof(command), "show perfmon history last %d",
+		 is_large ? INTERVALS_OF_LARGE_RUN : PERFMON_MAX_INTERVALS);
+	return rc ? rc
+		  : save_rows(recording, "history", command, is_large ? is_read_from_history : NULL,
+			      SIZE_MAX);
+}
+
+static void save_new(struct recording *recording, const char *key, json_t *json)
+{
+	add_json_key(&recording->text, key);
+	add_json(&recording->text, json);
+	json_decref(json);
+}
+
+/* Adds the members of its statistics. */
+static int measure(struct recording *recording, enum perfmon_type type, double seconds)
 {
 	int rc = ctl_ask(recording->ctl, NULL, &recording->err,
 			 "perfmon start bundle %s type %s interval %g duration %g",
@@ -61,21 +105,59 @@ static json_t *measure(struct recording *recording, enum perfmon_type type, doub
 		rc = pass_time(recording, seconds, perfmon_type_names[type]);
 	if (!rc)
 		rc = await_run_end(recording->ctl, &recording->err);
-	return rc ? NULL : fetch_json(recording->ctl, "show perfmon statistics", &recording->err);
+	perfmon_table_free(&recording->statistics);
+	if (!rc)
+		rc = ctl_ask(recording->ctl, &recording->statistics, &recording->err,
+			     "show perfmon statistics");
+	if (!rc)
+		add_json_members(&recording->text, &recording->statistics);
+	return rc;
+}
+
+/* The source is saved now, because it will have been edited by the time of a report. */
+static void save_hot_lines(struct recording *recording, struct perfmon_table *lines)
+{
+	lines->row_count = PERFMON_MIN(lines->row_count, (size_t)HOT_LINES);
+	json_t *json = table_to_json(lines), *rows = json_object_get(json, "rows");
+	json_t *costs = json_object();
+
+	for (size_t i = 0; i < json_array_size(rows); i++)
+		json_object_set_new(
+			json_array_get(rows, i), "text",
+			read_source_line(
+				perfmon_cell_text(perfmon_table_field(lines, i, "path")),
+				perfmon_cell_text(perfmon_table_field(lines, i, "source"))));
+	for (size_t i = 0; i < lines->column_count; i++)
+		if (strstr(lines->columns[i].key, "_per_packet"))
+			json_object_set_new(costs, lines->columns[i].key,
+					    json_string(lines->columns[i].header));
+	json_object_set_new(json, "costs", costs);
+	save_new(recording, "hot_lines", json);
 }
 
 /* Where sampling is not allowed, or somebody else is at it, the run has no profile. */
-static json_t *take_profile(struct recording *recording, double seconds)
+static int take_profile(struct recording *recording, double *left)
 {
-	struct perfmon_error ignored;
-
-	if (ctl_ask(recording->ctl, NULL, &ignored, "perfmon profile start"))
-		return NULL;
-	pass_time(recording, seconds, "profile");
-	ctl_ask(recording->ctl, NULL, &ignored, "perfmon profile stop");
+	double seconds = PROFILE_SHARE * recording->seconds;
+	struct perfmon_table lines = { 0 };
 	json_t *folded = NULL;
-	fetch_profile(recording->ctl, "show perfmon profile", NULL, &folded, &ignored);
-	return folded;
+
+	if (ctl_ask(recording->ctl, NULL, &(struct perfmon_error){ 0 }, "perfmon profile start"))
+		return 0;
+	*left -= seconds;
+	int rc = pass_time(recording, seconds, "profile");
+
+	if (!rc)
+		rc = ctl_ask(recording->ctl, NULL, &recording->err, "perfmon profile stop");
+	if (!rc)
+		rc = fetch_profile(recording->ctl, "show perfmon profile node *", &lines, &folded,
+				   &recording->err);
+	if (!rc) {
+		save_new(recording, "profile", folded);
+		save_hot_lines(recording, &lines);
+	}
+	perfmon_table_free(&lines);
+	return rc;
 }
 
 static int choose_bundles(struct recording *recording, const char *wanted)
@@ -109,59 +191,121 @@ static int choose_bundles(struct recording *recording, const char *wanted)
 	return rc;
 }
 
-static json_t *describe_machine(void)
+/* Under simulation, the process's name and file are Valgrind's. */
+static json_t *describe_machine(pid_t pid)
 {
+	char date[32] = "", program[64], build_id[BUILD_ID_SIZE];
 	struct utsname system = { 0 };
-	char date[32] = "";
+
+	bool is_simulated =
+		perfmon_matches("callgrind-*", process_name(pid, program, sizeof(program)));
 
 	uname(&system);
 	strftime(date, sizeof(date), "%Y-%m-%dT%H:%M:%SZ", gmtime(&(time_t){ time(NULL) }));
-	return json_pack("{s:s, s:s, s:s}", "date", date, "kernel", system.release, "architecture",
-			 system.machine);
+	return json_pack("{s:s, s:s, s:s, s:o?, s:s*, s:s*}", "date", date, "kernel",
+			 system.release, "architecture", system.machine, "host",
+			 json_string(system.nodename), "program", is_simulated ? NULL : program,
+			 "build_id", is_simulated ? NULL : program_build_id(pid, build_id));
+}
+
+static int measure_other_types(struct recording *recording, enum perfmon_type main_type,
+			       double *left)
+{
+	const char *opening = "{";
+	int rc = 0;
+
+	add_json_key(&recording->text, "other_runs");
+	perfmon_buffer_add_text(&recording->text, "[");
+	for (enum perfmon_type type = main_type + 1; type < PERFMON_TYPES && !rc; type++) {
+		if (!recording->bundles[type].length)
+			continue;
+		perfmon_buffer_add_text(&recording->text, opening);
+		rc = measure(recording, type, SIDE_SHARE * recording->seconds);
+		perfmon_buffer_add_text(&recording->text, "}");
+		*left -= SIDE_SHARE * recording->seconds;
+		opening = ", {";
+	}
+	perfmon_buffer_add_text(&recording->text, "]");
+	return rc;
+}
+
+/* A simulated dataplane refuses. */
+static bool start_monitor(struct recording *recording, double seconds)
+{
+	return !ctl_ask(recording->ctl, NULL, &(struct perfmon_error){ 0 },
+			"perfmon monitor start interval %g%s",
+			fmax(SHORTEST_MONITOR_INTERVAL, seconds / MONITOR_INTERVALS),
+			recording->given->no_ports ? " no-ports" : "");
+}
+
+static int save_tables(struct recording *recording, bool has_monitor)
+{
+	static const struct {
+		const char *key, *command;
+		bool is_of_monitor;
+	} tables[] = {
+
+		{ "findings", "show perfmon findings" },
+		{ "edges", "show perfmon graph" },
+		{ "load", "show perfmon load", true },
+		{ "load_history", "show perfmon load history", true },
+		{ "drops_history", "show perfmon drops history", true },
+		{ "stalls", "show perfmon stalls", true },
+	};
+	int rc = has_monitor
+			 ? ctl_ask(recording->ctl, NULL, &recording->err, "perfmon monitor stop")
+			 : 0;
+
+	if (!rc)
+		rc = save_summary_and_history(recording);
+	for (size_t i = 0; i < PERFMON_COUNT_OF(tables) && !rc; i++)
+		if (has_monitor || !tables[i].is_of_monitor)
+			rc = save_rows(recording, tables[i].key, tables[i].command, NULL, SIZE_MAX);
+	return rc;
 }
 
 /* The main run comes last, so that it is the one that the dataplane may keep. */
-static int record(struct recording *recording, bool with_profile)
+static int record(struct recording *recording)
 {
-	json_t *extras = json_pack("{s:o, s:[]}", "machine", describe_machine(), "other_runs");
-	double side = SIDE_SHARE * recording->seconds, left = recording->seconds;
+	bool wants_all = !recording->given->bundle;
+	double left = recording->seconds;
 	enum perfmon_type main_type = 0;
-	int rc = 0;
 
 	while (main_type < PERFMON_TYPE_SYSTEM && !recording->bundles[main_type].length)
 		main_type++;
 	recording->started = perfmon_seconds();
-	for (enum perfmon_type type = main_type + 1; type < PERFMON_TYPES && !rc; type++) {
-		if (!recording->bundles[type].length)
-			continue;
-		rc = json_array_append_new(json_object_get(extras, "other_runs"),
-					   measure(recording, type, side));
-		left -= side;
-	}
-	if (!rc && with_profile &&
-	    !json_object_set_new(extras, "profile", take_profile(recording, side)))
-		left -= side;
-	recording->run = rc ? NULL : measure(recording, main_type, left);
-	rc = recording->run ? json_object_update(recording->run, extras) : -1;
+	perfmon_buffer_add_text(&recording->text, "{");
+	save_new(recording, "machine",
+		 describe_machine(perfmon_client_pid(recording->ctl->client)));
+	int rc = measure_other_types(recording, main_type, &left);
+
+	if (!rc && wants_all)
+		rc = take_profile(recording, &left);
+	bool has_monitor = !rc && wants_all && start_monitor(recording, left);
+
 	if (!rc)
-		rc = attach_rows(recording, "history", "show perfmon history");
+		rc = measure(recording, main_type, left);
 	if (!rc)
-		rc = attach_rows(recording, "findings", "show perfmon findings");
-	if (!rc)
-		rc = attach_rows(recording, "edges", "show perfmon graph");
-	json_decref(extras);
-	if (rc && !recording->err.code)
-		perfmon_fail_memory(&recording->err);
-	return rc ? recording->err.code : 0;
+		rc = save_tables(recording, has_monitor);
+	perfmon_buffer_add_text(&recording->text, "}\n");
+	return rc;
+}
+
+static bool has_rows(const struct perfmon_table *statistics)
+{
+	for (size_t i = 0; i < statistics->row_count; i++)
+		if (!perfmon_row_is_remainder(perfmon_table_row(statistics, i)))
+			return true;
+	return false;
 }
 
 int record_run(struct ctl *ctl, const struct arguments *given)
 {
 	struct recording recording = { .ctl = ctl,
+				       .given = given,
 				       .seconds = isnan(given->seconds) ? DEFAULT_SECONDS
 									: given->seconds };
 	const char *path = given->output;
-	struct perfmon_buffer text = { 0 };
 
 	ctl_set_private(ctl, true);
 	catch_interrupts(true);
@@ -170,29 +314,28 @@ int record_run(struct ctl *ctl, const struct arguments *given)
 	if (!rc)
 		rc = choose_bundles(&recording, given->bundle);
 	if (!rc)
-		rc = record(&recording, !given->bundle);
+		rc = record(&recording);
 
 	catch_interrupts(false);
 	if (!rc)
 		rc = ctl_ask(ctl, NULL, &recording.err, PERFMON_LINE_KEEP_READER);
 	ctl_set_private(ctl, false);
-	if (!rc && !json_array_size(json_object_get(recording.run, "rows")))
+	if (!rc && !has_rows(&recording.statistics))
 		rc = perfmon_fail(&recording.err, -ENODATA,
 				  "no packet came in %g s, so nothing was saved; send traffic "
 				  "while recording",
 				  recording.seconds);
-	if (!rc) {
-		write_json(&text, recording.run);
-		rc = save_file(path, given->force, &text, &recording.err);
-	}
+	if (!rc)
+		rc = save_file(path, given->force, &recording.text, &recording.err);
 	if (!rc && strcmp(path, "-") != 0)
 		printf("Saved %s%s to %s.\n",
-		       json_is_true(json_object_get(recording.run, "simulated")) ? "simulated "
-										 : "",
-		       json_string_value(json_object_get(recording.run, "bundle")), path);
+		       perfmon_cell_integer(perfmon_table_get(&recording.statistics, "simulated"))
+			       ? "simulated "
+			       : "",
+		       perfmon_cell_text(perfmon_table_get(&recording.statistics, "bundle")), path);
 	for (size_t i = 0; i < PERFMON_TYPES; i++)
 		perfmon_buffer_free(&recording.bundles[i]);
-	perfmon_buffer_free(&text);
-	json_decref(recording.run);
+	perfmon_buffer_free(&recording.text);
+	perfmon_table_free(&recording.statistics);
 	return rc ? ctl_complain(&recording.err) : EXIT_SUCCESS;
 }

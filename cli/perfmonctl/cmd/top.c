@@ -45,8 +45,9 @@ static void refresh_table(struct top *top)
 	perfmon_table_free(&status);
 	perfmon_table_free(&top->table);
 	if (!rc)
-		rc = ctl_ask(top->ctl, &top->table, &top->problem, "show perfmon %s%s",
-			     top->live ? "history last 1" : "statistics", top->sum ? " sum" : "");
+		rc = ctl_ask(top->ctl, &top->table, &top->problem, "show perfmon %s%s%s",
+			     top->live ? "history last 1" : "statistics", top->sum ? " sum" : "",
+			     top->unfold ? "" : " fold");
 	if (rc)
 		perfmon_table_free(&top->table);
 	else
@@ -107,8 +108,9 @@ static void on_key(struct top *top, int key)
 		switch_bundle(top, key == 'b');
 	} else if (key == 's' || key == KEY_RIGHT || key == KEY_LEFT) {
 		move_sort(top, key == KEY_LEFT ? -1 : 1);
-	} else if (key == 'w') {
-		top->sum = !top->sum;
+	} else if (key == 'w' || key == 'c') {
+		top->sum ^= key == 'w';
+		top->unfold ^= key == 'c';
 		refresh_table(top);
 	} else if (key == KEY_DOWN || key == KEY_NPAGE) {
 		top->scroll += key == KEY_DOWN ? 1 : (size_t)LINES / 2;

@@ -13,7 +13,7 @@ struct top {
 
 	int sort; /* a column; -1 for the nodes' cost */
 	char filter[64];
-	bool typing, sum;
+	bool typing, sum, unfold;
 	size_t scroll;
 };
 

@@ -9,11 +9,13 @@
 enum {
 	HEADING_LINES = 3,
 	BAR_WIDTH = 20,
+	NARROWEST_BAR = 4,
+	GAP = 2,
 	WIDEST_NAME = 28
 };
 
 static const char KEYS[] =
-	"q quit  b bundle  s/arrows sort  / filter  w add up workers  up/down scroll";
+	"q quit  b bundle  s sort  / filter  w add up workers  c clones  up/down scroll";
 
 struct line {
 	const struct perfmon_cell *cells;
@@ -80,49 +82,130 @@ static void put(int y, int x, struct perfmon_cell cell)
 	perfmon_buffer_free(&text);
 }
 
-/* Returns the next column's place. A column that does not fit is left out whole. */
-static int draw_column(const struct top *top, const struct line *lines, size_t count, size_t column,
-		       const char *header, int x)
-{
-	bool name = top->table.columns[column].role == PERFMON_ROLE_FIELD;
-	struct perfmon_buffer text = { 0 };
-	int width = (int)strlen(header);
+struct page {
+	const struct top *top;
+	const struct line *lines;
+	size_t count;
+	int *widths; /* of each column; 0 if it is left out */
+	int room;
+};
 
-	for (int pass = 0; pass < 2 && x + width <= COLS; pass++) {
-		for (size_t i = 0; i < count; i++) {
-			text.length = 0;
-			perfmon_cell_format(&text, lines[i].cells[column],
-					    top->table.columns[column].decimals);
-			if (pass)
-				mvprintw(HEADING_LINES + (int)i, x, "%*.*s", name ? -width : width,
-					 width, perfmon_buffer_text(&text));
-			else
-				width = PERFMON_MAX(
-					width, (int)PERFMON_MIN(text.length, (size_t)WIDEST_NAME));
-		}
-		if (pass) {
-			attrset((int)column == top->sort ? A_REVERSE : A_BOLD);
-			put(HEADING_LINES - 1, name ? x : x + width - (int)strlen(header),
-			    perfmon_literal(header));
-			attrset(A_NORMAL);
-		}
-	}
-	perfmon_buffer_free(&text);
-	return x + width + 2;
+static const char *header_of(const struct page *page, size_t column)
+{
+	return column == PERFMON_COLUMN_THREAD ? "Thread"
+	       : column == PERFMON_COLUMN_NODE ? "Node"
+					       : page->top->table.columns[column].header;
 }
 
-static int draw_bars(const struct top *top, const struct line *lines, size_t count, double heaviest,
-		     int x)
+static const char *cell_text(const struct page *page, size_t line, size_t column,
+			     struct perfmon_buffer *text)
 {
-	int width = PERFMON_MIN(BAR_WIDTH, COLS / 6);
+	text->length = 0;
+	perfmon_cell_format(text, page->lines[line].cells[column],
+			    page->top->table.columns[column].decimals);
+	return text->length ? text->bytes : "";
+}
 
-	attrset(top->sort < 0 ? A_REVERSE : A_BOLD);
-	put(HEADING_LINES - 1, x, perfmon_literal(top->sort < 0 ? "Cost" : ""));
+/* A number is shown whole or not at all, and a name may be cut. */
+static void give_room(struct page *page, size_t column, int widest)
+{
+	struct perfmon_buffer text = { 0 };
+	int width = (int)strlen(header_of(page, column));
+
+	for (size_t i = 0; i < page->count; i++) {
+		int length = (int)strlen(cell_text(page, i, column, &text));
+
+		width = PERFMON_MAX(width, PERFMON_MIN(length, widest));
+	}
+	perfmon_buffer_free(&text);
+	if (width > page->room)
+		return;
+	page->widths[column] = width;
+	page->room -= width + GAP;
+}
+
+enum rank {
+	SORTED_BY,
+	COST_OR_LOAD,
+	OTHER_METRIC,
+	COUNT
+};
+
+static enum rank rank_of(const struct top *top, size_t column)
+{
+	const struct perfmon_column *about = &top->table.columns[column];
+
+	if ((int)column == top->sort)
+		return SORTED_BY;
+	if (about->role == PERFMON_ROLE_DISPLAY)
+		return COUNT;
+	return about->cost || (about->unit && !strcmp(about->unit, "percent")) ? COST_OR_LOAD
+									       : OTHER_METRIC;
+}
+
+static void give_room_by_rank(struct page *page, enum rank first, enum rank last)
+{
+	for (enum rank rank = first; rank <= last; rank++)
+		for (size_t i = 0; i < page->top->table.column_count; i++)
+			if (top_shows(&page->top->table, i) && rank_of(page->top, i) == rank)
+				give_room(page, i, COLS);
+}
+
+/* Returns the width of the bars. */
+static int lay_out(struct page *page)
+{
+	page->room = COLS;
+	give_room(page, PERFMON_COLUMN_NODE, PERFMON_MIN(WIDEST_NAME, COLS / 3));
+	give_room(page, PERFMON_COLUMN_THREAD, PERFMON_MIN(WIDEST_NAME, COLS / 6));
+	give_room_by_rank(page, SORTED_BY, COST_OR_LOAD);
+	int bars = PERFMON_MIN(PERFMON_MIN(BAR_WIDTH, COLS / 6), page->room);
+
+	bars = bars < NARROWEST_BAR ? 0 : bars;
+	page->room -= bars ? bars + GAP : 0;
+	give_room_by_rank(page, OTHER_METRIC, COUNT);
+	return bars;
+}
+
+/* These two return the next column's place. */
+static int draw_column(const struct page *page, size_t column, int x)
+{
+	bool is_name = page->top->table.columns[column].role == PERFMON_ROLE_FIELD;
+	const char *header = header_of(page, column);
+	struct perfmon_buffer text = { 0 };
+	int width = page->widths[column];
+
+	attrset((int)column == page->top->sort ? A_REVERSE : A_BOLD);
+	put(HEADING_LINES - 1, is_name ? x : x + width - (int)strlen(header),
+	    perfmon_literal(header));
 	attrset(A_NORMAL);
-	for (size_t i = 0; i < count && heaviest > 0 && x + width < COLS; i++)
+	for (size_t i = 0; i < page->count; i++)
+		mvprintw(HEADING_LINES + (int)i, x, "%*.*s", is_name ? -width : width, width,
+			 cell_text(page, i, column, &text));
+	perfmon_buffer_free(&text);
+	return x + width + GAP;
+}
+
+static int draw_bars(const struct page *page, double heaviest, int width, int x)
+{
+	attrset(page->top->sort < 0 ? A_REVERSE : A_BOLD);
+	put(HEADING_LINES - 1, x, perfmon_literal(page->top->sort < 0 ? "Cost" : ""));
+	attrset(A_NORMAL);
+	for (size_t i = 0; i < page->count && heaviest > 0; i++)
 		mvhline(HEADING_LINES + (int)i, x, '|',
-			(int)ceil(width * lines[i].weight / heaviest));
-	return x + width + 2;
+			(int)ceil(width * page->lines[i].weight / heaviest));
+	return x + width + GAP;
+}
+
+static void draw_table(struct page *page, double heaviest)
+{
+	int bars = lay_out(page), x = 0;
+
+	for (size_t i = 0; i < page->top->table.column_count; i++) {
+		if (page->widths[i])
+			x = draw_column(page, i, x);
+		if (i == PERFMON_COLUMN_NODE && bars)
+			x = draw_bars(page, heaviest, bars, x);
+	}
 }
 
 static void draw_heading(const struct top *top)
@@ -162,19 +245,12 @@ void top_draw(struct top *top)
 	erase();
 	draw_heading(top);
 	top->scroll = PERFMON_MIN(top->scroll, count - PERFMON_MIN(count, room));
-	if (count) {
-		const struct line *shown = lines + top->scroll;
+	struct page page = { top, lines + top->scroll, PERFMON_MIN(count - top->scroll, room),
+			     calloc(top->table.column_count + 1, sizeof(int)) };
 
-		count = PERFMON_MIN(count - top->scroll, room);
-		int x = draw_column(top, shown, count, PERFMON_COLUMN_THREAD, "Thread", 0);
-
-		x = draw_column(top, shown, count, PERFMON_COLUMN_NODE, "Node", x);
-		x = draw_bars(top, shown, count, lines[0].weight, x);
-		for (size_t i = 0; i < top->table.column_count; i++)
-			if (top_shows(&top->table, i))
-				x = draw_column(top, shown, count, i, top->table.columns[i].header,
-						x);
-	}
+	if (count && page.widths)
+		draw_table(&page, lines[0].weight);
 	refresh();
+	free(page.widths);
 	free(lines);
 }

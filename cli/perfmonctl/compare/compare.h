@@ -12,6 +12,7 @@
 struct run_node {
 	const char *name, *kind;
 	bool is_source; /* it brings packets in */
+	double share;	/* in a report: of the workers' time, or else of all nodes' cost */
 	json_t *rows;
 	json_t *intervals; /* an object: for each interval's number, an array of rows */
 };
@@ -34,6 +35,13 @@ int run_file_parse(struct saved_run *run, const char *path, const char *threads,
 		   size_t length, struct perfmon_error *err);
 void run_file_free(struct saved_run *run);
 
+/* The same run with the nodes of other rows, such as those of its summary. */
+int run_with_rows(struct saved_run *view, const struct saved_run *run, const json_t *rows,
+		  struct perfmon_error *err);
+
+/* The node of that name, or the one that it is folded into; or NULL. */
+const struct run_node *run_node_named(const struct saved_run *run, const char *name);
+
 const struct run_node *run_find_node(const struct saved_run *run, const struct run_node *like);
 json_t *run_find_column(const struct saved_run *run, const json_t *like);
 
@@ -44,6 +52,9 @@ double rows_total(const json_t *rows, const char *field);
 /* "" and NaN where the member is missing or of another type. */
 const char *json_text(const json_t *object, const char *key);
 double json_real_at(const json_t *object, const char *key);
+
+/* The member `key` of `object`, which is made if it is missing. */
+json_t *json_member(json_t *object, const char *key, json_t *(*make)(void));
 
 /* The runs of one build. */
 struct side {

@@ -15,6 +15,9 @@ enum {
 	MOST_COLUMNS = PERFMON_MAX_RUN_BUNDLES * PERFMON_MAX_BUNDLE_METRICS
 };
 
+/* In `by_name`, beside the kinds: the names of the nodes whose clones are folded. */
+static const char PARENTS[] = "(parents)";
+
 const char *json_text(const json_t *object, const char *key)
 {
 	return json_string_value(json_object_get(object, key)) ?: "";
@@ -71,8 +74,21 @@ const struct run_node *run_find_node(const struct saved_run *run, const struct r
 	return index ? &run->nodes[json_integer_value(index)] : NULL;
 }
 
-/* The member `key` of `object`, which is made if it is missing. */
-static json_t *member(json_t *object, const char *key, json_t *(*make)(void))
+const struct run_node *run_node_named(const struct saved_run *run, const char *name)
+{
+	const struct run_node *node = run_find_node(run, &(struct run_node){ name, "node" });
+	const json_t *parents = json_object_get(run->by_name, PARENTS);
+
+	for (const char *end = name + strlen(name); !node && parents && end > name; end--) {
+		const json_t *index =
+			*end == '-' ? json_object_getn(parents, name, (size_t)(end - name)) : NULL;
+
+		node = index ? &run->nodes[json_integer_value(index)] : NULL;
+	}
+	return node;
+}
+
+json_t *json_member(json_t *object, const char *key, json_t *(*make)(void))
 {
 	if (!json_object_get(object, key))
 		json_object_set_new(object, key, make());
@@ -112,10 +128,15 @@ static int add_row(struct saved_run *run, json_t *row, size_t position, struct p
 
 		if (!node)
 			return perfmon_fail_memory(err);
-		*node = (struct run_node){ like.name, like.kind, false, json_array(),
-					   json_object() };
-		json_object_set_new(member(run->by_name, like.kind, json_object), like.name,
+		*node = (struct run_node){ like.name, like.kind, .rows = json_array(),
+					   .intervals = json_object() };
+		json_object_set_new(json_member(run->by_name, like.kind, json_object), like.name,
 				    json_integer((json_int_t)run->node_count - 1));
+		if (json_real_at(row, "clones") > 0 && strrchr(like.name, ' '))
+			json_object_setn_new(json_member(run->by_name, PARENTS, json_object),
+					     like.name,
+					     (size_t)(strrchr(like.name, ' ') - like.name),
+					     json_integer((json_int_t)run->node_count - 1));
 	}
 	const struct run_node *node = run_find_node(run, &like);
 
@@ -129,12 +150,14 @@ static void add_history(struct saved_run *run)
 
 	json_array_foreach(json_object_get(run->json, "history"), i, row) {
 		struct run_node like = identify(row);
-		const struct run_node *node = run_find_node(run, &like);
+		const struct run_node *node = strcmp(like.kind, "node")
+						      ? run_find_node(run, &like)
+						      : run_node_named(run, like.name);
 		char number[32];
 
 		snprintf(number, sizeof(number), "%g", json_real_at(row, "interval"));
 		if (node && is_of_wanted_thread(run, row))
-			json_array_append(member(node->intervals, number, json_array), row);
+			json_array_append(json_member(node->intervals, number, json_array), row);
 	}
 }
 
@@ -146,19 +169,24 @@ static void find_sources(struct saved_run *run)
 	struct run_node *busiest = NULL;
 	json_t *fed = json_object();
 
-	for (size_t i = 0; i < json_array_size(edges); i++)
-		json_object_set_new(fed, json_text(json_array_get(edges, i), "target"),
-				    json_true());
+	for (size_t i = 0; i < json_array_size(edges); i++) {
+		const struct run_node *target =
+			run_node_named(run, json_text(json_array_get(edges, i), "target"));
+
+		if (target)
+			json_object_set_new(fed, target->name, json_true());
+	}
 	for (size_t i = 0; i < run->node_count; i++) {
 		struct run_node *node = &run->nodes[i];
-		bool is_of_loop = perfmon_matches("app-*-*,ethdev_tx-*-*", node->name);
+		bool is_of_loop =
+			perfmon_matches("app-*-*,ethdev_tx-*-*,app x*,ethdev_tx x*", node->name);
 
 		if (strcmp(node->kind, "node") != 0)
 			node->is_source = strcmp(node->kind, "region") != 0;
 		else if (json_array_size(edges))
 			node->is_source = !is_of_loop && !json_object_get(fed, node->name);
 		else
-			node->is_source = perfmon_matches("ethdev_rx-*", node->name);
+			node->is_source = perfmon_matches("ethdev_rx[- ]*", node->name);
 		run->packets += node->is_source ? rows_total(node->rows, "packets") : 0;
 		if (!busiest ||
 		    rows_total(node->rows, "packets") > rows_total(busiest->rows, "packets"))
@@ -265,21 +293,37 @@ static int parse_json(struct saved_run *run, const char *text, size_t length,
 			    run->path, problem.line, problem.text);
 }
 
+static int add_rows(struct saved_run *run, const json_t *rows, struct perfmon_error *err)
+{
+	int rc = 0;
+
+	for (size_t i = 0; i < json_array_size(rows) && !rc; i++)
+		rc = add_row(run, json_array_get(rows, i), i, err);
+	if (rc)
+		return rc;
+	add_history(run);
+	find_sources(run);
+	return 0;
+}
+
+int run_with_rows(struct saved_run *view, const struct saved_run *run, const json_t *rows,
+		  struct perfmon_error *err)
+{
+	*view = (struct saved_run){ run->path, run->threads, json_incref(run->json),
+				    json_incref(run->columns), json_object() };
+	return add_rows(view, rows, err);
+}
+
 int run_file_parse(struct saved_run *run, const char *path, const char *threads, const char *text,
 		   size_t length, struct perfmon_error *err)
 {
-	json_t *row;
-	size_t i;
-
 	*run = (struct saved_run){ .path = path, .threads = threads, .by_name = json_object() };
 	int rc = parse_json(run, text, length, err);
 
 	if (!rc)
 		rc = check_heading(run, err);
-
-	json_array_foreach(json_object_get(run->json, "rows"), i, row)
-		if (!rc)
-			rc = add_row(run, row, i, err);
+	if (!rc)
+		rc = add_rows(run, json_object_get(run->json, "rows"), err);
 	if (rc)
 		return rc;
 	if (threads && !run->node_count)
@@ -287,8 +331,6 @@ int run_file_parse(struct saved_run *run, const char *path, const char *threads,
 			err, -EINVAL,
 			"%s has no thread '%.60s'; give a name from its rows, such as worker-1",
 			path, threads);
-	add_history(run);
-	find_sources(run);
 	run->columns = json_is_array(json_object_get(run->json, "columns"))
 			       ? json_incref(json_object_get(run->json, "columns"))
 			       : guess_columns(run->json);

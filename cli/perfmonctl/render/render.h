@@ -14,6 +14,16 @@ json_t *table_to_json(const struct perfmon_table *table);
 void write_json(struct perfmon_buffer *out, const json_t *json);
 void render_json(struct perfmon_buffer *out, const struct perfmon_table *table);
 
+/* These build an object piece by piece, between braces that the caller adds. */
+typedef bool column_filter(const struct perfmon_column *column);
+
+void add_json_key(struct perfmon_buffer *out, const char *key);
+void add_json(struct perfmon_buffer *out, const json_t *json);
+void add_json_members(struct perfmon_buffer *out, const struct perfmon_table *table);
+/* Without `wanted`, the rows have all their columns. */
+void add_json_rows(struct perfmon_buffer *out, const struct perfmon_table *table,
+		   column_filter *wanted);
+
 /* The object of a row's JSON that holds the columns of a role; NULL for the row itself. */
 const char *json_section(enum perfmon_role role);
 

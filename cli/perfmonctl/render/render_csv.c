@@ -28,7 +28,7 @@ static void add_cell(struct perfmon_buffer *out, struct perfmon_cell cell)
 	if (cell.kind == PERFMON_CELL_TEXT)
 		add_text(out, cell.text);
 	else if (cell.kind == PERFMON_CELL_REAL)
-		perfmon_buffer_printf(out, "%.12g", cell.real);
+		perfmon_format_precise(out, cell.real);
 	else if (cell.kind == PERFMON_CELL_FLAG)
 		perfmon_buffer_add_text(out, cell.integer ? "true" : "false");
 	else if (cell.kind == PERFMON_CELL_INTEGER)

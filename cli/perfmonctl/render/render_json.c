@@ -1,4 +1,9 @@
+/* A table is written straight out, since a tree of its cells would take ten times as long. */
+#include "base/text.h"
 #include "cli/perfmonctl/render/render.h"
+
+#include <stdlib.h>
+#include <string.h>
 
 enum {
 	SIGNIFICANT_DIGITS = 12
@@ -18,53 +23,165 @@ const char *json_section(enum perfmon_role role)
 	return sections[role];
 }
 
-static json_t *cell_to_json(struct perfmon_cell cell)
+static int append(const char *bytes, size_t size, void *out)
 {
-	switch (cell.kind) {
-	case PERFMON_CELL_INTEGER:
-		return cell.integer > INT64_MAX ? json_real((double)cell.integer)
-						: json_integer((json_int_t)cell.integer);
-	case PERFMON_CELL_REAL:
-		return json_real(cell.real);
-	case PERFMON_CELL_TEXT:
-		return json_string_nocheck(cell.text);
-	case PERFMON_CELL_FLAG:
-		return json_boolean(cell.integer);
-	default:
-		return json_null();
+	perfmon_buffer_add(out, bytes, size);
+	return 0;
+}
+
+void add_json(struct perfmon_buffer *out, const json_t *json)
+{
+	/* ASCII only, so that no character of a name can act on a terminal. */
+	out->failed |= !json || json_dump_callback(json, append, out,
+						   JSON_ENSURE_ASCII | JSON_ENCODE_ANY |
+							   JSON_REAL_PRECISION(SIGNIFICANT_DIGITS));
+}
+
+void write_json(struct perfmon_buffer *out, const json_t *json)
+{
+	add_json(out, json);
+	perfmon_buffer_add_text(out, "\n");
+}
+
+static void add_new(struct perfmon_buffer *out, json_t *json)
+{
+	add_json(out, json);
+	json_decref(json);
+}
+
+static void add_string(struct perfmon_buffer *out, const char *text)
+{
+	if (!perfmon_is_plain_ascii(text) || strpbrk(text, "\"\\")) {
+		add_new(out, json_string(text));
+		return;
+	}
+	perfmon_buffer_add(out, "\"", 1);
+	perfmon_buffer_add_text(out, text);
+	perfmon_buffer_add(out, "\"", 1);
+}
+
+static void add_cell(struct perfmon_buffer *out, struct perfmon_cell cell)
+{
+	size_t start = out->length;
+
+	/* A reader may have no integers of more than 63 bits. */
+	if (cell.kind == PERFMON_CELL_INTEGER && cell.integer > INT64_MAX)
+		cell = perfmon_real((double)cell.integer);
+	if (cell.kind == PERFMON_CELL_INTEGER) {
+		perfmon_format_integer(out, cell.integer);
+	} else if (cell.kind == PERFMON_CELL_REAL) {
+		perfmon_format_precise(out, cell.real);
+		if (!out->failed && !strpbrk(out->bytes + start, ".e"))
+			perfmon_buffer_add_text(out, ".0");
+	} else if (cell.kind == PERFMON_CELL_TEXT) {
+		add_string(out, cell.text);
+	} else {
+		perfmon_buffer_add_text(out, !cell.kind ? "null" : cell.integer ? "true" : "false");
 	}
 }
 
-/* Returns non-zero on failure, as jansson does. */
-static int add_row(json_t *rows, const struct perfmon_table *table,
-		   const struct perfmon_cell *cells)
+void add_json_key(struct perfmon_buffer *out, const char *key)
 {
-	json_t *sections[PERFMON_ROLE_DISPLAY] = { [PERFMON_ROLE_FIELD] = json_object() };
-	int failed = json_array_append_new(rows, sections[PERFMON_ROLE_FIELD]);
+	if (out->length && out->bytes[out->length - 1] != '{')
+		perfmon_buffer_add_text(out, ", ");
+	add_string(out, key);
+	perfmon_buffer_add_text(out, ": ");
+}
 
-	for (size_t i = 0; i < table->column_count && !failed; i++) {
-		enum perfmon_role role = table->columns[i].role;
+/* A column in the order of a row's JSON, with its key written out once for all rows. */
+struct member {
+	size_t column;
+	enum perfmon_role role;
+	struct perfmon_buffer key;
+};
 
+static void add_row(struct perfmon_buffer *out, const struct member *members, size_t count,
+		    const struct perfmon_cell *cells)
+{
+	enum perfmon_role open = PERFMON_ROLE_FIELD;
+	bool is_first = true;
+
+	perfmon_buffer_add(out, "{", 1);
+	for (const struct member *member = members; member < members + count; member++) {
 		/* An error exists only where sampling made one. */
-		if (role == PERFMON_ROLE_DISPLAY || (role == PERFMON_ROLE_ERROR && !cells[i].kind))
+		if (member->role == PERFMON_ROLE_ERROR && !cells[member->column].kind)
 			continue;
-		if (!sections[role]) {
-			sections[role] = json_object();
-			failed = json_object_set_new_nocheck(sections[PERFMON_ROLE_FIELD],
-							     json_section(role), sections[role]);
+		if (member->role != open) {
+			perfmon_buffer_add(out, "}", open != PERFMON_ROLE_FIELD);
+			add_json_key(out, json_section(member->role));
+			perfmon_buffer_add(out, "{", 1);
+			open = member->role;
+			is_first = true;
 		}
-		if (!failed)
-			failed = json_object_set_new_nocheck(sections[role], table->columns[i].key,
-							     cell_to_json(cells[i]));
+		size_t skipped = is_first ? strlen(", ") : 0;
+
+		perfmon_buffer_add(out, member->key.bytes + skipped, member->key.length - skipped);
+		add_cell(out, cells[member->column]);
+		is_first = false;
 	}
-	return failed;
+	perfmon_buffer_add(out, "}}", open == PERFMON_ROLE_FIELD ? 1 : 2);
 }
 
-static int describe_columns(json_t *root, const struct perfmon_table *table)
+static size_t list_members(const struct perfmon_table *table, column_filter *wanted,
+			   struct member *members)
+{
+	static const enum perfmon_role order[] = {
+		PERFMON_ROLE_FIELD,   PERFMON_ROLE_METRIC,	  PERFMON_ROLE_ERROR,
+		PERFMON_ROLE_COUNT,   PERFMON_ROLE_COUNT_PACKETS, PERFMON_ROLE_COUNT_CALLS,
+		PERFMON_ROLE_COVERAGE
+	};
+	size_t count = 0;
+
+	for (const enum perfmon_role *role = order; role < order + PERFMON_COUNT_OF(order);
+	     role++) {
+		for (size_t i = 0; i < table->column_count; i++) {
+			if (table->columns[i].role != *role ||
+			    (wanted && !wanted(&table->columns[i])))
+				continue;
+			members[count] = (struct member){ i, *role };
+			perfmon_buffer_add_text(&members[count].key, ", ");
+			add_string(&members[count].key, table->columns[i].key);
+			perfmon_buffer_add_text(&members[count++].key, ": ");
+		}
+	}
+	return count;
+}
+
+static void add_rows(struct perfmon_buffer *out, const struct perfmon_table *table,
+		     column_filter *wanted, bool of_remainder)
+{
+	struct member *members = calloc(table->column_count + 1, sizeof(*members));
+	size_t count = members ? list_members(table, wanted, members) : 0, written = 0;
+
+	out->failed |= !members;
+	for (size_t i = 0; i < count; i++)
+		out->failed |= members[i].key.failed;
+	perfmon_buffer_add_text(out, "[");
+	for (size_t i = 0; i < table->row_count && !out->failed; i++) {
+		const struct perfmon_cell *row = perfmon_table_row(table, i);
+
+		if (table->layout == PERFMON_LAYOUT_THREADS &&
+		    perfmon_row_is_remainder(row) != of_remainder)
+			continue;
+		perfmon_buffer_add_text(out, written++ ? ", " : "");
+		add_row(out, members, count, row);
+	}
+	perfmon_buffer_add_text(out, "]");
+	while (count)
+		perfmon_buffer_free(&members[--count].key);
+	free(members);
+}
+
+void add_json_rows(struct perfmon_buffer *out, const struct perfmon_table *table,
+		   column_filter *wanted)
+{
+	add_rows(out, table, wanted, false);
+}
+
+static void describe_columns(struct perfmon_buffer *out, const struct perfmon_table *table)
 {
 	json_t *bundles = json_array(), *columns = json_array();
-	int failed = json_object_set_new(root, "bundles", bundles) |
-		     json_object_set_new(root, "columns", columns);
+	int failed = 0;
 
 	for (size_t i = 0; i < table->part_count && !failed; i++)
 		failed = json_array_append_new(bundles, json_pack("{s:s, s:s?, s:s?}", "name",
@@ -83,57 +200,51 @@ static int describe_columns(json_t *root, const struct perfmon_table *table)
 					  column->help, "decimals", column->decimals, "cost",
 					  column->cost, "stacked", column->stacked));
 	}
-	return failed;
+	out->failed |= failed != 0;
+	add_json_key(out, "bundles");
+	add_new(out, bundles);
+	add_json_key(out, "columns");
+	add_new(out, columns);
 }
 
-json_t *table_to_json(const struct perfmon_table *table)
+void add_json_members(struct perfmon_buffer *out, const struct perfmon_table *table)
 {
-	bool by_thread = table->layout == PERFMON_LAYOUT_THREADS;
-	json_t *root = json_pack("{s:i}", "schema", RUN_SCHEMA), *rows = json_array(),
-	       *remainder = json_array(), *notes = json_array();
-	int failed = 0;
-
-	for (size_t i = 0; i < table->property_count; i++)
-		failed |= json_object_set_new(root, table->properties[i].key,
-					      cell_to_json(table->properties[i].value));
-	for (size_t i = 0; i < table->row_count && !failed; i++)
-		failed = add_row(by_thread && perfmon_row_is_remainder(perfmon_table_row(table, i))
-					 ? remainder
-					 : rows,
-				 table, perfmon_table_row(table, i));
-	for (size_t i = 0; i < table->note_count; i++)
-		failed |= json_array_append_new(notes, json_string(table->notes[i]));
-	failed |= json_object_set_new(root, "rows", rows);
-	if (by_thread)
-		failed |= json_object_set(root, "remainder", remainder) |
-			  describe_columns(root, table);
-	failed |= json_object_set_new(root, "notes", notes);
-	json_decref(remainder);
-	if (!failed)
-		return root;
-	json_decref(root);
-	return NULL;
-}
-
-static int append(const char *bytes, size_t size, void *out)
-{
-	perfmon_buffer_add(out, bytes, size);
-	return 0;
-}
-
-void write_json(struct perfmon_buffer *out, const json_t *json)
-{
-	/* ASCII only, so that no character of a name can act on a terminal. */
-	out->failed |= !json || json_dump_callback(json, append, out,
-						   JSON_ENSURE_ASCII |
-							   JSON_REAL_PRECISION(SIGNIFICANT_DIGITS));
-	perfmon_buffer_add_text(out, "\n");
+	add_json_key(out, "schema");
+	perfmon_format_integer(out, RUN_SCHEMA);
+	for (size_t i = 0; i < table->property_count; i++) {
+		add_json_key(out, table->properties[i].key);
+		add_cell(out, table->properties[i].value);
+	}
+	add_json_key(out, "rows");
+	add_rows(out, table, NULL, false);
+	if (table->layout == PERFMON_LAYOUT_THREADS) {
+		add_json_key(out, "remainder");
+		add_rows(out, table, NULL, true);
+		describe_columns(out, table);
+	}
+	add_json_key(out, "notes");
+	perfmon_buffer_add_text(out, "[");
+	for (size_t i = 0; i < table->note_count; i++) {
+		perfmon_buffer_add_text(out, i ? ", " : "");
+		add_string(out, table->notes[i]);
+	}
+	perfmon_buffer_add_text(out, "]");
 }
 
 void render_json(struct perfmon_buffer *out, const struct perfmon_table *table)
 {
-	json_t *json = table_to_json(table);
+	perfmon_buffer_add_text(out, "{");
+	add_json_members(out, table);
+	perfmon_buffer_add_text(out, "}\n");
+}
 
-	write_json(out, json);
-	json_decref(json);
+json_t *table_to_json(const struct perfmon_table *table)
+{
+	struct perfmon_buffer text = { 0 };
+
+	render_json(&text, table);
+	json_t *json = text.failed ? NULL : json_loadb(text.bytes, text.length, 0, NULL);
+
+	perfmon_buffer_free(&text);
+	return json;
 }

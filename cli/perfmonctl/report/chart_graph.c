@@ -9,12 +9,12 @@ enum {
 	BOX_HEIGHT = 56,
 	COLUMN = 156,
 	ROW = 72,
-	MOST_DRAWN = 256
+	LOOSE_COLUMNS = 7,
+	MOST_DRAWN = MOST_SUMMARISED
 };
 
 struct box {
 	size_t column, row;
-	double cost;
 	bool shown;
 };
 
@@ -26,12 +26,9 @@ struct picture {
 
 static struct box *box_named(struct picture *picture, const char *name)
 {
-	const struct run_node *node =
-		run_find_node(picture->run, &(struct run_node){ .name = name, .kind = "node" });
+	const struct run_node *node = run_node_named(picture->run, name);
 
-	return node && (size_t)(node - picture->run->nodes) < picture->count
-		       ? &picture->boxes[node - picture->run->nodes]
-		       : NULL;
+	return node ? &picture->boxes[node - picture->run->nodes] : NULL;
 }
 
 /* Puts each node after those that feed it, depth first, so that an edge that closes a loop is left
@@ -57,9 +54,9 @@ static void place_after(struct picture *picture, const bool (*feeds)[MOST_DRAWN]
 }
 
 static void draw_box(struct perfmon_buffer *out, const struct run_node *node, const struct box *box,
-		     const char *key, double total)
+		     const char *key)
 {
-	double share = total > 0 ? box->cost / total : 0, each = rows_metric(node->rows, key);
+	double share = fmin(1, node->share), each = rows_metric(node->rows, key);
 
 	perfmon_buffer_printf(out,
 			      "<svg class=\"node\" x=\"%zu\" y=\"%zu\" width=\"%d\" height=\"%d\">",
@@ -71,7 +68,7 @@ static void draw_box(struct perfmon_buffer *out, const struct run_node *node, co
 			      48 - 44 * sqrt(share), 96 - 34 * sqrt(share));
 	add_element(out, "text x=\"8\" y=\"22\" font-weight=\"bold\"", node->name);
 	if (!isnan(each))
-		perfmon_buffer_printf(out, "<text x=\"8\" y=\"43\">%.1f &#183; %.0f%%</text>", each,
+		perfmon_buffer_printf(out, "<text x=\"8\" y=\"43\">%.1f &#183; %.1f%%</text>", each,
 				      100 * share);
 	perfmon_buffer_add_text(out, "</svg>\n");
 }
@@ -90,22 +87,22 @@ static void draw_edge(struct perfmon_buffer *out, const struct box *from, const 
 			      x2, y2);
 }
 
-void draw_graph(struct perfmon_buffer *out, const struct saved_run *run)
+void draw_graph(struct perfmon_buffer *out, const struct summary *summary)
 {
-	static bool feeds[MOST_DRAWN][MOST_DRAWN];
-	struct picture picture = { run, .count = PERFMON_MIN(run->node_count, (size_t)MOST_DRAWN) };
+	const struct saved_run *run = &summary->run;
+	bool feeds[MOST_DRAWN][MOST_DRAWN] = { 0 };
+	struct picture picture = { run, .count = run->node_count };
 	size_t filled[MOST_DRAWN] = { 0 }, columns = 0, rows = 0, i;
-	const json_t *cost = main_cost(run);
+	const json_t *cost = summary->cost;
 	char state[MOST_DRAWN] = { 0 };
-	double total = 0;
+
 	json_t *edge;
 
-	memset(feeds, 0, sizeof(feeds));
 	json_array_foreach(json_object_get(run->json, "edges"), i, edge) {
 		const struct box *from = box_named(&picture, json_text(edge, "source")),
 				 *to = box_named(&picture, json_text(edge, "target"));
 
-		if (from && to)
+		if (from && to && from != to)
 			feeds[from - picture.boxes][to - picture.boxes] = true;
 	}
 	for (i = 0; cost && i < picture.count; i++) {
@@ -113,32 +110,34 @@ void draw_graph(struct perfmon_buffer *out, const struct saved_run *run)
 
 		place_after(&picture, feeds, i, state);
 		box->shown = !strcmp(run->nodes[i].kind, "node");
-		box->cost = fmax(0, rows_metric(run->nodes[i].rows, json_text(cost, "key")) *
-					    rows_total(run->nodes[i].rows, "packets"));
+
+		/* A poll loop has no edges, and its rows go side by side. */
+		box->column = json_array_size(json_object_get(run->json, "edges"))
+				      ? box->column
+				      : i % LOOSE_COLUMNS;
 		box->row = box->shown ? filled[box->column]++ : 0;
-		total += box->shown ? box->cost : 0;
+
 		columns = PERFMON_MAX(columns, box->shown * (box->column + 1));
 		rows = PERFMON_MAX(rows, box->row + 1);
 	}
 	if (!columns)
 		return;
-	perfmon_buffer_add_text(out, "<h2>The graph</h2><p>");
+	perfmon_buffer_add_text(out, "<p>");
 	add_markup_text(out, column_label(cost));
 	perfmon_buffer_printf(
 		out,
-		", and each node's share of the whole.%s</p><div class=\"wide\"><svg id=\"graph\" "
+		", and each node's share of %s.</p><div class=\"wide\"><svg id=\"graph\" "
 		"viewBox=\"0 0 %zu %zu\" style=\"width:100%%;min-width:%zupx;max-width:%zupx\">"
 		"<marker id=\"arrow\" refX=\"7\" refY=\"3\" markerWidth=\"8\" markerHeight=\"6\" "
 		"orient=\"auto\"><path d=\"M0 0L7 3L0 6z\" fill=\"#888\"/></marker>\n",
-		run->node_count > MOST_DRAWN ? " Only the first 256 nodes are drawn." : "",
-		columns * COLUMN, rows * ROW + 8, columns * COLUMN * 3 / 4, columns * COLUMN);
+		summary->shares_are_of_time ? "the workers' time" : "the whole", columns * COLUMN,
+		rows * ROW + 8, columns * COLUMN * 3 / 4, columns * COLUMN);
 	for (i = 0; picture.count && i < picture.count * picture.count; i++)
 		if (feeds[i / picture.count][i % picture.count])
 			draw_edge(out, &picture.boxes[i / picture.count],
 				  &picture.boxes[i % picture.count]);
 	for (i = 0; i < picture.count; i++)
 		if (picture.boxes[i].shown)
-			draw_box(out, &run->nodes[i], &picture.boxes[i], json_text(cost, "key"),
-				 total);
+			draw_box(out, &run->nodes[i], &picture.boxes[i], json_text(cost, "key"));
 	perfmon_buffer_add_text(out, "</svg></div>\n");
 }

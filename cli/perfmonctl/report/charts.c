@@ -14,41 +14,6 @@ enum {
 static const char *const colours[MOST_STACKED] = { "#59a14f", "#e15759", "#edc948",
 						   "#4e79a7", "#b07aa1", "#9c755f" };
 
-static bool has_values(const struct saved_run *run, const char *key)
-{
-	for (size_t i = 0; i < run->node_count; i++)
-		if (!isnan(rows_metric(run->nodes[i].rows, key)))
-			return true;
-	return false;
-}
-
-const json_t *main_cost(const struct saved_run *run)
-{
-	const json_t *chosen = NULL;
-	json_t *column;
-	size_t i;
-
-	/* Time or instructions say more than whichever bundle happens to come first. */
-	json_array_foreach(run->columns, i, column) {
-		bool broad = !strcmp(json_text(column, "unit"), "cycles") ||
-			     !strcmp(json_text(column, "unit"), "instructions");
-
-		if (!json_is_true(json_object_get(column, "cost")) ||
-		    !has_values(run, json_text(column, "key")))
-			continue;
-		if (broad)
-			return column;
-		chosen = chosen ?: column;
-	}
-	return chosen;
-}
-
-const char *column_label(const json_t *column)
-{
-	return *json_text(column, "header") ? json_text(column, "header")
-					    : json_text(column, "key");
-}
-
 static void begin_line(struct perfmon_buffer *out, const struct run_node *node, int height)
 {
 	perfmon_buffer_add_text(out, "<tr>");
@@ -80,9 +45,11 @@ void draw_stacked_shares(struct perfmon_buffer *out, const struct saved_run *run
 	perfmon_buffer_add_text(out, "<h2>Top-down</h2><p>");
 	for (size_t i = 0; i < count; i++) {
 		perfmon_buffer_printf(out, "<span style=\"color:%s\">&#9632;</span> ", colours[i]);
-		add_element(out, "span class=\"key\"", json_text(stacked[i], "key"));
+		add_element(out, "span class=\"key\"", column_label(stacked[i]));
 	}
-	perfmon_buffer_add_text(out, "</p><table id=\"topdown\" class=\"chart\">\n");
+	perfmon_buffer_add_text(out, "</p>");
+	begin_table(out, "id=\"topdown\"", "Node,Share of the pipeline's slots");
+	begin_table_body(out);
 	for (const struct run_node *node = run->nodes; node < run->nodes + run->node_count;
 	     node++) {
 		double x = 0;
@@ -105,7 +72,7 @@ void draw_stacked_shares(struct perfmon_buffer *out, const struct saved_run *run
 		}
 		perfmon_buffer_add_text(out, "</svg></td></tr>\n");
 	}
-	perfmon_buffer_add_text(out, "</table>\n");
+	end_table(out);
 }
 
 /* Quantiles cannot be averaged, so over several threads it is the worst one's. */
@@ -130,9 +97,11 @@ void draw_batch_spread(struct perfmon_buffer *out, const struct saved_run *run)
 		top = fmax(top, worst(run->nodes[i].rows, "batch_max"));
 	double scale = 100 / log(top);
 
-	perfmon_buffer_add_text(out, "<h2>Cycles for a batch</h2><p>The median, the 99th "
-				     "percentile and the slowest, on a logarithmic scale; of the "
-				     "worst thread.</p><table id=\"spread\" class=\"chart\">\n");
+	perfmon_buffer_add_text(
+		out, "<h2>Cycles for a batch</h2><p>The bars are on a logarithmic scale.</p>");
+	begin_table(out, "id=\"spread\"", "Node,Spread");
+	perfmon_buffer_add_text(out, "<th>Median</th><th>99th percentile</th><th>Slowest</th>");
+	begin_table_body(out);
 	for (const struct run_node *node = run->nodes; node < run->nodes + run->node_count;
 	     node++) {
 		double p50 = worst(node->rows, "batch_p50"), p99 = worst(node->rows, "batch_p99"),
@@ -150,7 +119,7 @@ void draw_batch_spread(struct perfmon_buffer *out, const struct saved_run *run)
 			scale * log(fmax(1, longest)), scale * log(fmax(1, p99)),
 			scale * log(fmax(1, p50)), p50, p99, longest);
 	}
-	perfmon_buffer_add_text(out, "</table>\n");
+	end_table(out);
 }
 
 static void draw_line(struct perfmon_buffer *out, const struct run_node *node, const char *key)
@@ -179,17 +148,20 @@ static void draw_line(struct perfmon_buffer *out, const struct run_node *node, c
 	perfmon_buffer_printf(out, "\"/></svg></td><td>%.2f to %.2f</td></tr>\n", least, most);
 }
 
-void draw_history(struct perfmon_buffer *out, const struct saved_run *run)
+void draw_history(struct perfmon_buffer *out, const struct summary *summary)
 {
-	const json_t *cost = main_cost(run);
+	const struct saved_run *run = &summary->run;
+	const json_t *cost = summary->cost;
 
 	if (!cost || !json_array_size(json_object_get(run->json, "history")))
 		return;
-	perfmon_buffer_add_text(out, "<h2>History</h2><p>");
+	perfmon_buffer_add_text(out, "<h2>Each node over time</h2><p>");
 	add_markup_text(out, column_label(cost));
-	perfmon_buffer_add_text(out, " in each interval. Each line's scale starts at 0.</p><table "
-				     "id=\"history\" class=\"chart\">\n");
+	perfmon_buffer_add_text(out, " in each interval. Each line's scale starts at 0.</p>");
+	begin_table(out, "id=\"history\"", "Node,Intervals");
+	add_element(out, "th", "Range");
+	begin_table_body(out);
 	for (size_t i = 0; i < run->node_count; i++)
 		draw_line(out, &run->nodes[i], json_text(cost, "key"));
-	perfmon_buffer_add_text(out, "</table>\n");
+	end_table(out);
 }

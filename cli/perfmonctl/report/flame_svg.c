@@ -7,9 +7,11 @@
 enum {
 	WIDTH = 1100,
 	ROW = 17,
-	CHARACTER = 7,
+
 	DEEPEST = 160
 };
+
+static const double NARROWEST = 0.1;
 
 struct stack {
 	const char *frames;
@@ -40,18 +42,18 @@ static void draw_frame(const struct drawing *drawing, const char *name, size_t d
 	double width = WIDTH * samples / drawing->total;
 	uint32_t hash = perfmon_hash(name, strlen(name));
 
-	perfmon_buffer_printf(out, "<svg x=\"%.1f\" y=\"%zu\" width=\"%.1f\" height=\"%d\"><title>",
+	perfmon_buffer_printf(out, "<svg x=\"%.3f\" y=\"%zu\" width=\"%.3f\" height=\"%d\"><title>",
 			      WIDTH * start / drawing->total, (drawing->rows - 1 - depth) * ROW,
 			      width, ROW - 1);
 	add_markup_text(out, name);
-	/* Threads and nodes are blue; functions burn. */
+	/* The whole, its threads and their nodes are blue; functions burn. */
 	perfmon_buffer_printf(out,
 			      ": %.0f samples, %.1f%%</title><rect width=\"100%%\" "
 			      "height=\"100%%\" stroke=\"white\" fill=\"hsl(%u,80%%,%u%%)\"/>",
 			      samples, 100 * samples / drawing->total,
-			      depth < 2 ? 205 : 10 + hash % 40, 66 + (hash >> 8) % 12);
-	if (width > 3 * CHARACTER)
-		add_element(out, "text x=\"3\" y=\"12\"", name);
+			      depth < 3 ? 205 : 10 + hash % 40, 66 + (hash >> 8) % 12);
+
+	add_element(out, "text x=\"3\" y=\"12\"", name);
 	perfmon_buffer_add_text(out, "</svg>\n");
 }
 
@@ -73,7 +75,7 @@ static void draw_level(const struct drawing *drawing, const struct stack *stacks
 			     end++)
 				samples += stacks[end].samples;
 			snprintf(name, sizeof(name), "%.*s", (int)length, frame);
-			if (WIDTH * samples / drawing->total >= 0.5) {
+			if (WIDTH * samples / drawing->total >= NARROWEST) {
 				draw_frame(drawing, name, depth, start, samples);
 				draw_level(drawing, stacks + first, end - first, skip + length + 1,
 					   depth + 1, start);
@@ -95,7 +97,7 @@ void draw_flames(struct perfmon_buffer *out, const json_t *folded)
 	if (!stacks)
 		return;
 	json_object_foreach((json_t *)folded, frames, samples) {
-		size_t depth = 1;
+		size_t depth = 2;
 
 		for (const char *at = frames; *at; at++)
 			depth += *at == ';';
@@ -107,9 +109,12 @@ void draw_flames(struct perfmon_buffer *out, const json_t *folded)
 	perfmon_buffer_printf(
 		out,
 		"<svg xmlns=\"http://www.w3.org/2000/svg\" class=\"flames\" viewBox=\"0 0 %d %zu\" "
-		"font-family=\"sans-serif\" font-size=\"12\">\n",
+		"font-family=\"sans-serif\" font-size=\"12\" cursor=\"pointer\">\n",
 		WIDTH, drawing.rows * ROW);
-	draw_level(&drawing, stacks, count, 0, 0, 0);
-	perfmon_buffer_add_text(out, "</svg>\n");
+	draw_frame(&drawing, "all", 0, 0, drawing.total);
+	draw_level(&drawing, stacks, count, 0, 1, 0);
+	perfmon_buffer_add_text(out, "<script><![CDATA[\n");
+	add_page_file(out, "flames.js");
+	perfmon_buffer_add_text(out, "]]></script></svg>\n");
 	free(stacks);
 }

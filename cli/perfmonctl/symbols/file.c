@@ -18,24 +18,38 @@
 
 static const char MEMFD[] = "/memfd:";
 
-static bool has_build_id(int fd, const char *wanted)
+static const char *read_build_id(int fd, char text[BUILD_ID_SIZE])
 {
 	elf_version(EV_CURRENT);
 	Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
 	const unsigned char *id;
 	ssize_t size = elf ? dwelf_elf_gnu_build_id(elf, (const void **)&id) : 0;
-	bool same = size > 0 && strlen(wanted) == 2 * (size_t)size;
 
-	for (ssize_t i = 0; same && i < size; i++)
-		same = strtoul((char[]){ wanted[2 * i], wanted[2 * i + 1], 0 }, NULL, 16) == id[i];
+	*text = '\0';
+	for (ssize_t i = 0; i < size && size <= BUILD_ID_SIZE / 2; i++)
+		sprintf(text + 2 * i, "%02x", id[i]);
 	elf_end(elf);
-	return same;
+	return text;
+}
+
+const char *program_build_id(pid_t pid, char text[BUILD_ID_SIZE])
+{
+	snprintf(text, BUILD_ID_SIZE, "/proc/%d/exe", pid);
+	int fd = open(text, O_RDONLY | O_CLOEXEC);
+
+	if (fd < 0)
+		return NULL;
+	read_build_id(fd, text);
+	close(fd);
+	return *text ? text : NULL;
 }
 
 /* Closes a descriptor of the wrong file, and then returns -1. */
 static int checked(int fd, const struct symbol_file *file)
 {
-	if (fd < 0 || !*file->build_id || has_build_id(fd, file->build_id))
+	char id[BUILD_ID_SIZE];
+
+	if (fd < 0 || !*file->build_id || !strcmp(read_build_id(fd, id), file->build_id))
 		return fd;
 	close(fd);
 	return -1;

@@ -23,7 +23,16 @@ struct symbol_file {
 	void *codes; /* a tree of what has been looked up */
 };
 
-/* file.c: opens the code that the process has mapped, even if another file is at its path by now.
+/* file.c */
+
+enum {
+	BUILD_ID_SIZE = 129
+};
+
+/* That of the process's program, in `text`; or NULL. */
+const char *program_build_id(pid_t pid, char text[BUILD_ID_SIZE]);
+
+/* Opens the code that the process has mapped, even if another file is at its path by now.
  */
 int open_mapped_file(pid_t pid, const struct symbol_file *file, char *found);
 

@@ -3,7 +3,13 @@
 #include "base/text.h"
 #include "profile/modules.h"
 
-static const char UNKNOWN[] = "[unknown]";
+#include <stdlib.h>
+
+enum {
+	LONGEST_SOURCE_LINE = 160
+};
+
+static const char UNKNOWN[] = "[unknown]", OURS[] = "[perfmon]";
 
 struct resolving {
 	struct unwinder *unwinder;
@@ -30,6 +36,8 @@ static struct perfmon_location resolve(void *context, const struct perfmon_cell 
 
 	if (!code)
 		return (struct perfmon_location){ UNKNOWN };
+	if (perfmon_module_is_ours(code->file->path))
+		return (struct perfmon_location){ OURS };
 	const struct code *caller = code->is_users ? NULL : users_caller(resolving->unwinder, row);
 	struct perfmon_location location = code->location;
 
@@ -92,17 +100,48 @@ json_t *profile_fold(struct unwinder *unwinder, const struct perfmon_table *stac
 
 		if (!samples)
 			continue;
-		unwind(unwinder, row);
+		const struct code *code = sampled_code(unwinder, row);
+
 		line.length = 0;
 		add_frame(&line, is_simulated ? "(simulated)" : "");
 		add_frame(&line, perfmon_cell_text(row[PERFMON_STACKS_THREAD]));
 		add_frame(&line, perfmon_cell_text(row[PERFMON_STACKS_WITHIN]));
 		add_frame(&line, perfmon_cell_text(row[PERFMON_STACKS_NODE]));
-		add_frame(&line, unwinder->is_whole || is_simulated ? "" : "[callers unknown]");
-		add_frames(&line, unwinder);
+		if (code && perfmon_module_is_ours(code->file->path)) {
+			add_frame(&line, OURS);
+		} else {
+			unwind(unwinder, row);
+			add_frame(&line,
+				  unwinder->is_whole || is_simulated ? "" : "[callers unknown]");
+			add_frames(&line, unwinder);
+		}
 		samples += json_integer_value(json_object_get(folded, perfmon_buffer_text(&line)));
 		json_object_set_new(folded, perfmon_buffer_text(&line), json_integer(samples));
 	}
 	perfmon_buffer_free(&line);
 	return folded;
+}
+
+json_t *read_source_line(const char *path, const char *source)
+{
+	/* The path is the program's word, and must not lead us to any other kind of file. */
+	FILE *file = perfmon_matches("*.[chS],*.cc,*.[ch]pp,*.[ch]xx,*.hh,*.inl,*.rs", path) &&
+				     strchr(source, ':')
+			     ? fopen(path, "re")
+			     : NULL;
+	char *line = NULL;
+	size_t size = 0;
+
+	if (!file)
+		return json_null();
+	unsigned long left = strtoul(strrchr(source, ':') + 1, NULL, 10);
+
+	while (left && getline(&line, &size, file) > 0)
+		left--;
+	json_t *text = line && !left ? json_sprintf("%.*s", LONGEST_SOURCE_LINE, perfmon_trim(line))
+				     : NULL;
+
+	free(line);
+	fclose(file);
+	return text ?: json_null();
 }

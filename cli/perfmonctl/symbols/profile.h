@@ -11,3 +11,6 @@ void profile_summarise(struct unwinder *unwinder, const struct perfmon_table *st
 
 /* Folded stacks: {"thread;node;outer;inner": samples}. NULL if memory runs out. */
 json_t *profile_fold(struct unwinder *unwinder, const struct perfmon_table *stacks);
+
+/* The text of a location's line, from its `path` and `source`. It is null if it cannot be read. */
+json_t *read_source_line(const char *path, const char *source);

@@ -21,7 +21,11 @@ static int add_row(const char *prefix, size_t port, size_t queue, bool source,
 	char name[PERFMON_NAME_SIZE];
 
 	snprintf(name, sizeof(name), "%s-%zu-%zu", prefix, port, queue);
-	return perfmon_engine_add_node(name, source, err);
+	int index = perfmon_engine_add_node(name, source, err);
+
+	if (index >= 0)
+		perfmon_node((size_t)index)->parent_length = (uint8_t)strlen(prefix);
+	return index;
 }
 
 static int add_queue(struct perfmon_port_side *side, size_t port, enum perfmon_direction direction,

@@ -120,6 +120,10 @@ static int alloc_hook(const struct known_graph *record, struct perfmon_hook **ho
 
 	if (index < 0)
 		return index;
+	size_t parent_length = strnlen(node->parent, sizeof(node->parent) - 1);
+
+	if (!strncmp(node->name, node->parent, parent_length) && node->name[parent_length] == '-')
+		perfmon_node((size_t)index)->parent_length = (uint8_t)parent_length;
 	*hook = perfmon_node_hook((struct perfmon_instance){ (uint32_t)index, record->serial,
 							     &perfmon_node_state(real)->cycles },
 				  source, err);

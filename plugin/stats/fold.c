@@ -1,0 +1,70 @@
+#include "stats/snapshot.h"
+
+#include <stdlib.h>
+
+enum {
+	/* Two rows, as for the two ports of a bridge, say more than one. */
+	FEWEST_FOLDED = 3
+};
+
+static int compare_parents(size_t left, size_t right)
+{
+	const struct perfmon_node *a = perfmon_node(left), *b = perfmon_node(right);
+
+	return a->parent_length - b->parent_length ?: memcmp(a->name, b->name, a->parent_length);
+}
+
+static int compare_clones(const void *left, const void *right)
+{
+	uint16_t a = *(const uint16_t *)left, b = *(const uint16_t *)right;
+
+	return compare_parents(a, b) ?: a - b;
+}
+
+static bool fold_rows(struct perfmon_view *view, const uint16_t *rows, size_t count)
+{
+	view->clones[rows[0]] = (uint16_t)count;
+	for (size_t i = 1; i < count; i++) {
+		struct perfmon_totals *totals = perfmon_view_row(view, rows[i]);
+		const struct perfmon_histogram *times =
+			view->histograms ? view->histograms[rows[i]] : NULL;
+
+		perfmon_totals_add(perfmon_view_row(view, rows[0]), totals, view->plan, 1);
+		totals->calls = 0;
+		if (times && !perfmon_histogram_add(&view->histograms[rows[0]], times->buckets,
+						    times->first, times->count, 1))
+			return false;
+	}
+	return true;
+}
+
+static bool fold_view(struct perfmon_view *view)
+{
+	uint16_t rows[PERFMON_MAX_NODES];
+	size_t count = 0;
+
+	for (size_t row = PERFMON_FIRST_NODE; row < view->row_count; row++)
+		if (perfmon_node(row)->parent_length && perfmon_view_row(view, row)->calls)
+			rows[count++] = (uint16_t)row;
+	if (count < FEWEST_FOLDED)
+		return true;
+	view->clones = calloc(view->row_count, sizeof(*view->clones));
+	if (!view->clones)
+		return false;
+	qsort(rows, count, sizeof(*rows), compare_clones);
+	for (size_t first = 0, end = 0; first < count; first = end) {
+		while (end < count && !compare_parents(rows[first], rows[end]))
+			end++;
+		if (end - first >= FEWEST_FOLDED && !fold_rows(view, rows + first, end - first))
+			return false;
+	}
+	return true;
+}
+
+bool perfmon_snapshot_fold(struct perfmon_snapshot *snapshot)
+{
+	for (size_t i = 0; i < snapshot->view_count; i++)
+		if (!fold_view(&snapshot->views[i]))
+			return false;
+	return true;
+}
