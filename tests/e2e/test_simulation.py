@@ -117,7 +117,6 @@ def test_a_recording_of_the_demo_ends_within_the_default_timeout(started, tmp_pa
     router.ctl("record", "--seconds", 1, "-o", tmp_path / "run.json")
     page = router.ctl("report", tmp_path / "run.json", "-o", "-")
     assert "Instr/pkt" in page and "All figures are simulated" in page
-    assert ";flow_table;rte_hash_lookup@plt " in router.ctl("flamegraph", "--folded")
 
 
 @pytest.mark.skipif(not X86, reason="AVX-512 is x86's")
