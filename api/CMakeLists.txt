@@ -8,7 +8,7 @@ add_custom_command(
 add_library(perfmon_wire OBJECT wire.c run_dir.c messages.c)
 target_include_directories(perfmon_wire PUBLIC include ${out}/include ../plugin/include)
 
-add_library(perfmon_server OBJECT listeners.c peer.c server.c session.c)
+add_library(perfmon_server OBJECT listeners.c peer.c server.c session.c translate.c)
 target_link_libraries(perfmon_server PUBLIC perfmon_wire)
 
 perfmon_library(perfmon-client "A client of perfmon's binary API" perfmon client.c)

@@ -1,4 +1,3 @@
-/* Requests fill a command's options, and replies take a table's cells, by the fields' names. */
 #include "api/peer.h"
 
 #include "base/clock.h"
@@ -57,211 +56,17 @@ static const struct perfmon_route routes[] = {
 	  PERFMON_MSG_STATS_GET_REPLY },
 };
 
-/* Fields that have no word in the CLI, or another one. */
-static const struct perfmon_option other_options[] = {
-	{ "names", PERFMON_VALUE_TEXT, offsetof(struct perfmon_request, names), NULL, "", NULL },
-	{ "event_names", PERFMON_VALUE_TEXT, offsetof(struct perfmon_request, run.events), NULL, "",
-	  NULL },
-	{ "interval_number", PERFMON_VALUE_COUNT, offsetof(struct perfmon_request, interval_number),
-	  NULL, "", NULL },
-	{ "no_ports", PERFMON_VALUE_NONE,
-	  offsetof(struct perfmon_request, monitor.leaves_ports_alone), NULL, "", NULL },
-	{ "file", PERFMON_VALUE_TEXT, offsetof(struct perfmon_request, file), NULL, "", NULL },
-	{ 0 },
-};
-
-static const char *copy_text(struct perfmon_arena *arena, const char *bytes, size_t size)
-{
-	char *copy = perfmon_arena_alloc(arena, size + 1);
-
-	return copy ? memcpy(copy, bytes, size) : "";
-}
-
-static int read_field(const void *bytes, const struct perfmon_field *field, void *to,
-		      struct perfmon_arena *arena, struct perfmon_error *err)
-{
-	const char *from = (const char *)bytes + field->offset;
-	size_t choices = 0;
-
-	switch (field->kind) {
-	case PERFMON_FIELD_TEXT:
-		*(const char **)to = *from ? copy_text(arena, from, field->size) : NULL;
-		break;
-	case PERFMON_FIELD_CHOICE:
-		while (field->choices[choices])
-			choices++;
-		if ((uint8_t)*from >= choices)
-			return perfmon_fail(err, -EINVAL, "please specify a valid %s: %u is none",
-					    field->name, (uint8_t)*from);
-		*(const char **)to = *from ? field->choices[(uint8_t)*from] : NULL;
-		break;
-	case PERFMON_FIELD_REAL:
-		memcpy(to, from, sizeof(double));
-		break;
-	default:
-		if (field->size == sizeof(bool))
-			*(bool *)to = *from;
-		else
-			*(uint32_t *)to = (uint32_t)perfmon_field_number(bytes, field);
-	}
-	return 0;
-}
-
-static int read_request(const struct perfmon_route *route, const void *bytes,
-			struct perfmon_request *request, struct perfmon_arena *arena,
-			struct perfmon_error *err)
-{
-	const struct perfmon_message_shape *shape = &perfmon_messages[route->request];
-	int rc = 0;
-
-	for (const struct perfmon_field *field = shape->fields;
-	     field < shape->fields + shape->field_count && !rc; field++) {
-		const struct perfmon_option *option =
-			perfmon_option_named(perfmon_commands[route->command].options, field->name)
-				?: perfmon_option_named(other_options, field->name);
-
-		if (field->kind == PERFMON_FIELD_LONG_TEXT) {
-			request->text = (const char *)bytes + field->offset;
-			request->text_length = perfmon_field_number(bytes, field);
-		} else if (option) {
-			rc = read_field(bytes, field, (char *)request + option->offset, arena, err);
-		}
-	}
-	if (!rc && arena->failed)
-		rc = perfmon_fail_memory(err);
-	return rc;
-}
-
-/* Adds a message whose last field is a long text, or has no variable length if `text` is "". */
-static void *add_with_text(struct perfmon_peer *peer, enum perfmon_message message,
-			   uint32_t context, const char *text)
-{
-	struct perfmon_buffer ascii = { 0 };
-
-	perfmon_escape_lines(&ascii, text, PERFMON_ESCAPE_NON_ASCII);
-	char *bytes = perfmon_frame_add(peer->out, message, context, ascii.length);
-
-	if (bytes && ascii.length)
-		memcpy(bytes + perfmon_messages[message].size, ascii.bytes, ascii.length);
-	peer->out->failed |= ascii.failed;
-	perfmon_buffer_free(&ascii);
-	return bytes;
-}
-
-static void add_reply(struct perfmon_peer *peer, enum perfmon_message reply, uint32_t context,
-		      int rc, const char *text, const struct perfmon_table *table)
-{
-	void *bytes = add_with_text(peer, reply, context, text);
-
-	if (!bytes)
-		return;
-	perfmon_field_store(bytes, perfmon_field_named(reply, "retval"),
-			    perfmon_integer((uint32_t)rc));
-	for (size_t i = 0; table && i < table->property_count; i++)
-		if (perfmon_field_named(reply, table->properties[i].key))
-			perfmon_field_store(bytes,
-					    perfmon_field_named(reply, table->properties[i].key),
-					    table->properties[i].value);
-}
-
-static void add_values(const struct perfmon_table *table, const struct perfmon_cell *row,
-		       struct perfmon_msg_value *value)
-{
-	for (size_t i = 0; i < table->column_count; i++) {
-		enum perfmon_role role = table->columns[i].role;
-
-		if (role != PERFMON_ROLE_COUNT && role != PERFMON_ROLE_METRIC)
-			continue;
-		perfmon_copy_text(value->key, sizeof(value->key), table->columns[i].key);
-		value->valid = row[i].kind != PERFMON_CELL_ABSENT;
-		if (role == PERFMON_ROLE_COUNT) {
-			value->count = htobe64(perfmon_cell_integer(row[i]));
-			value->packets = htobe64(perfmon_cell_integer(row[i + 1]));
-		} else {
-			value->kind = PERFMON_API_VALUE_METRIC;
-			value->has_error = row[i + 1].kind != PERFMON_CELL_ABSENT;
-			value->value = value->valid ? row[i].real : 0;
-			value->error = value->has_error ? row[i + 1].real : 0;
-		}
-		value++;
-	}
-}
-
-static const char HAS[] = "has_";
-
-static bool is_flag_of_presence(const struct perfmon_field *field)
-{
-	return !strncmp(field->name, HAS, strlen(HAS));
-}
-
-static struct perfmon_cell cell_for(const struct perfmon_row_format *format,
-				    const struct perfmon_cell *row, size_t field)
-{
-	struct perfmon_cell cell = format->columns[field] < 0 ? format->properties[field]
-							      : row[format->columns[field]];
-
-	return is_flag_of_presence(&perfmon_messages[format->message].fields[field])
-		       ? perfmon_flag(cell.kind)
-		       : cell;
-}
-
-static void *add_details(struct perfmon_peer *peer, const struct perfmon_row_format *format,
-			 const struct perfmon_table *table, size_t index)
-{
-	const struct perfmon_message_shape *shape = &perfmon_messages[format->message];
-	const struct perfmon_cell *row = perfmon_table_row(table, index);
-	size_t last = shape->field_count - 1;
-	char *bytes =
-		shape->fields[last].kind == PERFMON_FIELD_LONG_TEXT
-			? add_with_text(peer, format->message, format->context,
-					perfmon_cell_text(cell_for(format, row, last)))
-			: perfmon_frame_add(peer->out, format->message, format->context,
-					    format->value_count * sizeof(struct perfmon_msg_value));
-
-	for (size_t i = 0; bytes && i <= last; i++) {
-		struct perfmon_cell cell = cell_for(format, row, i);
-
-		if (cell.kind != PERFMON_CELL_ABSENT)
-			perfmon_field_store(bytes, &shape->fields[i], cell);
-	}
-	if (bytes && format->value_count)
-		add_values(table, row, (struct perfmon_msg_value *)(bytes + shape->size));
-	return bytes;
-}
-
-static struct perfmon_row_format format_for(enum perfmon_message message, uint32_t context,
-					    const struct perfmon_table *table)
-{
-	const struct perfmon_message_shape *shape = &perfmon_messages[message];
-	struct perfmon_row_format format = { message, context };
-
-	for (size_t i = 0; i < shape->field_count; i++) {
-		const char *key = shape->fields[i].name +
-				  (is_flag_of_presence(&shape->fields[i]) ? strlen(HAS) : 0);
-
-		/* Health has one value, which fills both an exact and a fractional field. */
-		if (message == PERFMON_MSG_HEALTH_DETAILS && !strcmp(key, "count"))
-			key = "value";
-		format.columns[i] = perfmon_table_find(table, PERFMON_ROLE_FIELD, key);
-		format.properties[i] = perfmon_table_get(table, key);
-	}
-	for (size_t i = 0; i < table->column_count; i++)
-		format.value_count += table->columns[i].role == PERFMON_ROLE_COUNT ||
-				      table->columns[i].role == PERFMON_ROLE_METRIC;
-	return format;
-}
-
 static void begin_dump(struct perfmon_peer *peer, const struct perfmon_route *route,
 		       uint32_t context, const struct perfmon_table *table)
 {
 	perfmon_table_free(&peer->table);
 	peer->route = route;
-	peer->format = format_for((enum perfmon_message)route->details, context, table);
+	peer->format = perfmon_row_format_for((enum perfmon_message)route->details, context, table);
 	peer->table = *table;
 	peer->next_row = 0;
 }
 
-static void end_dump(struct perfmon_peer *peer)
+void perfmon_peer_end_dump(struct perfmon_peer *peer)
 {
 	perfmon_table_free(&peer->table);
 	peer->route = NULL;
@@ -279,19 +84,19 @@ bool perfmon_peer_continue(struct perfmon_peer *peer, size_t fill)
 		if (peer->out->length >= fill)
 			return true;
 		if (peer->next_row < table->row_count) {
-			add_details(peer, &peer->format, table, peer->next_row++);
+			perfmon_add_details(peer->out, &peer->format, table, peer->next_row++);
 		} else {
 			peer->next_row = 0;
 			perfmon_table_next_page(table, &err);
 		}
 	}
 	if (peer->route->reply != NONE)
-		add_reply(peer, (enum perfmon_message)peer->route->reply, peer->format.context,
-			  err.code, err.text, NULL);
+		perfmon_add_reply(peer->out, (enum perfmon_message)peer->route->reply,
+				  peer->format.context, err.code, err.text, NULL);
 	/* A dump has no way to say that it is cut short, so its connection must close. */
 	else if (err.code)
 		peer->out->failed = true;
-	end_dump(peer);
+	perfmon_peer_end_dump(peer);
 	return false;
 }
 
@@ -314,7 +119,8 @@ static void follow_route(struct perfmon_peer *peer, const struct perfmon_route *
 	struct perfmon_arena arena = { 0 };
 	struct perfmon_table table = { 0 };
 	struct perfmon_error err;
-	int rc = read_request(route, bytes, &request, &arena, &err);
+	int rc = perfmon_read_request(route->request, &perfmon_commands[route->command], bytes,
+				      &request, &arena, &err);
 
 	if (!rc && waits)
 		rc = check_room_to_wait(peer, &err);
@@ -331,8 +137,8 @@ static void follow_route(struct perfmon_peer *peer, const struct perfmon_route *
 			INFINITY
 		};
 	else if (route->reply != NONE)
-		add_reply(peer, (enum perfmon_message)route->reply, context, rc, rc ? err.text : "",
-			  &table);
+		perfmon_add_reply(peer->out, (enum perfmon_message)route->reply, context, rc,
+				  rc ? err.text : "", &table);
 	perfmon_table_free(&table);
 }
 
@@ -451,10 +257,10 @@ static void subscribe(struct perfmon_peer *peer, enum perfmon_message message,
 	*(to_stalls ? &peer->wants_stalls : &peer->subscribed) = want->enable_disable;
 	peer->client_index = want->client_index;
 	peer->pid = want->pid;
-	add_reply(peer,
-		  to_stalls ? PERFMON_MSG_WANT_PERFMON_STALLS_REPLY
-			    : PERFMON_MSG_WANT_PERFMON_EVENTS_REPLY,
-		  perfmon_message_context(message, want), 0, "", NULL);
+	perfmon_add_reply(peer->out,
+			  to_stalls ? PERFMON_MSG_WANT_PERFMON_STALLS_REPLY
+				    : PERFMON_MSG_WANT_PERFMON_EVENTS_REPLY,
+			  perfmon_message_context(message, want), 0, "", NULL);
 }
 
 bool perfmon_peer_request(struct perfmon_peer *peer, enum perfmon_message message,
@@ -485,10 +291,12 @@ static void tell_stalls(struct perfmon_peer *peer, const struct perfmon_notifica
 	struct perfmon_table table;
 	struct perfmon_error err;
 	int rc = perfmon_execute(&perfmon_commands[PERFMON_SHOW_STALLS], &request, &table, &err);
-	struct perfmon_row_format format = format_for(PERFMON_MSG_STALL_EVENT, 0, &table);
+	struct perfmon_row_format format =
+		perfmon_row_format_for(PERFMON_MSG_STALL_EVENT, 0, &table);
 
 	for (size_t row = 0; !rc && row < table.row_count; row++) {
-		struct perfmon_msg_stall_event *event = add_details(peer, &format, &table, row);
+		struct perfmon_msg_stall_event *event =
+			perfmon_add_details(peer->out, &format, &table, row);
 
 		if (event) {
 			event->client_index = peer->client_index;
@@ -552,11 +360,11 @@ double perfmon_peer_answer_due(struct perfmon_peer *peer, double now)
 bool perfmon_peer_is_busy(const struct perfmon_peer *peer)
 {
 	return peer->deferred_count || peer->subscribed || peer->wants_stalls || peer->reader ||
-	       peer->table.rest;
+	       peer->route || peer->table.rest;
 }
 
 void perfmon_peer_free(struct perfmon_peer *peer)
 {
-	end_dump(peer);
+	perfmon_peer_end_dump(peer);
 	close_reader(peer, false);
 }

@@ -1,25 +1,11 @@
 /* One client's side of perfmon.api, whatever carries the frames: our socket, or VPP's own. */
 #pragma once
 
-#include "api/wire.h"
-#include "command/command.h"
+#include "api/translate.h"
 
 /* Runs a line of the CLI. A table with the property "wait" asks for its reply to be that late. */
 typedef int perfmon_cli_fn(const char *line, struct perfmon_reader *reader,
 			   struct perfmon_table *table, struct perfmon_error *err);
-
-enum {
-	PERFMON_MOST_FIELDS = 32
-};
-
-/* How a table's rows become messages of one kind. */
-struct perfmon_row_format {
-	enum perfmon_message message;
-	uint32_t context;
-	size_t value_count;
-	int columns[PERFMON_MOST_FIELDS]; /* of each field, or -1 */
-	struct perfmon_cell properties[PERFMON_MOST_FIELDS];
-};
 
 /* Start with { .out = ..., .cli = ... }. */
 struct perfmon_peer {
@@ -50,6 +36,8 @@ bool perfmon_peer_request(struct perfmon_peer *peer, enum perfmon_message messag
 
 /* Adds rows of the dump in progress until `out` is `fill` long. True while rows are left. */
 bool perfmon_peer_continue(struct perfmon_peer *peer, size_t fill);
+
+void perfmon_peer_end_dump(struct perfmon_peer *peer);
 
 /* It may take the engine's lock. */
 void perfmon_peer_notify(struct perfmon_peer *peer,

@@ -2,6 +2,7 @@
 #include "cli/words.h"
 
 #include "api/wire.h"
+#include "base/system.h"
 #include "base/text.h"
 
 #include <math.h>
@@ -150,5 +151,23 @@ int perfmon_cli_run(const char *line, struct perfmon_reader *reader, struct perf
 	if (!rc && words.count && *words.all[0] != '#')
 		rc = run_words(&words, request, &arena, table, err);
 	perfmon_arena_free(&arena);
+	return rc;
+}
+
+int perfmon_cli_obey_environment(struct perfmon_error *err)
+{
+	struct perfmon_arena arena = { 0 };
+	struct perfmon_table table = { 0 };
+	const char *line = perfmon_monitor_line(&arena);
+	int rc = line ? perfmon_cli_run(line, NULL, &table, err) : 0;
+
+	perfmon_arena_free(&arena);
+
+	perfmon_table_free(&table);
+	if (rc)
+		perfmon_error_prefix(
+			err, rc == -EINVAL
+				     ? "PERFMON_MONITOR must be 1, 0 or the monitor's options: "
+				     : "PERFMON_MONITOR cannot start the monitor yet: ");
 	return rc;
 }

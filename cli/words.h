@@ -13,6 +13,9 @@ void perfmon_cli_extend(const struct perfmon_command *commands);
 int perfmon_cli_run(const char *line, struct perfmon_reader *reader, struct perfmon_table *table,
 		    struct perfmon_error *err);
 
+/* Starts the monitor if the variable PERFMON_MONITOR asks for it. */
+int perfmon_cli_obey_environment(struct perfmon_error *err);
+
 /* cli_socket.c: for VPP's vppctl, one-shot or interactive, and for plain socat or nc. */
 extern const struct perfmon_protocol perfmon_cli_protocol;
 

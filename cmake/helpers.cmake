@@ -2,6 +2,7 @@
 # It is never unloaded: threads and function pointers of the host outlive any dlclose().
 function(perfmon_library name description requires)
 	add_library(${name} SHARED ${ARGN})
+	add_library(perfmon::${name} ALIAS ${name})
 	set_target_properties(${name} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 	set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 	set_target_properties(${name} PROPERTIES LINK_DEPENDS ${exports})

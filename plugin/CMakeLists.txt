@@ -12,7 +12,6 @@ target_include_directories(perfmon_core PUBLIC include PRIVATE ${VALGRIND_INCLUD
 target_link_libraries(perfmon_core PUBLIC ${PFM_LIBRARY} Threads::Threads m)
 
 perfmon_library(perfmon "Event sets and regions on hardware performance counters" "")
-add_library(perfmon::perfmon ALIAS perfmon)
 target_link_libraries(perfmon PRIVATE perfmon_core)
 target_include_directories(perfmon PUBLIC
 	$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

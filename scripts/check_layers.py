@@ -14,7 +14,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 CORE = "include base table pmu eventset bundle datapath topology plan stats collect run profile"
 CORE += " monitor"
-CLIENT = "render process client symbols compare report verify inject cmd"
+CLIENT = "render process client symbols compare report verify inject export cmd"
 LAYERS = [
     *(f"plugin/{name}" for name in f"{CORE} engine command".split()),
     "api",

@@ -1,13 +1,21 @@
-pkg_check_modules(CTL REQUIRED IMPORTED_TARGET jansson libedit libevent libdw libelf ncursesw)
+set(needed jansson libedit libevent libdw libelf ncursesw)
+pkg_check_modules(CTL IMPORTED_TARGET ${needed})
+if(NOT CTL_FOUND AND PROJECT_IS_TOP_LEVEL)
+	message(FATAL_ERROR "perfmonctl needs these libraries: ${needed}")
+elseif(NOT CTL_FOUND)
+	message(WARNING "perfmonctl is not built, because it needs these libraries: ${needed}")
+	return()
+endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.c */*.c)
 list(FILTER sources EXCLUDE REGEX "/main.c$")
 perfmon_embed(page_files.c page_files ${CMAKE_CURRENT_SOURCE_DIR}/report/page.css
 	${CMAKE_CURRENT_SOURCE_DIR}/report/flames.js)
 add_library(perfmon_ctl OBJECT ${sources} page_files.c ${PROJECT_SOURCE_DIR}/hosts/dpdk/abi/layouts.c)
-target_link_libraries(perfmon_ctl PUBLIC perfmon-client PkgConfig::CTL m -l:libstdc++.so.6)
+target_link_libraries(perfmon_ctl PUBLIC perfmon-client PkgConfig::CTL Threads::Threads m -l:libstdc++.so.6)
 target_compile_definitions(perfmon_ctl PRIVATE PERFMON_BIN_TO_LIB="${PERFMON_BIN_TO_LIB}")
 
 add_executable(perfmonctl main.c)
 target_link_libraries(perfmonctl PRIVATE perfmon_ctl perfmon_wire)
+add_executable(perfmon::perfmonctl ALIAS perfmonctl)
 install(TARGETS perfmonctl)

@@ -40,6 +40,8 @@ static const struct known_option {
 	{ "folded", "--folded", FLAG, FIELD(folded) },
 	{ "node", "--node NAME", TEXT, FIELD(node) },
 	{ "listen", "--listen ADDRESS:PORT", TEXT, FIELD(listen), 'l' },
+	{ "attach", "--attach", FLAG, FIELD(attach) },
+	{ "only", "--only PROGRAM,...", TEXT, FIELD(only) },
 	{ "simulate", "--simulate", FLAG, FIELD(simulate) },
 	{ "caches", "--caches I1:D1:LL", TEXT, FIELD(caches) },
 };
@@ -75,8 +77,8 @@ static const struct subcommand {
 	{ "flamegraph", "Draw the profile", write_flamegraph, "output force folded node" },
 	{ "trace", "Write stalls, load and drops as a timeline for Perfetto", write_trace,
 	  "output force seconds no-ports", "[PID]", 0, 1, .needs_output = true },
-	{ "serve", "Export all dataplanes to Prometheus", serve_metrics, "listen", "[SOCKET...]", 0,
-	  INT_MAX },
+	{ "serve", "Export all dataplanes to Prometheus", serve_metrics, "listen attach only",
+	  "[SOCKET...]", 0, INT_MAX },
 };
 
 const char *subcommand_name(size_t index)

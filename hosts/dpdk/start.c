@@ -9,6 +9,10 @@
 #include <dlfcn.h>
 #include <perfmon/dpdk.h>
 
+enum {
+	ATTEMPTS_BEFORE_LOGGING = 16
+};
+
 struct perfmon_error perfmon_dpdk_attach_result;
 
 static bool loaded, started, cleaned_up;
@@ -55,6 +59,24 @@ static int serve(struct perfmon_error *err)
 	return perfmon_server_start(&perfmon_cli_protocol, perfmon_cli_run, err);
 }
 
+/* EAL may still be starting, so a failure is logged only once it has lasted. */
+static bool start_monitor(void)
+{
+	static unsigned attempts;
+	struct perfmon_error err;
+
+	perfmon_engine_lock();
+	bool is_wanted = !perfmon_engine_ready(&err) &&
+			 !perfmon_monitor_running(perfmon_shared_reader()->monitor);
+
+	perfmon_engine_unlock();
+	int rc = is_wanted ? perfmon_cli_obey_environment(&err) : 0;
+
+	if (rc == -EINVAL || (rc && ++attempts == ATTEMPTS_BEFORE_LOGGING))
+		complain(&err);
+	return !rc || rc == -EINVAL;
+}
+
 static int start(bool is_late, struct perfmon_error *err)
 {
 
@@ -63,7 +85,10 @@ static int start(bool is_late, struct perfmon_error *err)
 	if (rc)
 		return rc;
 	perfmon_dpdk_telemetry_register();
-	return serve(err);
+	rc = serve(err);
+	if (perfmon_getenv("PERFMON_MONITOR"))
+		perfmon_engine_do_first(start_monitor);
+	return rc;
 }
 
 static void resume_in_daemon(void)

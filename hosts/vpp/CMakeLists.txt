@@ -4,7 +4,7 @@ if(NOT VPP_FOUND)
 	return()
 endif()
 
-add_library(perfmon_plugin MODULE plugin.c call.c dispatch.c commands.c messages.c)
+add_library(perfmon_plugin MODULE plugin.c call.c dispatch.c commands.c messages.c segment.c)
 target_link_libraries(perfmon_plugin PRIVATE perfmon perfmon_cli perfmon_server perfmon_wire m)
 target_include_directories(perfmon_plugin SYSTEM PRIVATE ${VPP_INCLUDE_DIR})
 target_link_options(perfmon_plugin PRIVATE -Wl,-Bsymbolic)

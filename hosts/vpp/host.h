@@ -20,6 +20,9 @@ void perfmon_vpp_run(void (*command)(void *argument), void *argument);
 /* commands.c */
 clib_error_t *perfmon_vpp_register_commands(vlib_main_t *vm);
 
+/* segment.c: keeps the monitor's counters in the statistics segment, while the monitor is on. */
+void perfmon_vpp_publish_counters(vlib_main_t *vm);
+
 /* messages.c */
 void perfmon_vpp_register_messages(void);
 

@@ -13,6 +13,8 @@ enum {
 	FRAME_BYTES_AT_A_TIME = 1 << 20
 };
 
+static const double PAUSE_SECONDS = 0.0001, PATIENCE_SECONDS = 10;
+
 struct header {
 	uint16_t id;
 	uint32_t client_index;
@@ -50,24 +52,25 @@ static struct header *copy_to_segment(const char *bytes, size_t length)
 }
 
 /* Sending to a full queue would stop VPP's main thread. */
-static bool has_room(const struct perfmon_peer *peer)
+static bool has_room(const vl_api_registration_t *client)
 {
-	vl_api_registration_t *client = vl_api_client_index_to_registration(peer->client_index);
+	if (!client || client->registration_type > REGISTRATION_TYPE_SHMEM)
+		return client && vec_len(client->output_vector) < PERFMON_MAX_QUEUED_BYTES;
+	const svm_queue_t *queue = client->vl_input_queue;
 
-	return client && vl_api_can_send_msg(client) &&
-	       vec_len(client->output_vector) < PERFMON_MAX_QUEUED_BYTES;
+	return queue && PERFMON_LOAD(queue->cursize) < queue->maxsize - queue->maxsize / 4;
 }
 
-static void send_frames(const struct perfmon_peer *peer)
+/* Returns how far it got. It leaves the end of a shared queue to VPP's own replies, which block. */
+static size_t send_what_fits(uint32_t client_index, const struct perfmon_buffer *from, size_t at)
 {
-	for (size_t at = 0; at < frames.length && !frames.failed;) {
-		vl_api_registration_t *client =
-			vl_api_client_index_to_registration(peer->client_index);
-		size_t length = perfmon_frame_length(frames.bytes + at);
-
+	while (at < from->length && !from->failed) {
+		vl_api_registration_t *client = vl_api_client_index_to_registration(client_index);
+		size_t length = perfmon_frame_length(from->bytes + at);
 		struct header *message =
-			client ? copy_to_segment(frames.bytes + at + PERFMON_FRAME_HEADER, length)
-			       : NULL;
+			has_room(client)
+				? copy_to_segment(from->bytes + at + PERFMON_FRAME_HEADER, length)
+				: NULL;
 
 		if (!message)
 			break;
@@ -76,7 +79,41 @@ static void send_frames(const struct perfmon_peer *peer)
 		vl_api_send_msg(client, (u8 *)message);
 		at += PERFMON_FRAME_HEADER + length;
 	}
+	return at;
+}
+
+/* For events, which a client that lags must do without. */
+static void send_frames(const struct perfmon_peer *peer)
+{
+	send_what_fits(peer->client_index, &frames, 0);
 	perfmon_buffer_free(&frames);
+}
+
+/*
+ * While the client's queue is full, the API's process sleeps and the main loop goes on. The
+ * client's next request, such as the ping that ends a dump, waits its turn. False if the client
+ * takes nothing.
+ */
+static bool send_all_frames(uint32_t client_index)
+{
+	vlib_main_t *vm = vlib_get_main();
+	struct perfmon_buffer ours = frames;
+	double last_sent = vlib_time_now(vm);
+	size_t at = 0;
+
+	frames = (struct perfmon_buffer){ 0 };
+	for (size_t before = 0; (at = send_what_fits(client_index, &ours, before)) < ours.length;
+	     before = at) {
+		last_sent = at > before ? vlib_time_now(vm) : last_sent;
+		if (ours.failed || !vlib_in_process_context(vm) ||
+		    vlib_time_now(vm) > last_sent + PATIENCE_SECONDS)
+			break;
+		vlib_process_suspend(vm, PAUSE_SECONDS);
+	}
+	bool is_sent = at == ours.length && !ours.failed;
+
+	perfmon_buffer_free(&ours);
+	return is_sent;
 }
 
 static struct perfmon_peer *peer_of(uint32_t client_index)
@@ -93,19 +130,40 @@ static struct perfmon_peer *peer_of(uint32_t client_index)
 	return peer;
 }
 
-static void answer(void *request)
-{
-	struct perfmon_peer *peer = peer_of(((struct header *)request)->client_index);
+struct answer {
+	void *request; /* NULL once it has been read */
+	uint32_t client_index;
+	bool has_more;
+};
 
-	perfmon_peer_request(peer, kind_of(request), request);
-	while (perfmon_peer_continue(peer, FRAME_BYTES_AT_A_TIME))
-		send_frames(peer);
-	send_frames(peer);
+static void add_frames(void *argument)
+{
+	struct answer *answer = argument;
+	struct perfmon_peer *peer = peer_of(answer->client_index);
+
+	if (answer->request)
+		perfmon_peer_request(peer, kind_of(answer->request), answer->request);
+	answer->request = NULL;
+	answer->has_more = perfmon_peer_continue(peer, FRAME_BYTES_AT_A_TIME);
+}
+
+static void abandon(void *answer)
+{
+	perfmon_peer_end_dump(peer_of(((struct answer *)answer)->client_index));
 }
 
 static void handle(void *request)
 {
-	perfmon_vpp_run(answer, request);
+	struct answer answer = { request, ((struct header *)request)->client_index, true };
+
+	while (answer.has_more) {
+		perfmon_vpp_run(add_frames, &answer);
+		if (send_all_frames(answer.client_index))
+			continue;
+		clib_warning("perfmon: a client takes no replies, so its answer is cut short");
+		perfmon_vpp_run(abandon, &answer);
+		break;
+	}
 }
 
 static uword claimed_size(void *message)
@@ -117,7 +175,7 @@ static void notify_all(void *notification)
 {
 	for (uint32_t i = 0; i < vec_len(waiting); i++) {
 		perfmon_peer_notify(&waiting[i], notification);
-		frames.failed |= !has_room(&waiting[i]);
+
 		send_frames(&waiting[i]);
 	}
 }
@@ -130,7 +188,7 @@ bool perfmon_vpp_tell_clients(void)
 		perfmon_vpp_run(notify_all, &notification);
 	}
 	for (uint32_t i = vec_len(waiting); i--;) {
-		if (has_room(&waiting[i]))
+		if (has_room(vl_api_client_index_to_registration(waiting[i].client_index)))
 			perfmon_peer_answer_due(&waiting[i], perfmon_seconds());
 		send_frames(&waiting[i]);
 		replies_to_come |= waiting[i].deferred_count > 0;

@@ -1,5 +1,5 @@
 /* How the plugin comes to life in VPP, and the process node that keeps house for it. */
-#include "command/command.h"
+#include "cli/words.h"
 #include "hosts/vpp/host.h"
 
 #include <vlib/threads.h>
@@ -8,11 +8,23 @@
 
 static const double ROUND_SECONDS = 0.02;
 
+static void obey_environment(void *unused)
+{
+	struct perfmon_error err;
+
+	(void)unused;
+	if (perfmon_cli_obey_environment(&err))
+		clib_warning("perfmon: %s", err.text);
+}
+
 static uword keep_house(vlib_main_t *vm, vlib_node_runtime_t *node, vlib_frame_t *frame)
 {
 	(void)node, (void)frame;
+	perfmon_vpp_run(obey_environment, NULL);
 	for (;;) {
 		bool measuring = perfmon_vpp_follow_nodes(vm);
+
+		perfmon_vpp_publish_counters(vm);
 
 		if (perfmon_vpp_tell_clients() || measuring)
 			vlib_process_wait_for_event_or_clock(vm, ROUND_SECONDS);

@@ -31,6 +31,7 @@ enum {
 	PERFMON_MAX_SAMPLED_STACK = 65000, /* a record of the kernel has at most 65,535 bytes */
 	PERFMON_MAX_PROFILE_FREQUENCY = 20000,
 	PERFMON_MAX_PORTS = 64,		       /* that the monitor shows */
+	PERFMON_MAX_EXPORTED_NODES = 128,      /* in the monitor's counters */
 	PERFMON_MAX_STALLS_OF_A_LENGTH = 1024, /* in the log, for each of four ranges of length */
 
 	PERFMON_MAX_COMMAND_BYTES = 4096,

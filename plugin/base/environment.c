@@ -1,5 +1,7 @@
 #include "base/system.h"
 
+#include "base/text.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,7 +12,7 @@ static struct {
 	{ "PERFMON_RUN_DIR" },	       { "PERFMON_GROUP" },
 	{ "PERFMON_BUNDLE_DIR" },      { "PERFMON_CPU" },
 	{ "PERFMON_SYSFS" },	       { "PERFMON_SIMULATE_DIR" },
-	{ "PERFMON_SIMULATE_CACHES" },
+	{ "PERFMON_SIMULATE_CACHES" }, { "PERFMON_MONITOR" },
 };
 static bool copied;
 
@@ -47,4 +49,17 @@ const char *perfmon_getenv(const char *name)
 	const char *value = secure_getenv(name);
 
 	return value && *value ? value : NULL;
+}
+
+const char *perfmon_monitor_line(struct perfmon_arena *arena)
+{
+	char value[256];
+
+	perfmon_copy_text(value, sizeof(value), perfmon_getenv("PERFMON_MONITOR") ?: "");
+	const char *wish = perfmon_trim(value);
+
+	if (!*wish || perfmon_list_has("0 no off false", wish))
+		return NULL;
+	return perfmon_arena_printf(arena, "perfmon monitor start %s",
+				    perfmon_list_has("1 yes on true", wish) ? "" : wish);
 }

@@ -1,6 +1,7 @@
 /* What we need from the operating system, in ways that are safe inside another program. */
 #pragma once
 
+#include "base/arena.h"
 #include "base/buffer.h"
 #include "base/error.h"
 
@@ -66,6 +67,9 @@ void perfmon_environment_set(const char *assignment);
 
 /* A variable from the copy, if there is one. NULL if it is unset or empty. */
 const char *perfmon_getenv(const char *name);
+
+/* The command that PERFMON_MONITOR stands for, by "1" or by the monitor's options; or NULL. */
+const char *perfmon_monitor_line(struct perfmon_arena *arena);
 
 /* seccomp.c */
 

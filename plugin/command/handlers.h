@@ -7,7 +7,7 @@
 perfmon_handler perfmon_show_statistics, perfmon_show_history, perfmon_show_findings,
 	perfmon_show_profile, perfmon_show_health, perfmon_show_bundle, perfmon_show_active_bundle,
 	perfmon_show_source, perfmon_show_events, perfmon_show_load, perfmon_show_stalls,
-	perfmon_show_drops, perfmon_show_placement;
+	perfmon_show_drops, perfmon_show_counters, perfmon_show_placement;
 
 /* run_notes.c */
 

@@ -6,7 +6,7 @@
 #include <perfmon/region.h>
 #include <semaphore.h>
 
-static const double RECLAIM_SECONDS = 0.01, LAST_RECLAIM_SECONDS = 0.5;
+static const double RECLAIM_SECONDS = 0.01, LAST_RECLAIM_SECONDS = 0.5, LONGEST_RETRY_SECONDS = 10;
 /* How old our view of the host's threads may be: at a command, and during a run. */
 static const double PLACEMENT_FOR_COMMAND = 0.1, PLACEMENT_FOR_RUN = 1;
 
@@ -17,6 +17,7 @@ static struct perfmon_error refusal;
 static double placed_at = -INFINITY, stopped_at;
 static bool threads_changed, timer_runs;
 static __thread bool locked_for_fork;
+static bool (*first_job)(void);
 
 static void make_lock(void)
 {
@@ -151,11 +152,37 @@ static double tick(void)
 	return perfmon_rcu_reclaim() ? fmin(due, now + RECLAIM_SECONDS) : due;
 }
 
+void perfmon_engine_do_first(bool (*job)(void))
+{
+	PERFMON_RELEASE(first_job, job);
+	sem_post(&wake);
+}
+
+/* Returns when to try again. Each wait is a part of the time so far, so a lasting failure is cheap.
+ */
+static double try_first_job(void)
+{
+	static double first_tried, due;
+	bool (*job)(void) = PERFMON_ACQUIRE(first_job);
+	double now = perfmon_seconds();
+
+	if (job && now >= due) {
+		first_tried = due > 0 ? first_tried : now;
+		due = now + fmin(RECLAIM_SECONDS + (now - first_tried) / 2, LONGEST_RETRY_SECONDS);
+		job = job() ? NULL : job;
+		PERFMON_RELEASE(first_job, job);
+	}
+	due = job ? due : 0;
+	return job ? due : INFINITY;
+}
+
 static void *keep_time(void *unused)
 {
 	for (;;) {
+		double retry = try_first_job();
+
 		perfmon_engine_lock();
-		double due = tick();
+		double due = fmin(tick(), retry);
 		bool active = perfmon_readers_active();
 		/* A worker that sleeps inside a hook keeps its probe until the next start. */
 		bool ends = !timer_runs &&
@@ -208,6 +235,7 @@ static void after_fork_in_child(void)
 	}
 	make_lock();
 	timer_runs = false;
+	first_job = NULL;
 	perfmon_host_set(NULL);
 	perfmon_notifications_listen(NULL);
 	perfmon_readers_forget();

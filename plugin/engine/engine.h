@@ -19,6 +19,9 @@ void perfmon_engine_refuse(const struct perfmon_error *reason);
 /* Stops everything, for good: the dataplane's memory is about to go. */
 void perfmon_engine_shut_down(void);
 
+/* The timer thread calls `job`, without the lock, from now until it returns true. */
+void perfmon_engine_do_first(bool (*job)(void));
+
 void perfmon_engine_lock(void);
 void perfmon_engine_unlock(void);
 

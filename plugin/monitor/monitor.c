@@ -25,6 +25,7 @@ static void log_stall(struct perfmon_monitor *monitor, size_t record,
 	    stall->start + stall->seconds < monitor->started)
 		return;
 	perfmon_stall_log_add(&monitor->log, stall);
+	perfmon_count_stall(&monitor->counters, stall);
 	stalled->on_cpu += stall->seconds * perfmon_ticks_per_second() - off_cpu;
 	*(perfmon_is_programs_own(stall->cause) ? &stalled->asleep : &stalled->waiting) += off_cpu;
 }
@@ -142,14 +143,30 @@ struct perfmon_monitor *perfmon_monitor_create(const struct perfmon_monitor_sett
 	return NULL;
 }
 
+int perfmon_monitor_count_nodes(struct perfmon_monitor *monitor, struct perfmon_error *err)
+{
+	struct perfmon_snapshot now;
+
+	if (!monitor->running)
+		return 0;
+	int rc = perfmon_collect_snapshot(&monitor->subscription, true, &now, err);
+
+	if (!rc && !perfmon_count_nodes(&monitor->counters, &now, isinf(monitor->started)))
+		rc = perfmon_fail_memory(err);
+	perfmon_snapshot_free(&now);
+	return rc;
+}
+
 int perfmon_monitor_begin(struct perfmon_monitor *monitor, struct perfmon_error *err)
 {
 	set_pace();
 	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++)
 		perfmon_monitors_thread_started(record);
 	set_pace();
-	int rc = perfmon_monitor_count(monitor, err);
+	int rc = perfmon_monitor_count_nodes(monitor, err);
 
+	if (!rc)
+		rc = perfmon_monitor_count(monitor, err);
 	if (rc)
 		return rc;
 	if (!perfmon_mark_copy(&monitor->interval_start, &monitor->now) ||
@@ -167,8 +184,12 @@ static void end_interval(struct perfmon_monitor *monitor)
 		&monitor->intervals[monitor->interval_count % PERFMON_MAX_INTERVALS];
 
 	if (perfmon_summarise(summary, &monitor->interval_start, &monitor->now) &&
-	    perfmon_mark_copy(&monitor->interval_start, &monitor->now))
+	    perfmon_mark_copy(&monitor->interval_start, &monitor->now)) {
 		monitor->interval_count++;
+		for (size_t i = 0; i < summary->load_count; i++)
+			perfmon_count_load(&monitor->counters, &summary->loads[i],
+					   summary->seconds);
+	}
 	double since = fmax(monitor->newer.snapshot.seconds, monitor->started);
 
 	if (monitor->sums_all || monitor->now.snapshot.seconds < since + RECENT_SECONDS)
@@ -229,6 +250,7 @@ void perfmon_monitor_stop(struct perfmon_monitor *monitor)
 	perfmon_snapshot_free(&monitor->interval_start.snapshot);
 	perfmon_snapshot_free(&monitor->newer.snapshot);
 	perfmon_snapshot_free(&monitor->older.snapshot);
+	perfmon_snapshot_free(&monitor->counters.counted);
 	monitor->running = false;
 }
 

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "collect/collect.h"
-#include "monitor/stall.h"
-#include "stats/load.h"
+#include "monitor/counters.h"
 
 /* 0 means "not given". */
 struct perfmon_monitor_settings {
@@ -48,6 +47,7 @@ struct perfmon_monitor {
 
 	uint64_t overflowed;	      /* stalls that came too fast to be logged */
 	struct perfmon_error problem; /* why stalls get no function */
+	struct perfmon_monitor_counters counters;
 	struct perfmon_stall_log log;
 };
 
@@ -60,6 +60,9 @@ int perfmon_monitor_begin(struct perfmon_monitor *monitor, struct perfmon_error 
 
 /* Brings the log and `recent` up to date. */
 int perfmon_monitor_update(struct perfmon_monitor *monitor, struct perfmon_error *err);
+
+/* Brings the counters of the nodes up to date, which takes too long to do at each interval. */
+int perfmon_monitor_count_nodes(struct perfmon_monitor *monitor, struct perfmon_error *err);
 
 /* It keeps what it has found. */
 void perfmon_monitor_stop(struct perfmon_monitor *monitor);

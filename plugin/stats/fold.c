@@ -25,15 +25,16 @@ static bool fold_rows(struct perfmon_view *view, const uint16_t *rows, size_t co
 {
 	view->clones[rows[0]] = (uint16_t)count;
 	for (size_t i = 1; i < count; i++) {
-		struct perfmon_totals *totals = perfmon_view_row(view, rows[i]);
+
 		const struct perfmon_histogram *times =
 			view->histograms ? view->histograms[rows[i]] : NULL;
 
-		perfmon_totals_add(perfmon_view_row(view, rows[0]), totals, view->plan, 1);
-		totals->calls = 0;
+		perfmon_totals_add(perfmon_view_row(view, rows[0]), perfmon_view_row(view, rows[i]),
+				   view->plan, 1);
 		if (times && !perfmon_histogram_add(&view->histograms[rows[0]], times->buckets,
 						    times->first, times->count, 1))
 			return false;
+		perfmon_view_clear_row(view, rows[i]);
 	}
 	return true;
 }

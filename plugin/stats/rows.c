@@ -8,15 +8,6 @@
 /* A saturated worker finds packets in nearly every walk, and mostly stays awake. */
 static const double SATURATED_FULL_WALKS = 0.95, SATURATED_AWAKE = 0.5;
 
-static double bucket_start(size_t bucket)
-{
-	uint32_t bits = (uint32_t)(bucket + PERFMON_FIRST_BUCKET_BITS) << 20;
-	float start;
-
-	memcpy(&start, &bits, sizeof(start));
-	return start - PERFMON_BUCKET_BIAS;
-}
-
 /*
  * The time that a share of the batches stay under, or NaN. The histogram has all long calls, at its
  * top, and below them samples that stand for the `usual` others, however many or few those are.
@@ -38,9 +29,9 @@ static double quantile(const struct perfmon_histogram *histogram, double share, 
 
 		/* The last bucket has no upper end. */
 		if (calls > 0 && below + calls >= rank && bucket < PERFMON_BUCKETS - 1)
-			return bucket_start(bucket) +
-			       (bucket_start(bucket + 1) - bucket_start(bucket)) * (rank - below) /
-				       calls;
+			return perfmon_bucket_start(bucket) +
+			       (perfmon_bucket_start(bucket + 1) - perfmon_bucket_start(bucket)) *
+				       (rank - below) / calls;
 		below += calls;
 	}
 	return NAN;

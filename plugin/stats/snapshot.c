@@ -44,6 +44,24 @@ bool perfmon_view_has_calls(const struct perfmon_view *view)
 	return false;
 }
 
+double perfmon_bucket_start(size_t bucket)
+{
+	uint32_t bits = (uint32_t)(bucket + PERFMON_FIRST_BUCKET_BITS) << 20;
+	float start;
+
+	memcpy(&start, &bits, sizeof(start));
+	return start - PERFMON_BUCKET_BIAS;
+}
+
+void perfmon_view_clear_row(struct perfmon_view *view, size_t row)
+{
+	memset(perfmon_view_row(view, row), 0, perfmon_row_words(view->plan) * sizeof(uint64_t));
+	if (!view->histograms)
+		return;
+	free(view->histograms[row]);
+	view->histograms[row] = NULL;
+}
+
 void perfmon_view_free(struct perfmon_view *view)
 {
 	for (size_t row = 0; view->histograms && row < view->row_count; row++)

@@ -20,6 +20,9 @@ struct perfmon_histogram {
 	int64_t buckets[];
 };
 
+/* The ticks at which a bucket starts. */
+double perfmon_bucket_start(size_t bucket);
+
 /* What is counted for a thread as a whole. Times are in ticks. */
 enum perfmon_thread_count {
 	PERFMON_ELAPSED,
@@ -109,6 +112,7 @@ static inline struct perfmon_sums *perfmon_sums(const struct perfmon_totals *tot
 /* Adds zeroed rows, up to `rows`. */
 bool perfmon_view_grow(struct perfmon_view *view, size_t rows, bool histograms);
 bool perfmon_view_has_calls(const struct perfmon_view *view);
+void perfmon_view_clear_row(struct perfmon_view *view, size_t row);
 void perfmon_view_free(struct perfmon_view *view);
 
 /* With a sign of -1, these subtract. */

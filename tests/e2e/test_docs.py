@@ -6,9 +6,10 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
-from rig import CTL, MODEL, PREFIX, ROOT, X86, eal_options
+from rig import CTL, DEMO, MODEL, PREFIX, ROOT, X86, Dataplane, eal_options
 
 pytestmark = pytest.mark.uninstrumented
 
@@ -61,23 +62,30 @@ def test_the_bundle_table_is_current(tmp_path, root):
     assert (tmp_path / "bundles.md").read_text() == (ROOT / "docs/bundles.md").read_text()
 
 
-@pytest.mark.parametrize(
-    "way",
-    ["find_package(perfmon REQUIRED)", f"add_subdirectory({ROOT} sub)"],
-    ids=["package", "subproject"],
-)
-def test_another_cmake_build_can_use_the_library(tmp_path, way):
-    (tmp_path / "CMakeLists.txt").write_text(
-        f"cmake_minimum_required(VERSION 3.21)\nproject(user C)\n{way}\n"
-        f"add_executable(user {ROOT}/examples/eventset.c)\n"
-        "target_link_libraries(user perfmon::perfmon)\n"
+def user_build(folder, way):
+    (folder / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.21)\nproject(user C)\n"
+        f"add_executable(router {ROOT}/examples/eventset.c)\n{way}\n"
+        "target_link_libraries(router PRIVATE perfmon::perfmon)\n"
     )
-    for words in (
-        ["-B", "b", f"-DCMAKE_PREFIX_PATH={PREFIX}"],
-        ["--build", "b", "-j2", "-t", "user"],
-    ):
-        subprocess.run(["cmake", *words], cwd=tmp_path, check=True)
-    assert "libperfmon.so" in subprocess.check_output(["ldd", tmp_path / "b/user"], text=True)
+    for words in (["-B", "b", f"-DCMAKE_PREFIX_PATH={PREFIX}"], ["--build", "b", "-j2"]):
+        subprocess.run(["cmake", *words], cwd=folder, check=True)
+    assert "libperfmon.so" in subprocess.check_output(["ldd", folder / "b/router"], text=True)
+
+
+def test_another_cmake_build_can_use_the_installation(tmp_path):
+    user_build(tmp_path, "find_package(perfmon REQUIRED)")
+
+
+def test_fetching_it_builds_the_plugin_and_perfmonctl(tmp_path, started):
+    fetch = f"FetchContent_Declare(perfmon SOURCE_DIR {ROOT})"
+    text = re.sub(
+        r"FetchContent_Declare\(.*?\)", fetch, block("docs/installing.md", "cmake"), flags=re.S
+    )
+    user_build(tmp_path, text)
+    perfmonctl = tmp_path / "b/_deps/perfmon-build/bin/perfmonctl"
+    router = started(Dataplane([perfmonctl, "run", "--", DEMO, "--flows", 1000], libraries=[]))
+    assert f"{tmp_path}/b/" in Path(f"/proc/{router.process.pid}/maps").read_text()
 
 
 def test_shell_completion(demo):

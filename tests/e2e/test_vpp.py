@@ -4,6 +4,7 @@ import queue
 import re
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -54,7 +55,12 @@ class Vpp(Dataplane):
         assert self.process.poll() is None, self.log()
         command = [self.prefix / "bin/vppctl", "-s", self.run_dir / "cli.sock", line]
         return subprocess.run(
-            command, capture_output=True, text=True, env=self.env, stdin=subprocess.DEVNULL
+            command,
+            capture_output=True,
+            text=True,
+            env=self.env,
+            stdin=subprocess.DEVNULL,
+            timeout=20,
         ).stdout
 
     def send(self):
@@ -187,3 +193,55 @@ def test_the_monitor_sees_load_and_a_stall(vpp):
     assert "vpp_wk_0" in router.vppctl("show perfmon stalls sum")
     assert "vpp_wk_0" in router.ctl("diagnose", "--seconds=0.3")
     assert not router.vppctl("perfmon monitor stop")
+
+
+def test_the_monitor_starts_with_vpp_and_fills_the_statistics_segment(vpp):
+    router = vpp(env={"PERFMON_MONITOR": "1"})
+
+    def segment():
+        socket = router.run_dir / "stats.sock"
+        command = [router.prefix / "bin/vpp_get_stats", "socket-name", socket, "dump", "^/perfmon"]
+        return subprocess.run(command, env=router.env, capture_output=True, text=True).stdout
+
+    router.send()
+    wait_for(lambda: re.search(r"\b32000\S* /perfmon/node_packets_total/pg-input", segment()))
+    assert "/perfmon/worker_microseconds_total/vpp_wk_0/busy" in segment()
+    router.vppctl("perfmon monitor stop")
+    wait_for(lambda: "/perfmon/" not in segment())
+
+
+SLOW_CLIENT = """
+import ctypes, struct, sys
+api = ctypes.CDLL("libvppapiclient.so")
+api.vac_mem_init(0)
+assert not api.vac_connect(b"slow", sys.argv[1].encode(), None, 8)
+dump, details, ping, pong = (api.vac_get_msg_index(name.encode()) for name in sys.argv[2:])
+for message in struct.pack(">HII", dump, 0, 1) + bytes(1024), struct.pack(">HII", ping, 0, 2):
+    api.vac_write(message, len(message))
+print("sent", flush=True)
+input()
+rows, reply, size = 0, ctypes.c_void_p(), ctypes.c_int()
+while not api.vac_read(ctypes.byref(reply), ctypes.byref(size), 5):
+    kind = int.from_bytes(ctypes.string_at(reply, 2), "big")
+    if kind == pong:
+        break
+    rows += kind == details
+print(rows)
+api.vac_disconnect()
+"""
+
+
+def test_a_dump_to_a_slow_client_in_shared_memory_neither_blocks_nor_loses_rows(vpp):
+    router = vpp()
+    router.start("clocks")
+    edges = len(router.json("show perfmon graph")["rows"])
+    known = (BUILD / "api/messages.c").read_text()
+    names = ["perfmon_graph_dump", "perfmon_graph_details", "control_ping", "control_ping_reply"]
+    names = [re.search(rf'"({name}_[0-9a-f]{{8}})"', known)[1] for name in names]
+    command = [sys.executable, "-c", SLOW_CLIENT, router.run_dir.name, *names]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env=router.env, **pipes) as client:
+        assert client.stdout.readline() == "sent\n"
+        time.sleep(0.3)
+        assert "vpp v" in router.vppctl("show version")
+        assert int(client.communicate("\n", timeout=30)[0]) == edges > 100

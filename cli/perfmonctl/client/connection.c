@@ -104,18 +104,33 @@ static void suggest_attaching(struct perfmon_error *err)
 	perfmon_buffer_free(&lines);
 }
 
+static void note_if_served(pid_t pid, void *only)
+{
+	if (process_has_our_threads(pid))
+		*(pid_t *)only = *(pid_t *)only ? -1 : pid;
+}
+
 static int open_client(struct ctl *ctl, struct perfmon_error *err)
 {
 	char of_pid[PATH_MAX];
+	pid_t only = 0;
 
 	if (ctl->pid && ctl_find_socket(ctl->pid, of_pid, sizeof(of_pid), err))
 		return err->code;
 	ctl->client = perfmon_client_open(ctl->pid ? of_pid : ctl->socket, ctl->timeout, err);
+	if (ctl->pid)
+		process_forget_socket(of_pid);
 	if (ctl->client)
 		return 0;
-	if (!ctl->pid && !ctl->socket && err->code == -ENOENT && !perfmon_getenv("PERFMON_RUN_DIR"))
+	if (ctl->pid || ctl->socket || err->code != -ENOENT || perfmon_getenv("PERFMON_RUN_DIR"))
+		return err->code;
+	/* VPP, and a dataplane with a run folder of its own, are found by our threads in them. */
+	perfmon_each_id("/proc", note_if_served, &only);
+	if (only > 0 && process_find_socket(only, of_pid, sizeof(of_pid)))
+		ctl->client = perfmon_client_open(of_pid, ctl->timeout, err);
+	else
 		suggest_attaching(err);
-	return err->code;
+	return ctl->client ? 0 : err->code;
 }
 
 int ctl_connect(struct ctl *ctl, struct perfmon_error *err)

@@ -30,10 +30,10 @@ static int choose_process(struct ctl *ctl, const struct arguments *given, struct
 }
 
 /* Two of us would trace the same thread. The lock goes with the descriptor. */
-static int take_turn(const struct ctl *ctl)
+static int take_turn(const struct ctl *ctl, bool *is_attached)
 {
 	double deadline = perfmon_seconds() + ctl->timeout;
-	char path[64];
+	char path[PATH_MAX];
 
 	snprintf(path, sizeof(path), "/proc/%d", ctl->pid);
 	int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -41,6 +41,9 @@ static int take_turn(const struct ctl *ctl)
 	while (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK &&
 	       perfmon_seconds() < deadline)
 		usleep(1000);
+	*is_attached = process_find_socket(ctl->pid, path, sizeof(path));
+	if (*is_attached)
+		process_forget_socket(path);
 	return fd;
 }
 
@@ -70,19 +73,24 @@ static int report(const struct ctl *ctl, bool attached, const char *dataplane, c
 	return status;
 }
 
+int attach_plugin(struct ctl *ctl, bool *was_attached, struct perfmon_error *err)
+{
+	int turn = take_turn(ctl, was_attached);
+	int rc = *was_attached ? 0 : inject(ctl, err);
+
+	close(turn);
+	return rc;
+}
+
 int attach_process(struct ctl *ctl, const struct arguments *given)
 {
 	struct perfmon_table status = { 0 };
 	struct perfmon_error err;
-	char socket[PATH_MAX];
+	bool was_attached = false;
+	int rc = choose_process(ctl, given, &err);
 
-	if (choose_process(ctl, given, &err))
-		return ctl_complain(&err);
-	int turn = take_turn(ctl);
-	bool was_attached = process_find_socket(ctl->pid, socket, sizeof(socket));
-	int rc = was_attached ? 0 : inject(ctl, &err);
-
-	close(turn);
+	if (!rc)
+		rc = attach_plugin(ctl, &was_attached, &err);
 	if (!rc)
 		rc = ctl_ask(ctl, &status, &err, "show perfmon status");
 	const char *dataplane = perfmon_cell_text(perfmon_table_get(&status, "dataplane"));
@@ -118,12 +126,11 @@ static int await_threads_end(const struct ctl *ctl, double seconds, struct perfm
 int detach_process(struct ctl *ctl, const struct arguments *given)
 {
 	struct perfmon_error err;
-	char socket[PATH_MAX];
+	bool was_attached;
 
 	if (choose_process(ctl, given, &err))
 		return ctl_complain(&err);
-	int turn = take_turn(ctl);
-	bool was_attached = process_find_socket(ctl->pid, socket, sizeof(socket));
+	int turn = take_turn(ctl, &was_attached);
 	int rc = was_attached ? ctl_ask(ctl, NULL, &err, "perfmon detach") : 0;
 
 	if (rc == -EINVAL)
@@ -144,12 +151,12 @@ int detach_process(struct ctl *ctl, const struct arguments *given)
 static int attach_for_visit(struct visit *visit, struct ctl *ctl, const struct arguments *given,
 			    struct perfmon_error *err)
 {
-	char socket[PATH_MAX];
+	bool was_attached;
 
 	if (choose_process(ctl, given, err))
 		return err->code;
-	visit->turn = take_turn(ctl);
-	if (process_find_socket(ctl->pid, socket, sizeof(socket))) {
+	visit->turn = take_turn(ctl, &was_attached);
+	if (was_attached) {
 		close(visit->turn);
 		visit->turn = -1;
 		return 0;

@@ -7,9 +7,9 @@
 
 /* A subcommand's command line. A text that was not given is NULL, and a number is NaN. */
 struct arguments {
-	const char *output, *baseline, *bundle, *node, *listen, *caches, *metric, *thread;
+	const char *output, *baseline, *bundle, *node, *listen, *caches, *metric, *thread, *only;
 	double seconds, delay, fail_above;
-	bool force, all, folded, simulate, bundles, verify, no_ports;
+	bool force, all, folded, simulate, bundles, verify, no_ports, attach;
 	char **operands;
 	int operand_count;
 };
@@ -21,7 +21,13 @@ subcommand_fn attach_process, detach_process, run_program, await_dataplane, load
 	serve_metrics, show_top, record_run, diff_runs, write_report, write_flamegraph, diagnose,
 	write_trace;
 
-/* attach.c. A visit attaches to the process that is given, if need be, and leaves it as it was. */
+/* serve_attach.c. `only` has patterns of the programs' names, or is NULL. */
+int start_attaching(const char *only, struct perfmon_error *err);
+
+/* attach.c: to the process `ctl->pid`. */
+int attach_plugin(struct ctl *ctl, bool *was_attached, struct perfmon_error *err);
+
+/* A visit attaches to the process that is given, if need be, and leaves it as it was. */
 struct visit {
 	bool has_attached;
 	int turn; /* a descriptor that keeps other visitors out, or -1 */

@@ -9,14 +9,17 @@ enum {
 	LOOK_MICROSECONDS = 30000
 };
 
-/* A poll loop keeps no statistics that we could ask for, so a short run of our own looks. */
+/* A poll loop keeps no statistics that we could ask for, nor does every build of rte_graph, so a
+ * short run of our own looks. */
 static bool polls(struct ctl *ctl)
 {
 	struct perfmon_table rows = { 0 };
 	struct perfmon_error ignored;
 
 	ctl_set_private(ctl, true);
-	if (!ctl_ask(ctl, NULL, &ignored, "perfmon start bundle clocks")) {
+	/* Under simulation there is no `clocks`. */
+	if (!ctl_ask(ctl, NULL, &ignored, "perfmon start bundle clocks") ||
+	    !ctl_ask(ctl, NULL, &ignored, "perfmon start bundle inst-and-clock")) {
 		usleep(LOOK_MICROSECONDS);
 		ctl_ask(ctl, &rows, &ignored, "show perfmon statistics");
 		ctl_ask(ctl, NULL, &ignored, "perfmon reset");

@@ -1,8 +1,7 @@
-/* perfmonctl serve. Each scrape looks for dataplanes anew, so their restarts need no care. */
-#include "api/run_dir.h"
-#include "base/system.h"
+/* perfmonctl serve: the HTTP server. */
+#include "base/text.h"
 #include "cli/perfmonctl/cmd/cmd.h"
-#include "cli/perfmonctl/render/render.h"
+#include "cli/perfmonctl/export/export.h"
 
 #include <event2/buffer.h>
 #include <event2/event.h>
@@ -20,50 +19,20 @@ enum {
 };
 
 static const char DEFAULT_ADDRESS[] = "127.0.0.1:9482";
-/* One dataplane that hangs must not use up the scrape of the others. */
-static const double DATAPLANE_TIMEOUT = 2;
+/* A scrape waits this long for the dataplanes, or this share of the time that Prometheus allows. */
+static const double SCRAPE_SECONDS = 3, SHARE_OF_TIMEOUT = 0.7;
 
-static void scrape_dataplane(struct exposition *exposition, const char *socket)
+static void on_scrape(struct evhttp_request *request, void *fleet)
 {
-	struct ctl ctl = { .socket = socket, .timeout = DATAPLANE_TIMEOUT };
-	struct perfmon_table statistics = { 0 }, health = { 0 };
-	struct perfmon_buffer labels = { 0 };
-	struct perfmon_error err;
-	char program[32] = "";
-
-	if (!ctl_connect(&ctl, &err))
-		perfmon_read_line(program, sizeof(program), "/proc/%d/comm",
-				  perfmon_client_pid(ctl.client));
-	add_label(&labels, "dataplane", program);
-	add_label(&labels, "socket", socket);
-	int rc =
-		ctl.client ? ctl_ask(&ctl, &statistics, &err, "show perfmon statistics") : err.code;
-
-	if (rc == -ENODATA)
-		rc = ctl_ask(&ctl, &statistics, &err, "show perfmon status");
-	if (!rc)
-		rc = ctl_ask(&ctl, &health, &err, "show perfmon health");
-	if (!rc)
-		rc = exposition_add(exposition, &statistics, perfmon_buffer_text(&labels), &err);
-	if (!rc)
-		rc = exposition_add(exposition, &health, perfmon_buffer_text(&labels), &err);
-	exposition_sample(exposition, FAMILY_UP, perfmon_buffer_text(&labels), perfmon_flag(!rc));
-	perfmon_table_free(&statistics);
-	perfmon_table_free(&health);
-	perfmon_buffer_free(&labels);
-	ctl_disconnect(&ctl);
-}
-
-static void on_scrape(struct evhttp_request *request, void *given_sockets)
-{
-	struct perfmon_buffer sockets = { 0 }, page = { 0 };
+	const char *header = evhttp_find_header(evhttp_request_get_input_headers(request),
+						"X-Prometheus-Scrape-Timeout-Seconds");
+	double allowed = SHARE_OF_TIMEOUT * perfmon_parse_real(header ?: "", NULL);
 	struct exposition exposition = { 0 };
+	struct perfmon_buffer page = { 0 };
 
-	perfmon_buffer_add_text(&sockets, perfmon_buffer_text(given_sockets));
-	if (!sockets.length)
-		perfmon_find_sockets(&sockets);
-	for (char *rest = sockets.bytes; rest && *rest;)
-		scrape_dataplane(&exposition, strsep(&rest, "\n"));
+	fleet_refresh(fleet);
+	fleet_scrape(fleet, allowed > 0.01 && allowed < SCRAPE_SECONDS ? allowed : SCRAPE_SECONDS,
+		     &exposition);
 	exposition_finish(&exposition, &page);
 	evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type",
 			  "text/plain; version=0.0.4; charset=utf-8");
@@ -72,7 +41,6 @@ static void on_scrape(struct evhttp_request *request, void *given_sockets)
 		evhttp_send_error(request, HTTP_INTERNAL, "Out of memory");
 	else
 		evhttp_send_reply(request, HTTP_OK, "OK", NULL);
-	perfmon_buffer_free(&sockets);
 	perfmon_buffer_free(&page);
 }
 
@@ -111,7 +79,7 @@ static int listen_on(struct event_base *base, struct evhttp *http, const char *a
 	return 0;
 }
 
-static int serve(const char *address, struct perfmon_buffer *sockets, struct perfmon_error *err)
+static int serve(const char *address, struct fleet *fleet, bool attaches, struct perfmon_error *err)
 {
 	struct event_base *base = event_base_new();
 	struct evhttp *http = base ? evhttp_new(base) : NULL;
@@ -127,8 +95,10 @@ static int serve(const char *address, struct perfmon_buffer *sockets, struct per
 	evhttp_set_timeout(http, HTTP_TIMEOUT);
 	evhttp_set_max_headers_size(http, MOST_HEADER_BYTES);
 	evhttp_set_max_body_size(http, 0);
-	evhttp_set_cb(http, "/metrics", on_scrape, sockets);
+	evhttp_set_cb(http, "/metrics", on_scrape, fleet);
 	evhttp_set_gencb(http, on_other_path, NULL);
+	if (!rc && attaches)
+		rc = start_attaching(fleet->only, err);
 	if (!rc) {
 		fprintf(stderr, "perfmonctl: serving http://%s/metrics\n", address);
 		event_base_dispatch(base);
@@ -140,20 +110,43 @@ static int serve(const char *address, struct perfmon_buffer *sockets, struct per
 	return rc;
 }
 
+static int name_dataplanes(struct fleet *fleet, const struct ctl *ctl,
+			   const struct arguments *given, struct perfmon_error *err)
+{
+	const char *folder = perfmon_getenv("PERFMON_RUN_DIR");
+	char socket[PATH_MAX];
+	bool added = true;
+
+	if (ctl->pid && ctl_find_socket(ctl->pid, socket, sizeof(socket), err))
+		return err->code;
+	if (ctl->pid || ctl->socket)
+		added = fleet_add_socket(fleet, ctl->pid ? socket : ctl->socket);
+	for (int i = 0; i < given->operand_count && added; i++)
+		added = fleet_add_socket(fleet, given->operands[i]);
+	if (!fleet->count && folder) {
+		snprintf(socket, sizeof(socket), "%s/api.sock", folder);
+		added = fleet_add_socket(fleet, socket);
+	}
+	if (!added)
+		return perfmon_fail(err, -E2BIG,
+				    "more than the limit of %zu sockets; start a second exporter",
+				    fleet->count);
+	fleet->searches = !fleet->count;
+	if (!fleet->searches && (given->attach || given->only))
+		return perfmon_fail(err, -EINVAL,
+				    "--attach and --only search the whole machine; leave out "
+				    "--pid, the sockets and PERFMON_RUN_DIR");
+	return 0;
+}
+
 int serve_metrics(struct ctl *ctl, const struct arguments *given)
 {
-	struct perfmon_buffer sockets = { 0 };
+	struct fleet fleet = { .only = given->only };
 	struct perfmon_error err;
-	char of_pid[PATH_MAX];
+	int rc = name_dataplanes(&fleet, ctl, given, &err);
 
-	if (ctl->pid && ctl_find_socket(ctl->pid, of_pid, sizeof(of_pid), &err))
-		return ctl_complain(&err);
-	if (ctl->pid || ctl->socket)
-		perfmon_buffer_join(&sockets, "\n", ctl->pid ? of_pid : ctl->socket);
-	for (int i = 0; i < given->operand_count; i++)
-		perfmon_buffer_join(&sockets, "\n", given->operands[i]);
-	int rc = serve(given->listen ?: DEFAULT_ADDRESS, &sockets, &err);
-
-	perfmon_buffer_free(&sockets);
+	if (!rc)
+		rc = serve(given->listen ?: DEFAULT_ADDRESS, &fleet, given->attach, &err);
+	fleet_free(&fleet);
 	return rc ? ctl_complain(&err) : EXIT_SUCCESS;
 }

@@ -27,8 +27,25 @@ void process_keep_off_workers(pid_t pid);
 /* Adds a line for each DPDK process, with the command that reaches it. */
 void process_list_dpdk(struct perfmon_buffer *lines);
 
-/* socket.c: a path by which we can reach the process's api.sock. False if it has none. */
+/* A pid can pass to another process, so this has its start too. It is { 0 } for none. */
+struct process_id {
+	pid_t pid;
+	double started;
+};
+
+struct process_id process_identify(pid_t pid);
+bool process_is_alive(struct process_id id);
+
+/* socket.c */
+
+/* A path by which we can reach the process's api.sock. False if it has none. */
 bool process_find_socket(pid_t pid, char *path, size_t size);
+
+/* Closes the descriptor that such a path may stand on. */
+void process_forget_socket(const char *path);
+
+/* The process that listens there, 0 if it is hidden from us, or an error. */
+pid_t process_behind_socket(const char *path);
 
 /* memory.c */
 

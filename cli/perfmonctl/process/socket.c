@@ -13,17 +13,25 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-static bool is_served_by(const char *path, pid_t pid)
+static const char BY_DESCRIPTOR[] = "/proc/self/fd/";
+
+pid_t process_behind_socket(const char *path)
 {
 	int fd = perfmon_connect(path, SOCK_STREAM);
 	struct ucred peer = { 0 };
 	socklen_t size = sizeof(peer);
 
 	if (fd < 0)
-		return false;
+		return fd;
 	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size);
 	close(fd);
-	return peer.pid == pid;
+	return peer.pid;
+}
+
+void process_forget_socket(const char *path)
+{
+	if (!strncmp(path, BY_DESCRIPTOR, strlen(BY_DESCRIPTOR)))
+		close((int)strtol(path + strlen(BY_DESCRIPTOR), NULL, 10));
 }
 
 /* `bound` is the path as the process gave it, which may be in a container. */
@@ -32,15 +40,18 @@ static bool reach(pid_t pid, const char *bound, char *path, size_t size)
 	char outside[PATH_MAX];
 
 	perfmon_copy_text(path, size, bound);
-	if (is_served_by(path, pid))
+	if (process_behind_socket(path) == pid)
 		return true;
 	snprintf(outside, sizeof(outside), "/proc/%d/%s%s", pid, *bound == '/' ? "root" : "cwd/",
 		 bound);
 	perfmon_copy_text(path, size, outside);
 	/* A socket's address is short. The descriptor that stands in for a long one stays open. */
 	if (strlen(outside) >= PERFMON_SOCKET_PATH_SIZE)
-		snprintf(path, size, "/proc/self/fd/%d", open(outside, O_PATH | O_CLOEXEC));
-	return is_served_by(path, pid);
+		snprintf(path, size, "%s%d", BY_DESCRIPTOR, open(outside, O_PATH | O_CLOEXEC));
+	if (process_behind_socket(path) == pid)
+		return true;
+	process_forget_socket(path);
+	return false;
 }
 
 /* True also if its descriptors are not ours to list. */

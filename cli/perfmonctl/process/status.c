@@ -79,25 +79,40 @@ void process_keep_off_workers(pid_t pid)
 		sched_setaffinity(0, sizeof(cpus), &cpus);
 }
 
+static void list_if_dpdk(pid_t pid, void *lines)
+{
+	char name[64];
+
+	if (!process_interrupt_thread(pid))
+		return;
+	process_name(pid, name, sizeof(name));
+	if (process_has_our_threads(pid))
+		perfmon_buffer_printf(lines,
+				      "\n  perfmonctl --pid %d COMMAND    # %s, attached already",
+				      pid, name);
+	else
+		perfmon_buffer_printf(lines, "\n  perfmonctl attach %d    # %s", pid, name);
+}
+
 void process_list_dpdk(struct perfmon_buffer *lines)
 {
-	glob_t found;
+	perfmon_each_id("/proc", list_if_dpdk, lines);
+}
 
-	if (glob("/proc/[0-9]*", 0, NULL, &found))
-		return;
-	for (size_t i = 0; i < found.gl_pathc; i++) {
-		pid_t pid = (pid_t)strtol(found.gl_pathv[i] + strlen("/proc/"), NULL, 10);
-		char name[64];
+struct process_id process_identify(pid_t pid)
+{
+	struct perfmon_task_stat stat;
 
-		if (!process_interrupt_thread(pid))
-			continue;
-		process_name(pid, name, sizeof(name));
-		if (process_has_our_threads(pid))
-			perfmon_buffer_printf(
-				lines, "\n  perfmonctl --pid %d COMMAND    # %s, attached already",
-				pid, name);
-		else
-			perfmon_buffer_printf(lines, "\n  perfmonctl attach %d    # %s", pid, name);
-	}
-	globfree(&found);
+	/* A main thread that has ended is a zombie too, while the other threads go on. */
+	if (!pid || !perfmon_read_task_stat(&stat, pid, pid) ||
+	    (stat.state == 'Z' && !process_has_our_threads(pid)))
+		return (struct process_id){ 0 };
+	return (struct process_id){ pid, stat.started };
+}
+
+bool process_is_alive(struct process_id id)
+{
+	struct process_id now = process_identify(id.pid);
+
+	return now.pid && now.started == id.started;
 }

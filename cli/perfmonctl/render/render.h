@@ -32,6 +32,9 @@ void render_markdown(struct perfmon_buffer *out, const struct perfmon_table *tab
 
 enum family {
 	FAMILY_UP,
+	FAMILY_EXITED,
+	FAMILY_RESTARTED,
+	FAMILY_MONITORING,
 	FAMILY_RUNNING,
 	FAMILY_CALLS,
 	FAMILY_PACKETS,
@@ -42,7 +45,9 @@ enum family {
 	FAMILY_METRIC,
 	FAMILY_COVERAGE,
 	FAMILY_HEALTH,
-	FAMILIES,
+	/* The rest are the series of `show perfmon counters`. */
+	FIRST_MONITOR_FAMILY,
+	FAMILIES = FIRST_MONITOR_FAMILY + 12
 };
 
 /* Prometheus wants each family's samples together, whichever dataplane they are from. */
@@ -55,7 +60,9 @@ void add_label(struct perfmon_buffer *labels, const char *name, const char *valu
 void exposition_sample(struct exposition *exposition, enum family family, const char *labels,
 		       struct perfmon_cell value);
 
-/* Takes statistics, status and health. */
+/* Takes statistics, status, health and counters. */
 int exposition_add(struct exposition *exposition, const struct perfmon_table *table,
 		   const char *labels, struct perfmon_error *err);
+/* These two free what they are given. */
+void exposition_join(struct exposition *exposition, struct exposition *other);
 void exposition_finish(struct exposition *exposition, struct perfmon_buffer *out);

@@ -1,13 +1,17 @@
 #include "base/text.h"
 #include "cli/perfmonctl/render/render.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 static const struct {
 	const char *name, *type, *help;
 } families[FAMILIES] = {
 	[FAMILY_UP] = { "perfmon_up", "gauge", "Whether the dataplane answered." },
+	[FAMILY_EXITED] = { "perfmon_exited", "gauge",
+			    "Whether its process has ended, with none in its place." },
+	[FAMILY_RESTARTED] = { "perfmon_restarted_timestamp_seconds", "gauge",
+			       "When it took the place of a process that had ended." },
+	[FAMILY_MONITORING] = { "perfmon_monitoring", "gauge", "Whether the monitor is on." },
 	[FAMILY_RUNNING] = { "perfmon_running", "gauge", "Whether a run is being measured." },
 	[FAMILY_CALLS] = { "perfmon_calls_total", "counter", "Batches, measured or not." },
 	[FAMILY_PACKETS] = { "perfmon_packets_total", "counter", "Packets, measured or not." },
@@ -23,6 +27,22 @@ static const struct {
 	[FAMILY_COVERAGE] = { "perfmon_coverage_ratio", "gauge",
 			      "The measured share of the batches." },
 	[FAMILY_HEALTH] = { "perfmon_health", "gauge", "A figure of `show perfmon health`." },
+	{ "perfmon_worker_packets_total", "counter", "Packets that a worker took in." },
+	{ "perfmon_worker_seconds_total", "counter", "A worker's time, by what it did." },
+	{ "perfmon_worker_stalls_total", "counter", "A worker's stalls." },
+	{ "perfmon_worker_stuck_seconds", "gauge", "How long a worker has been stuck, or 0." },
+	{ "perfmon_worker_capacity_packets_per_second", "gauge",
+	  "The rate that a worker is predicted to reach." },
+	{ "perfmon_worker_headroom_ratio", "gauge", "The share of that rate that is unused." },
+	{ "perfmon_worker_most_headroom_ratio", "gauge",
+	  "The same at the upper end of the prediction's range." },
+	{ "perfmon_stall_seconds", "histogram", "The length of stalls." },
+	{ "perfmon_port_packets_total", "counter", "Packets that a port received." },
+	{ "perfmon_port_drops_total", "counter", "Packets that a port lost." },
+	{ "perfmon_node_packets_total", "counter",
+	  "Packets of a node, with its clones, on all workers." },
+	{ "perfmon_node_batch_cycles", "histogram",
+	  "A node's cycles for a batch, estimated from a sample and every long one." },
 };
 
 void add_label(struct perfmon_buffer *labels, const char *name, const char *value)
@@ -31,34 +51,48 @@ void add_label(struct perfmon_buffer *labels, const char *name, const char *valu
 
 	if (!*value)
 		return;
-	perfmon_escape(&safe, value, PERFMON_ESCAPE_CONTROLS);
-	perfmon_buffer_printf(labels, "%s=\"", name);
-	for (size_t i = 0; i < safe.length; i++) {
-		perfmon_buffer_add(labels, "\\", safe.bytes[i] == '"' || safe.bytes[i] == '\\');
-		perfmon_buffer_add(labels, &safe.bytes[i], 1);
+	perfmon_buffer_add_text(labels, name);
+	perfmon_buffer_add_text(labels, "=\"");
+	if (!perfmon_is_plain_ascii(value)) {
+		perfmon_escape(&safe, value, PERFMON_ESCAPE_CONTROLS);
+		value = perfmon_buffer_text(&safe);
+	}
+	for (size_t plain; *value; value += plain) {
+		perfmon_buffer_add(labels, "\\", *value == '"' || *value == '\\');
+		plain = 1 + strcspn(value + 1, "\"\\");
+		perfmon_buffer_add(labels, value, plain);
 	}
 	perfmon_buffer_add_text(labels, "\",");
 	labels->failed |= safe.failed;
 	perfmon_buffer_free(&safe);
 }
 
-void exposition_sample(struct exposition *exposition, enum family family, const char *labels,
-		       struct perfmon_cell value)
+static void add_sample(struct exposition *exposition, enum family family, const char *suffix,
+		       const char *labels, struct perfmon_cell value)
 {
 	struct perfmon_buffer *out = &exposition->samples[family];
 
 	if (value.kind == PERFMON_CELL_ABSENT || value.kind == PERFMON_CELL_TEXT)
 		return;
 	perfmon_buffer_add_text(out, families[family].name);
+	if (*suffix)
+		perfmon_buffer_add_text(out, suffix);
 	if (*labels) {
-		perfmon_buffer_add_text(out, "{");
+		perfmon_buffer_add(out, "{", 1);
 		perfmon_buffer_add(out, labels, strlen(labels) - 1);
-		perfmon_buffer_add_text(out, "}");
 	}
+	perfmon_buffer_add_text(out, *labels ? "} " : " ");
 	if (value.kind == PERFMON_CELL_REAL)
-		perfmon_buffer_printf(out, " %.12g\n", value.real);
+		perfmon_format_precise(out, value.real);
 	else
-		perfmon_buffer_printf(out, " %" PRIu64 "\n", value.integer);
+		perfmon_format_integer(out, value.integer);
+	perfmon_buffer_add(out, "\n", 1);
+}
+
+void exposition_sample(struct exposition *exposition, enum family family, const char *labels,
+		       struct perfmon_cell value)
+{
+	add_sample(exposition, family, "", labels, value);
 }
 
 /* Goes back to the labels that several samples share. */
@@ -121,6 +155,24 @@ static void add_row(struct exposition *exposition, const struct perfmon_table *t
 	}
 }
 
+/* Its cells are a series' name, its labels and its value. */
+static void add_counter(struct exposition *exposition, const struct perfmon_table *table,
+			const struct perfmon_cell *row, struct perfmon_buffer *labels)
+{
+	const char *series = perfmon_cell_text(row[0]);
+	size_t last = table->column_count - 1;
+
+	for (size_t i = 1; i < last; i++)
+		add_label(labels, table->columns[i].key, perfmon_cell_text(row[i]));
+	for (size_t family = FIRST_MONITOR_FAMILY; family < FAMILIES; family++) {
+		const char *name = families[family].name + strlen("perfmon_");
+
+		if (!strncmp(series, name, strlen(name)))
+			add_sample(exposition, family, series + strlen(name),
+				   perfmon_buffer_text(labels), row[last]);
+	}
+}
+
 int exposition_add(struct exposition *exposition, const struct perfmon_table *table,
 		   const char *common, struct perfmon_error *err)
 {
@@ -128,12 +180,14 @@ int exposition_add(struct exposition *exposition, const struct perfmon_table *ta
 			  perfmon_table_find(table, PERFMON_ROLE_FIELD, "interval") < 0;
 	bool health = perfmon_table_get(table, "batches_seen").kind,
 	     status = perfmon_table_get(table, "profiling").kind;
+	bool counters = !perfmon_table_find(table, PERFMON_ROLE_FIELD, "series");
 	struct perfmon_buffer labels = { 0 };
 
-	if (table->column_count && !statistics && !health && !status)
-		return perfmon_fail(err, -EINVAL,
-				    "only statistics, status and health have a Prometheus form; "
-				    "use --format json");
+	if (table->column_count && !statistics && !health && !status && !counters)
+		return perfmon_fail(
+			err, -EINVAL,
+			"only statistics, status, health and counters have a Prometheus form; "
+			"use --format json");
 	perfmon_buffer_add_text(&labels, common);
 	add_label(&labels, "simulated",
 		  perfmon_cell_text(perfmon_table_get(table, "simulated_caches")));
@@ -143,6 +197,13 @@ int exposition_add(struct exposition *exposition, const struct perfmon_table *ta
 		add_row(exposition, table, i, &labels);
 		rewind_labels(&labels, shared);
 	}
+	for (size_t i = 0; counters && i < table->row_count; i++) {
+		add_counter(exposition, table, perfmon_table_row(table, i), &labels);
+		rewind_labels(&labels, shared);
+	}
+	if (counters)
+		exposition_sample(exposition, FAMILY_MONITORING, perfmon_buffer_text(&labels),
+				  perfmon_table_get(table, "monitoring"));
 	for (size_t i = 0; health && i < table->property_count; i++) {
 		add_label(&labels, "name", table->properties[i].key);
 		exposition_sample(exposition, FAMILY_HEALTH, perfmon_buffer_text(&labels),
@@ -157,6 +218,17 @@ int exposition_add(struct exposition *exposition, const struct perfmon_table *ta
 	exposition->samples[FAMILY_UP].failed |= labels.failed;
 	perfmon_buffer_free(&labels);
 	return 0;
+}
+
+void exposition_join(struct exposition *exposition, struct exposition *other)
+{
+	for (enum family family = 0; family < FAMILIES; family++) {
+		struct perfmon_buffer *samples = &other->samples[family];
+
+		perfmon_buffer_add(&exposition->samples[family], samples->bytes, samples->length);
+		exposition->samples[family].failed |= samples->failed;
+		perfmon_buffer_free(samples);
+	}
 }
 
 void exposition_finish(struct exposition *exposition, struct perfmon_buffer *out)

@@ -1,0 +1,190 @@
+#include "cli/perfmonctl/export/export.h"
+
+#include "api/run_dir.h"
+#include "base/clock.h"
+#include "base/text.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+enum {
+	MOST_DATAPLANES = 1024,
+	LONGEST_COMMAND_LINE = 1 << 20
+};
+
+static const double REMEMBERED_SECONDS = 3600;
+
+static struct dataplane *add(struct fleet *fleet, const char *socket)
+{
+	struct dataplane *dataplane = fleet->count < MOST_DATAPLANES
+					      ? PERFMON_APPEND(fleet->dataplanes, fleet->count)
+					      : NULL;
+
+	if (!dataplane)
+		return NULL;
+	*dataplane = (struct dataplane){ 0 };
+	perfmon_copy_text(dataplane->socket, sizeof(dataplane->socket), socket);
+	return dataplane;
+}
+
+static bool has_socket(const struct fleet *fleet, const char *socket)
+{
+	for (size_t i = 0; i < fleet->count; i++)
+		if (!strcmp(fleet->dataplanes[i].socket, socket))
+			return true;
+	return false;
+}
+
+bool fleet_add_socket(struct fleet *fleet, const char *socket)
+{
+	if (has_socket(fleet, socket))
+		return true;
+	struct dataplane *dataplane = add(fleet, socket);
+
+	if (dataplane)
+		dataplane->is_named_by_user = true;
+	return dataplane;
+}
+
+static uint32_t hash_command_line(pid_t pid)
+{
+	struct perfmon_buffer line = { 0 };
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%d/cmdline", pid);
+	perfmon_read_file(path, LONGEST_COMMAND_LINE, &line, NULL);
+	uint32_t hash = perfmon_hash(line.bytes, line.length);
+
+	perfmon_buffer_free(&line);
+	return hash;
+}
+
+static void set_process(struct dataplane *dataplane, pid_t pid)
+{
+	dataplane->restarted_at = dataplane->exited_at > 0 ? time(NULL) : 0;
+	dataplane->exited_at = 0;
+	dataplane->process = process_identify(pid);
+	dataplane->command_line = hash_command_line(pid);
+	process_name(pid, dataplane->name, sizeof(dataplane->name));
+}
+
+/* Where its process is not known, the socket tells whether it is there. */
+static void follow_socket(struct dataplane *dataplane)
+{
+	pid_t pid = process_behind_socket(dataplane->socket);
+
+	if (pid > 0 && dataplane->is_named_by_user)
+		set_process(dataplane, pid);
+	else if (!pid)
+		dataplane->exited_at = 0;
+	else if (pid != -EAGAIN && !dataplane->is_named_by_user && dataplane->exited_at == 0)
+		dataplane->exited_at = perfmon_seconds();
+}
+
+/* Returns false for one that is to be forgotten: it has detached, or ended long ago. */
+static bool follow(struct dataplane *dataplane)
+{
+	bool is_served = dataplane->process.pid && process_has_our_threads(dataplane->process.pid);
+
+	if (dataplane->process.pid && !process_is_alive(dataplane->process)) {
+		dataplane->process.pid = 0;
+		dataplane->exited_at = perfmon_seconds();
+	}
+	if (dataplane->process.pid)
+		return is_served || dataplane->is_named_by_user;
+	follow_socket(dataplane);
+	return dataplane->is_named_by_user || dataplane->exited_at == 0 ||
+	       perfmon_seconds() < dataplane->exited_at + REMEMBERED_SECONDS;
+}
+
+/* A restart has the old socket, or else the old command line. */
+static struct dataplane *predecessor(struct fleet *fleet, pid_t pid, const char *socket)
+{
+	uint32_t command_line = hash_command_line(pid);
+	struct dataplane *found = NULL;
+
+	for (struct dataplane *old = fleet->dataplanes; old < fleet->dataplanes + fleet->count;
+	     old++)
+		if (old->exited_at > 0 &&
+		    (!strcmp(old->socket, socket) || (!found && old->command_line == command_line)))
+			found = old;
+	return found;
+}
+
+static bool is_new(const struct fleet *fleet, pid_t pid)
+{
+	char name[64];
+
+	for (size_t i = 0; i < fleet->count; i++)
+		if (fleet->dataplanes[i].process.pid == pid)
+			return false;
+	return !fleet->only || perfmon_matches(fleet->only, process_name(pid, name, sizeof(name)));
+}
+
+static void welcome(struct fleet *fleet, pid_t pid, const char *socket)
+{
+	struct dataplane *dataplane = predecessor(fleet, pid, socket);
+
+	if (dataplane) {
+		process_forget_socket(dataplane->socket);
+		perfmon_copy_text(dataplane->socket, sizeof(dataplane->socket), socket);
+	} else {
+		dataplane = add(fleet, socket);
+	}
+	if (dataplane)
+		set_process(dataplane, pid);
+	else
+		process_forget_socket(socket);
+}
+
+static void look_at_process(pid_t pid, void *fleet)
+{
+	char socket[PATH_MAX];
+
+	if (is_new(fleet, pid) && process_has_our_threads(pid) &&
+	    process_find_socket(pid, socket, sizeof(socket)))
+		welcome(fleet, pid, socket);
+}
+
+/* The processes of another PID namespace are hidden, but their sockets may be in a shared folder.
+ */
+static void look_in_run_folders(struct fleet *fleet)
+{
+	struct perfmon_buffer sockets = { 0 };
+
+	perfmon_find_sockets(&sockets);
+	for (char *rest = sockets.bytes; rest && *rest;) {
+		const char *socket = strsep(&rest, "\n");
+
+		if (!has_socket(fleet, socket) && !process_behind_socket(socket))
+			add(fleet, socket);
+	}
+	perfmon_buffer_free(&sockets);
+}
+
+void fleet_refresh(struct fleet *fleet)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < fleet->count; i++) {
+		if (follow(&fleet->dataplanes[i]) || !scrape_discard(&fleet->dataplanes[i]))
+			fleet->dataplanes[kept++] = fleet->dataplanes[i];
+		else
+			process_forget_socket(fleet->dataplanes[i].socket);
+	}
+	fleet->count = kept;
+	if (!fleet->searches)
+		return;
+	perfmon_each_id("/proc", look_at_process, fleet);
+	if (!fleet->only)
+		look_in_run_folders(fleet);
+}
+
+void fleet_free(struct fleet *fleet)
+{
+	for (size_t i = 0; i < fleet->count; i++)
+		scrape_discard(&fleet->dataplanes[i]);
+	free(fleet->dataplanes);
+}
