@@ -26,6 +26,8 @@ static int ask_dataplane(struct ctl *ctl, int argc, char **argv)
 			argv[i]);
 		return ctl_complain(&err);
 	}
+	if (ctl->format == FORMAT_TEXT || ctl->format == FORMAT_MARKDOWN)
+		perfmon_buffer_add_text(&line, PERFMON_LINE_FOR_PEOPLE);
 	for (int i = 0; i < argc; i++) {
 		const char *quote = argc == 1 || !strpbrk(argv[i], " \t'\"") ? ""
 				    : strchr(argv[i], '"')		     ? "'"
@@ -33,9 +35,7 @@ static int ask_dataplane(struct ctl *ctl, int argc, char **argv)
 
 		perfmon_buffer_printf(&line, "%s%s%s%s", i ? " " : "", quote, argv[i], quote);
 	}
-	bool for_people = ctl->format == FORMAT_TEXT || ctl->format == FORMAT_MARKDOWN;
-	int rc = ctl_ask(ctl, &table, &err, "%s%s", for_people ? PERFMON_LINE_FOR_PEOPLE : "",
-			 perfmon_buffer_text(&line));
+	int rc = ctl_ask(ctl, &table, &err, "%s", perfmon_buffer_text(&line));
 	double wait = perfmon_cell_number(perfmon_table_get(&table, "wait"));
 
 	/* The dataplane knows only modules and offsets. Its files are read here. */

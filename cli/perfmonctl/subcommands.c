@@ -71,9 +71,9 @@ static const struct subcommand {
 	  "output force seconds duration bundle no-ports", .needs_output = true },
 	{ "diff", "Compare saved runs; with several on a side, put `vs` between the sides",
 	  diff_runs, "fail-above all metric thread", "OLD.json... [vs] NEW.json...", 2, INT_MAX },
-	{ "report", "Make a page of a saved run", write_report,
-	  "output force baseline fail-above metric thread", "RUN.json", 1, 1,
-	  .needs_output = true },
+	{ "report", "Make a page of a saved run; with several, compare them as diff does",
+	  write_report, "output force baseline fail-above metric thread",
+	  "[OLD.json... vs] RUN.json...", 1, INT_MAX, .needs_output = true },
 	{ "flamegraph", "Draw the profile", write_flamegraph, "output force folded node" },
 	{ "trace", "Write stalls, load and drops as a timeline for Perfetto", write_trace,
 	  "output force seconds no-ports", "[PID]", 0, 1, .needs_output = true },
@@ -119,6 +119,11 @@ static bool store(const struct known_option *option, const char *text, struct ar
 {
 	void *field = (char *)given + option->offset;
 
+	if (field == &given->baseline && given->baseline) {
+		fputs("perfmonctl: for several runs on a side, write report OLD... vs NEW...\n",
+		      stderr);
+		return false;
+	}
 	if (option->kind == FLAG)
 		*(bool *)field = true;
 	else if (option->kind == TEXT)

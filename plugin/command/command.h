@@ -12,7 +12,7 @@ struct perfmon_request {
 	struct perfmon_monitor_settings monitor;
 	const char *names; /* the words that follow a command by themselves, comma-separated */
 	const char *sort, *node, *thread;
-	bool is_for_people; /* clones are then folded, unless `unfold` or `node` is given */
+	bool is_for_people; /* clones are then folded by default */
 	bool fold, unfold;
 	bool raw, verbose, sum, stacks, functions, history, if_idle;
 	uint64_t after_stall,

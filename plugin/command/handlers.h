@@ -22,6 +22,7 @@ bool perfmon_has_poll_loop(const struct perfmon_run *run);
 void perfmon_describe_simulation(struct perfmon_table *table);
 void perfmon_note_restriction(struct perfmon_table *table);
 void perfmon_note_simulation(struct perfmon_table *table);
+void perfmon_note_folding(struct perfmon_table *table);
 const char *perfmon_read_method_name(enum perfmon_read_method method);
 
 /* show_findings.c: a note for each costly node, with its bottleneck. */

@@ -264,6 +264,12 @@ void perfmon_note_restriction(struct perfmon_table *table)
 		perfmon_table_note(table, "On %s, %s.", perfmon_cpu()->name, restriction);
 }
 
+void perfmon_note_folding(struct perfmon_table *table)
+{
+	perfmon_table_note(
+		table, "A name that ends in xN adds up N clones of one node; `unfold` shows each.");
+}
+
 void perfmon_note_simulation(struct perfmon_table *table)
 {
 	if (perfmon_simulating())

@@ -12,7 +12,8 @@ struct listing {
 	const struct perfmon_profile *profile;
 	double scale; /* from the sampled event's count to its cost */
 	double *packets;
-	bool *stacks_listed; /* NULL if their words are not wanted */
+	const char **folded_names; /* of each node, or NULL */
+	bool *stacks_listed;	   /* NULL if their words are not wanted */
 	bool *modules_used;
 };
 
@@ -54,6 +55,35 @@ static void count_packets(const struct perfmon_profile *profile, double *packets
 		packets[node] = brought_in;
 }
 
+static bool fold_family(void *context, const uint16_t *clones, size_t count)
+{
+	struct listing *listing = context;
+	const char *name =
+		perfmon_folded_name(&listing->table->arena, perfmon_node(clones[0]), count);
+	double packets = 0;
+
+	for (size_t i = 0; i < count; i++)
+		packets += listing->packets[clones[i]];
+	for (size_t i = 0; i < count; i++) {
+		listing->packets[clones[i]] = packets;
+		listing->folded_names[clones[i]] = name;
+	}
+	perfmon_note_folding(listing->table);
+	return true;
+}
+
+static void fold_clones(struct listing *listing, const char *nodes)
+{
+	uint16_t clones[PERFMON_MAX_NODES];
+	size_t count = 0;
+
+	for (size_t node = PERFMON_FIRST_NODE; node < perfmon_node_count(); node++)
+		if (perfmon_node(node)->parent_length && listing->packets[node] > 0 &&
+		    perfmon_matches(nodes, perfmon_node(node)->name))
+			clones[count++] = (uint16_t)node;
+	perfmon_each_family(clones, count, fold_family, listing);
+}
+
 static struct perfmon_cell words_cell(struct listing *listing, uint64_t number)
 {
 	struct perfmon_buffer text = { 0 };
@@ -83,7 +113,7 @@ static void add_row(struct listing *listing, const struct perfmon_sample_sums *s
 		return;
 	struct perfmon_cell cells[PERFMON_STACKS_FIRST_COST + PERFMON_PROFILE_COUNTS] = {
 		perfmon_text_cell(table, listing->profile->thread_names[key->thread]),
-		perfmon_text_cell(table, name),
+		perfmon_text_cell(table, listing->folded_names[node] ?: name),
 		perfmon_text_cell(table, within),
 		perfmon_integer(sums->samples),
 		perfmon_integer(sums->counts[0]),
@@ -92,6 +122,7 @@ static void add_row(struct listing *listing, const struct perfmon_sample_sums *s
 		perfmon_integer(key->stack),
 		words_cell(listing, key->stack)
 	};
+	/* Under simulation the first count only orders the rows. */
 	const uint64_t *counts = sums->counts + listing->profile->is_simulated;
 
 	for (size_t i = PERFMON_STACKS_FIRST_COST; i < table->column_count; i++)
@@ -155,6 +186,7 @@ static void list_stacks(struct perfmon_table *table, const struct perfmon_profil
 		profile,
 		scale_of(profile),
 		perfmon_arena_alloc(arena, perfmon_node_count() * sizeof(double)),
+		perfmon_arena_alloc(arena, perfmon_node_count() * sizeof(char *)),
 		request->stacks ? perfmon_arena_alloc(arena, stacks->packed.count + 1) : NULL,
 		perfmon_arena_alloc(arena, PERFMON_IN_STACK + 1)
 	};
@@ -163,6 +195,8 @@ static void list_stacks(struct perfmon_table *table, const struct perfmon_profil
 	if (perfmon_table_failed(table))
 		return;
 	count_packets(profile, listing.packets);
+	if (!request->unfold && (request->fold || request->is_for_people))
+		fold_clones(&listing, request->node);
 	perfmon_table_set(table, "by",
 			  perfmon_integer(request->functions ? PERFMON_BY_FUNCTION
 					  : request->node    ? PERFMON_BY_LINE

@@ -158,9 +158,8 @@ static void name_row(struct builder *builder, const struct perfmon_row *row,
 		perfmon_literal(perfmon_row_kind_names[node ? node->kind : view->kind]);
 	if (node && view->clones && view->clones[node->index]) {
 		cells[PERFMON_COLUMN_NODE] = perfmon_text_cell(
-			builder->table, perfmon_arena_printf(&builder->table->arena, "%.*s x%u",
-							     node->parent_length, node->name,
-							     view->clones[node->index]));
+			builder->table, perfmon_folded_name(&builder->table->arena, node,
+							    view->clones[node->index]));
 		cells[builder->columns.clones] = perfmon_integer(view->clones[node->index]);
 		builder->any_folded = true;
 	} else if (node) {
@@ -279,8 +278,7 @@ static void add_row_notes(struct builder *builder)
 	struct perfmon_table *table = builder->table;
 
 	if (builder->any_folded)
-		perfmon_table_note(table, "A row such as `port_rx x8` adds up the clones of a "
-					  "node; `unfold` shows each.");
+		perfmon_note_folding(table);
 	if (builder->least_coverage < 0.99)
 		perfmon_table_note(table,
 				   "Coverage is %.3g%% or more in each row; `verbose` shows it, "
@@ -383,6 +381,27 @@ static int choose_intervals(struct builder *builder, const struct perfmon_reques
 	return 0;
 }
 
+/* A source that returns no packet may still have worked, as one that runs timers does. */
+static void describe_long_empty_polls(struct perfmon_table *table,
+				      const struct perfmon_snapshot *result)
+{
+	uint64_t in_long_polls = 0, elapsed = 0;
+
+	for (const struct perfmon_view *view = result->views;
+	     view < result->views + result->view_count; view++) {
+		if (view->kind != PERFMON_ROW_NODE || !view->plan->clock || !view->row_count)
+			continue;
+		in_long_polls +=
+			perfmon_time_sums(perfmon_view_row(view, PERFMON_EMPTY_POLLS), view->plan)
+				->full.ticks;
+		elapsed += view->counts[PERFMON_ELAPSED];
+	}
+	if (!elapsed)
+		return;
+	perfmon_table_set(table, "long_empty_poll_ticks", perfmon_integer(in_long_polls));
+	perfmon_table_set(table, "worker_ticks", perfmon_integer(elapsed));
+}
+
 static int prepare(struct builder *builder, const struct perfmon_request *request,
 		   struct perfmon_table *table, bool history, struct perfmon_error *err)
 {
@@ -410,6 +429,7 @@ static int prepare(struct builder *builder, const struct perfmon_request *reques
 		return builder->sort;
 	if (history)
 		return choose_intervals(builder, request, table, err);
+	describe_long_empty_polls(table, &run->result);
 	if (!perfmon_snapshot_add(&builder->snapshot, &run->result, 1, true) ||
 	    !choose_views(builder))
 		return perfmon_fail_memory(err);

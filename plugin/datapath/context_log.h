@@ -55,7 +55,7 @@ PERFMON_INLINE void perfmon_context_log_count(struct perfmon_context_log *log, u
 		PERFMON_RELEASE(log->context, PERFMON_EMPTY_POLLS);
 }
 
-/* The next function, for a log that is not behind. */
+/* perfmon_context_log_enter_node() for a log that is not behind. */
 PERFMON_INLINE void perfmon_context_log_set_node(struct perfmon_context_log *log, uint32_t node)
 {
 	log->node = (uint16_t)node;

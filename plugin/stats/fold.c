@@ -21,8 +21,27 @@ static int compare_clones(const void *left, const void *right)
 	return compare_parents(a, b) ?: a - b;
 }
 
-static bool fold_rows(struct perfmon_view *view, const uint16_t *rows, size_t count)
+bool perfmon_each_family(uint16_t *clones, size_t count, perfmon_family_fn *found, void *context)
 {
+	qsort(clones, count, sizeof(*clones), compare_clones);
+	for (size_t first = 0, end = 0; first < count; first = end) {
+		while (end < count && !compare_parents(clones[first], clones[end]))
+			end++;
+		if (end - first >= FEWEST_FOLDED && !found(context, clones + first, end - first))
+			return false;
+	}
+	return true;
+}
+
+const char *perfmon_folded_name(struct perfmon_arena *arena, const struct perfmon_node *clone,
+				size_t count)
+{
+	return perfmon_arena_printf(arena, "%.*s x%zu", clone->parent_length, clone->name, count);
+}
+
+static bool fold_rows(void *context, const uint16_t *rows, size_t count)
+{
+	struct perfmon_view *view = context;
 	view->clones[rows[0]] = (uint16_t)count;
 	for (size_t i = 1; i < count; i++) {
 
@@ -50,16 +69,7 @@ static bool fold_view(struct perfmon_view *view)
 	if (count < FEWEST_FOLDED)
 		return true;
 	view->clones = calloc(view->row_count, sizeof(*view->clones));
-	if (!view->clones)
-		return false;
-	qsort(rows, count, sizeof(*rows), compare_clones);
-	for (size_t first = 0, end = 0; first < count; first = end) {
-		while (end < count && !compare_parents(rows[first], rows[end]))
-			end++;
-		if (end - first >= FEWEST_FOLDED && !fold_rows(view, rows + first, end - first))
-			return false;
-	}
-	return true;
+	return view->clones && perfmon_each_family(rows, count, fold_rows, view);
 }
 
 bool perfmon_snapshot_fold(struct perfmon_snapshot *snapshot)

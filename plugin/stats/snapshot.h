@@ -140,8 +140,19 @@ bool perfmon_snapshot_add_up(struct perfmon_snapshot *snapshot, bool keep);
 
 void perfmon_snapshot_free(struct perfmon_snapshot *snapshot);
 
-/* fold.c: in each view, adds up the clones of one node in the row of the first, if they are many.
- */
+/* fold.c */
+
+typedef bool perfmon_family_fn(void *context, const uint16_t *clones, size_t count);
+
+/* Sorts nodes that are clones, and calls `found` with each node's if they are many. It stops at
+ * false. */
+bool perfmon_each_family(uint16_t *clones, size_t count, perfmon_family_fn *found, void *context);
+
+/* Such as "port_rx x8". */
+const char *perfmon_folded_name(struct perfmon_arena *arena, const struct perfmon_node *clone,
+				size_t count);
+
+/* In each view, adds up the clones of one node in the row of the first. */
 bool perfmon_snapshot_fold(struct perfmon_snapshot *snapshot);
 
 /* finish.c */

@@ -173,6 +173,17 @@ def test_clones_are_folded_where_people_read(lab, tmp_path):
     assert folded.count('class="edge"') == 4
 
 
+def test_a_profile_folds_clones_too(lab, perf_events):
+    clones = {f"rx-{n}": "source spin=32000" for n in range(3)}
+    dataplane = lab({"rx": "source empty", **clones, "tx": ""})
+    dataplane.do("run")
+    dataplane.ctl(input="perfmon profile start frequency 4999\nwait 0.2\nperfmon profile stop")
+    row = dataplane.json("show perfmon profile fold")["rows"][0]
+    assert (row["node"], row["clocks_per_packet"]) == ("rx x3", approx(1000, rel=0.15))
+    assert "rx x3" in dataplane.ctl("show perfmon profile node rx-* functions")
+    assert "rx-2" in dataplane.ctl("show perfmon profile unfold")
+
+
 def test_top_keeps_cost_and_load_in_80_columns(lab, terminal):
     dataplane = lab(PORTS)
     dataplane.do("run")

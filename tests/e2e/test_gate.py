@@ -158,6 +158,31 @@ def test_a_rare_chore_that_multiplies_a_cost_fails(tmp_path):
     assert verdicts("--fail-above", 10, old, new)[1]["table"] == "REGRESSION"
 
 
+def test_a_chore_of_under_twice_the_cost_is_not_excused_by_its_own_scatter(tmp_path):
+    intervals = [{"table": cost} for cost in [100] * 9 + [600]]
+    new = saved(tmp_path, "new", {"table": 150}, intervals)
+    assert verdicts("--fail-above", 10, steady(tmp_path, "old", {"table": 100}), new)[0] == 1
+
+
+@pytest.mark.uninstrumented
+def test_a_chore_in_a_source_that_brings_no_packet_fails(lab, tmp_path):
+    dataplane = lab({"rx": "", "timers": "source empty", "work": "spin=20000"})
+    dataplane.do("run")
+    for name, settings in (("old", "spin=0"), ("new", "spin=20000000 rare=1000")):
+        dataplane.do(f"set timers {settings}")
+        dataplane.ctl("record", "-o", tmp_path / name, "--seconds", 0.4, "--bundle", "clocks")
+    result = OFFLINE.attempt("diff", "--fail-above", 10, tmp_path / "old", tmp_path / "new")
+    print(result.stdout)
+    assert result.returncode == 1 and "brought no packet" in result.stdout
+    assert "load differs" not in result.stdout
+
+
+def test_a_small_node_that_is_renamed_and_doubles_fails(tmp_path):
+    old = steady(tmp_path, "old", {"acl": 70, "rest": 900})
+    assert verdicts("--fail-above", 10, old, steady(tmp_path, "a", {"b": 70, "rest": 900}))[0] == 0
+    assert verdicts("--fail-above", 10, old, steady(tmp_path, "b", {"b": 140, "rest": 900}))[0] == 1
+
+
 def test_several_runs_give_the_noise_between_starts(tmp_path):
     def side(name, *costs):
         return [steady(tmp_path, f"{name}{n}", {"a": cost}) for n, cost in enumerate(costs)]
@@ -165,7 +190,8 @@ def test_several_runs_give_the_noise_between_starts(tmp_path):
     old, lucky = side("old", 100, 125, 85, 110), side("lucky", 130, 105, 125, 115)
     result = OFFLINE.attempt("diff", *old, "vs", *lucky)
     assert result.returncode == 0 and "cannot tell that from noise. Record more" in result.stdout
-    assert verdicts(*side("calm", 100, 101, 99), "VS", *side("slow", 108, 107, 109))[0] == 1
+    sides = [*side("calm", 100, 101, 99), "VS", *side("slow", 108, 107, 109)]
+    assert verdicts(*sides)[0] == 1 and "Regression: " in OFFLINE.ctl("report", *sides, "-o", "-")
     for words in ([*old], ["vs", *old], [*old, "vs"]):
         refusal = OFFLINE.attempt("diff", *words)
         assert refusal.returncode == 2 and "put `vs` between" in refusal.stderr
@@ -191,6 +217,7 @@ def test_one_worker_and_one_metric_can_be_chosen(tmp_path):
     assert verdicts("--thread", "worker-7", "--metric", "misses*", *runs)[0] == 0
     assert "has no thread" in OFFLINE.refusal("diff", "--thread", "worker-9", *runs)
     assert "no per-packet cost of both" in OFFLINE.refusal("diff", "--metric", "ipc", *runs)
+    assert "'typo'" in OFFLINE.refusal("diff", "--metric", "clocks*,typo", *runs)
     page = OFFLINE.ctl("report", runs[3], "--baseline", runs[2], "--thread", "worker-7", "-o", "-")
     assert '<tr class="REGRESSION">' in page
 

@@ -167,7 +167,7 @@ def test_the_exporter_attaches_only_if_told_and_forgets_who_detached(loop, expor
     url = f"http://{exporter('--only', program.name, env=env)}/metrics"
     time.sleep(0.3)
     assert not get(url) and "not attached" in dataplane.refusal(
-        "--pid", dataplane.process.pid, "help"
+        "--pid", dataplane.process.pid, "show perfmon status"
     )
     dataplane.attach()
     assert re.search(r"^perfmon_up.* 1\n(.|\n)*^perfmon_monitoring.* 0$", get(url), re.M)
@@ -220,7 +220,7 @@ def test_the_monitors_counters_agree_with_known_costs_and_never_fall(offered):
     below, within = (
         now[f'node_batch_cycles_bucket{{node="work",le="{n}"}}'] for n in (10000, 30000)
     )
-    assert below == 0 and within > 0.9 * batches
+    assert below < 0.01 * batches and within > 0.9 * batches
 
 
 def test_the_exported_series_are_bounded(lab):

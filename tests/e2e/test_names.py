@@ -102,9 +102,7 @@ def test_the_top_stack_is_the_one_that_perf_finds(start, need, tmp_path, languag
     theirs = top_stack_by_perf(dataplane, tmp_path)
     take_profile(dataplane)
     # perf names no inlined function here, and may choose another alias of libc's.
-    ours = [
-        name for name in top_stack(dataplane) if not re.match("rte_|scramble|(long )?std", name)
-    ]
+    ours = [name for name in top_stack(dataplane) if not re.match("rte_|scramble|std|__gnu", name)]
     assert len(ours) == len(theirs) and ours[3:] == theirs[3:] and ours[3] == "main"
     if language == "C++":
         row = hottest(dataplane)
@@ -116,10 +114,28 @@ def test_time_in_a_library_leads_to_the_line_that_called_it(start, tmp_path):
         "#include <time.h>\nlong in_cpp(long x) { struct timespec t;\n"
         "for (int i = 0; i < 999; i++)\nclock_gettime(CLOCK_MONOTONIC, &t);\nreturn t.tv_sec; }\n"
     )
-    dataplane = start(with_code(tmp_path, "clock.c", source))
+    (tmp_path / "rte_app").mkdir()
+    dataplane = start(with_code(tmp_path, "rte_app/clock.c", source))
     take_profile(dataplane)
     assert hottest(dataplane)["source"] == "clock.c:4"
     assert re.search(r";in_cpp;\w*clock_gettime;\S*vdso", ";".join(top_stack(dataplane)))
+
+
+def test_names_are_short_and_keep_their_class(start, need, tmp_path):
+    need(shutil.which("g++"), "g++")
+    loop = (
+        'long find(long x) { for (int i = 0; i < 999; i++) asm volatile("" : "+r"(x)); return x; }'
+    )
+    source = f"""#include <vector>
+        namespace {{ struct Table {{ {loop} }}; struct Acl {{ {loop} }}; }}
+        template <class T> __attribute__((noipa)) std::vector<T> *step(T x)
+        {{ return (std::vector<T> *)Acl().find(Table().find(x)); }}
+        extern "C" long in_cpp(long x) {{ return (long)step(x) + 1; }}"""
+    dataplane = start(with_code(tmp_path, "step.cpp", source))
+    take_profile(dataplane)
+    rows = dataplane.json("show perfmon profile node work functions")["rows"][:2]
+    names = {(row["function"], row["inlined"]) for row in rows}
+    assert names == {("step", "Table::find"), ("step", "Acl::find")}
 
 
 def test_a_replaced_library_is_found_by_its_build_id(start, root, tmp_path):

@@ -207,7 +207,7 @@ def test_the_monitor_starts_with_vpp_and_fills_the_statistics_segment(vpp):
     wait_for(lambda: re.search(r"\b32000\S* /perfmon/node_packets_total/pg-input", segment()))
     assert "/perfmon/worker_microseconds_total/vpp_wk_0/busy" in segment()
     router.vppctl("perfmon monitor stop")
-    wait_for(lambda: "/perfmon/" not in segment())
+    wait_for(lambda: not re.search(r"\d /perfmon/", segment()))
 
 
 SLOW_CLIENT = """

@@ -13,8 +13,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		compare_runs((struct side){ &run, 1 }, (struct side){ &run, 1 },
 			     (struct gate){ 5, NULL, true }, &table, &err);
 		perfmon_table_format(&text, &table);
-		write_page(&text, &run, &run, (struct gate){ 5 }, &err);
-		write_page(&text, &run, NULL, (struct gate){ 5 }, &err);
+		write_page(&text, (struct side){ &run, 1 }, (struct side){ &run, 1 },
+			   (struct gate){ 5 }, &err);
+		write_page(&text, (struct side){ 0 }, (struct side){ &run, 1 }, (struct gate){ 5 },
+			   &err);
 	}
 	run_file_free(&run);
 	perfmon_table_free(&table);

@@ -31,6 +31,7 @@ enum {
 	X(branches)   /* for each packet; random ones if `random` */                               \
 	X(random)                                                                                  \
 	X(period)   /* one call in this many declares ten times the work */                        \
+	X(rare)	    /* only one call in this many spins */                                         \
 	X(by_lcore) /* the work is multiplied by the lcore's number */                             \
 	X(region)   /* instructions to run inside a region called "inner" */                       \
 	X(team)	    /* that region is a team region, and has the sleep inside */                   \
@@ -129,7 +130,7 @@ static void behave(const struct behaviour *behaviour, uint64_t call, uint16_t co
 	if (behaviour->clear_rseq && __rseq_size)
 		((volatile struct rseq *)((char *)__builtin_thread_pointer() + __rseq_offset))
 			->rseq_cs = 0;
-	if (behaviour->spin)
+	if (behaviour->spin && (!behaviour->rare || call % behaviour->rare == 0))
 		spin_for(times * behaviour->spin);
 	if (behaviour->instructions)
 		lab_run_instructions(behaviour->instructions / 2);

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "cli/perfmonctl/client/ctl.h"
-
-#include <jansson.h>
+#include "cli/perfmonctl/compare/compare.h"
 
 /* A subcommand's command line. A text that was not given is NULL, and a number is NaN. */
 struct arguments {
@@ -53,6 +52,15 @@ json_t *fetch_json(struct ctl *ctl, const char *command, struct perfmon_error *e
 /* The answer to a `show perfmon profile` in either form or both. `summary` starts as { 0 }. */
 int fetch_profile(struct ctl *ctl, const char *command, struct perfmon_table *summary,
 		  json_t **folded, struct perfmon_error *err);
+
+/* diff.c. Free the sides whatever the result. */
+int read_side(struct side *side, char **paths, size_t count, const char *threads,
+	      struct perfmon_error *err);
+void free_side(struct side *side);
+
+/* Two files are the two sides. More have the word "vs" between the sides. */
+int read_sides(struct side *old, struct side *new, const struct arguments *given,
+	       struct perfmon_error *err);
 
 /* preload.c */
 void warn_if_preload_is_ignored(const char *program);

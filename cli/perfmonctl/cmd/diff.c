@@ -8,8 +8,8 @@ enum {
 	EXIT_REGRESSION = 1
 };
 
-static int read_side(struct side *side, char **paths, size_t count, const char *threads,
-		     struct perfmon_error *err)
+int read_side(struct side *side, char **paths, size_t count, const char *threads,
+	      struct perfmon_error *err)
 {
 	int rc = 0;
 
@@ -21,16 +21,15 @@ static int read_side(struct side *side, char **paths, size_t count, const char *
 	return rc;
 }
 
-static void free_side(struct side *side)
+void free_side(struct side *side)
 {
 	while (side->count)
 		run_file_free(&side->runs[--side->count]);
 	free(side->runs);
 }
 
-/* Two files are the two sides. More have the word "vs" between the sides. */
-static int read_sides(struct side *old, struct side *new, const struct arguments *given,
-		      struct perfmon_error *err)
+int read_sides(struct side *old, struct side *new, const struct arguments *given,
+	       struct perfmon_error *err)
 {
 	size_t count = (size_t)given->operand_count, last_old = 0;
 

@@ -29,7 +29,8 @@ int write_flamegraph(struct ctl *ctl, const struct arguments *given)
 	json_t *folded = NULL;
 	char line[PERFMON_MAX_COMMAND_BYTES];
 
-	snprintf(line, sizeof(line), "show perfmon profile node \"%s\"", given->node ?: "*");
+	snprintf(line, sizeof(line), "show perfmon profile node \"%s\"%s", given->node ?: "*",
+		 given->folded ? "" : " fold");
 	int rc = fetch_profile(ctl, line, NULL, &folded, &err);
 
 	if (!rc)

@@ -150,8 +150,8 @@ static int take_profile(struct recording *recording, double *left)
 	if (!rc)
 		rc = ctl_ask(recording->ctl, NULL, &recording->err, "perfmon profile stop");
 	if (!rc)
-		rc = fetch_profile(recording->ctl, "show perfmon profile node *", &lines, &folded,
-				   &recording->err);
+		rc = fetch_profile(recording->ctl, "show perfmon profile node * fold", &lines,
+				   &folded, &recording->err);
 	if (!rc) {
 		save_new(recording, "profile", folded);
 		save_hot_lines(recording, &lines);

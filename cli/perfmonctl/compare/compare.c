@@ -15,6 +15,13 @@ static const double SMALLEST_CHANGE = 0.05;
 /* Cost has only moved if other nodes have saved this share of what some have gained. */
 static const double MOVED_SHARE = 0.8;
 
+/* From this rise on, a cost is a regression however the new intervals scatter. */
+static const double RISE_OF_A_CHORE = 0.25;
+
+/* It stands for all the nodes that only one side has, because they may be the same work renamed. */
+static const struct run_node RENAMED = { "(added and removed nodes)", "node" };
+
+/* Those from ADDED on are of costs that were not compared. */
 enum verdict {
 	SAME,
 	THIN,
@@ -45,7 +52,7 @@ struct comparison {
 	struct side old, new;
 	struct gate gate;
 	struct perfmon_table *table;
-	struct change *changes; /* of one metric at a time: the whole first, then each node */
+	struct change *changes; /* of one metric at a time: the whole, each node, and RENAMED */
 	size_t count;
 	size_t compared, regressions, undecided, unjudged;
 	bool has_runs_to_spare;
@@ -57,12 +64,13 @@ static bool is_cost(const json_t *column)
 }
 
 /* A rare chore makes the new intervals scatter, so their scatter must not excuse it. */
-static bool has_multiplied(const struct change *change)
+static bool is_like_a_chore(const struct change *change, double limit_share)
 {
 	struct estimate steady = change->new;
 
 	steady.within = change->old.within;
-	return change->new.value > 2 * change->old.value + noise_between(change->old, steady).size;
+	return change->new.value > (1 + fmax(limit_share, RISE_OF_A_CHORE)) * change->old.value +
+					   noise_between(change->old, steady).size;
 }
 
 /* Noise that is only guessed is added to the limit, and noise that was measured is a second limit.
@@ -70,8 +78,8 @@ static bool has_multiplied(const struct change *change)
 static enum verdict judge(const struct change *change, double limit_share, double least_in_whole,
 			  bool cost)
 {
-	double rise = change->new.value - change->old.value,
-	       limit = limit_share *fabs(change->old.value);
+	double rise = change->new.value - change->old.value;
+	double limit = limit_share * fabs(change->old.value);
 	double sure_from = change->noise.size + (change->noise.is_of_runs ? 0 : limit);
 
 	if (isnan(rise))
@@ -84,7 +92,7 @@ static enum verdict judge(const struct change *change, double limit_share, doubl
 		return THIN;
 	if (cost && fabs(rise) * change->old.in_whole / change->old.value < least_in_whole)
 		return MINOR;
-	if (fabs(rise) <= sure_from && !has_multiplied(change))
+	if (fabs(rise) <= sure_from && !is_like_a_chore(change, limit_share))
 		return NOISE;
 	return !cost ? CHANGED : rise > 0 ? REGRESSION : IMPROVED;
 }
@@ -92,6 +100,33 @@ static enum verdict judge(const struct change *change, double limit_share, doubl
 static bool is_part_of_whole(const struct change *change)
 {
 	return change->node && strcmp(change->node->kind, "region") != 0;
+}
+
+/* `sum` is per packet of the whole dataplane, so that nodes which see few packets count little. */
+static void add_estimate(struct estimate *sum, struct estimate part)
+{
+	double scale = part.value > 0 ? part.in_whole / part.value : 0;
+
+	if (!sum->runs)
+		*sum = (struct estimate){ .runs = part.runs, .is_thin = true };
+	sum->value = sum->in_whole += part.in_whole;
+	sum->within = hypot(sum->within, scale * part.within);
+	sum->between = hypot(sum->between, scale * part.between);
+	sum->runs = PERFMON_MIN(sum->runs, part.runs);
+	sum->is_thin &= part.is_thin;
+}
+
+static void estimate_renamed(const struct comparison *comparison, struct change *renamed)
+{
+	renamed->old = renamed->new = (struct estimate){ NAN };
+	for (const struct change *change = comparison->changes; change < renamed; change++) {
+		if (is_part_of_whole(change) && change->verdict == REMOVED)
+			add_estimate(&renamed->old, change->old);
+		if (is_part_of_whole(change) && change->verdict == ADDED)
+			add_estimate(&renamed->new, change->new);
+	}
+	if (!renamed->old.runs || !renamed->new.runs)
+		renamed->old = renamed->new = (struct estimate){ NAN };
 }
 
 static void excuse_what_has_moved(struct comparison *comparison)
@@ -104,7 +139,11 @@ static void excuse_what_has_moved(struct comparison *comparison)
 			is_part_of_whole(change) ? change->new.in_whole - change->old.in_whole : 0;
 
 		gained += change->verdict == REGRESSION ? rise : 0;
-		saved -= change->verdict >= IMPROVED ? rise : 0;
+		/* The last change is the sum of those that were added and removed, if there are
+		 * both. */
+		if (change->verdict == IMPROVED ||
+		    (change->verdict >= ADDED && end[-1].verdict == NOT_COMPARED))
+			saved -= rise;
 	}
 	for (struct change *change = comparison->changes;
 	     change < end && gained > 0 && saved >= MOVED_SHARE * gained; change++)
@@ -159,6 +198,8 @@ static void compare_column(struct comparison *comparison, const json_t *column)
 	for (struct change *change = comparison->changes; change < end; change++) {
 		change->old = estimate_cost(comparison->old, change->node, column);
 		change->new = estimate_cost(comparison->new, change->node, column);
+		if (change->node == &RENAMED && is_cost(column))
+			estimate_renamed(comparison, change);
 		change->noise = change->old.runs && change->new.runs
 					? noise_between(change->old, change->new)
 					: (struct noise){ NAN };
@@ -237,6 +278,41 @@ static void describe(const struct comparison *comparison)
 	note_other_conditions(table, comparison->old, comparison->new);
 }
 
+static bool is_metric_of_both(struct side old, struct side new, const char *pattern)
+{
+	for (size_t i = 0; i < json_array_size(new.runs->columns); i++) {
+		const json_t *column = json_array_get(new.runs->columns, i);
+
+		if (perfmon_matches(pattern, json_text(column, "key")) &&
+		    run_find_column(old.runs, column))
+			return true;
+	}
+	return false;
+}
+
+static int fail_metric(const char *name, struct perfmon_error *err)
+{
+	return perfmon_fail(
+		err, -EINVAL,
+		"'%.80s' is no per-packet cost of both sides; `diff --all` lists their metrics",
+		name);
+}
+
+/* A misspelt metric in a list must not go unjudged for ever. */
+static int check_metrics(struct side old, struct side new, const char *list,
+			 struct perfmon_error *err)
+{
+	char pattern[256];
+
+	for (size_t length; list && *list; list += length + (list[length] == ',')) {
+		length = strcspn(list, ",");
+		perfmon_copy_text(pattern, PERFMON_MIN(length + 1, sizeof(pattern)), list);
+		if (!is_metric_of_both(old, new, pattern))
+			return fail_metric(pattern, err);
+	}
+	return 0;
+}
+
 int compare_runs(struct side old, struct side new, struct gate gate, struct perfmon_table *table,
 		 struct perfmon_error *err)
 {
@@ -250,6 +326,9 @@ int compare_runs(struct side old, struct side new, struct gate gate, struct perf
 	struct comparison comparison = { old, new, gate, table };
 	int rc = check_comparable(old, new, err);
 
+	if (!rc)
+		rc = check_metrics(old, new, gate.metrics, err);
+
 	if (rc)
 		return rc;
 	comparison.gate.limit_percent =
@@ -258,7 +337,11 @@ int compare_runs(struct side old, struct side new, struct gate gate, struct perf
 		perfmon_table_add_field(table, columns[i][0], columns[i][1]);
 	bool are_listed = PERFMON_APPEND(comparison.changes, comparison.count) &&
 			  list_nodes(&comparison, new, (struct side){ 0 }) &&
-			  list_nodes(&comparison, old, new);
+			  list_nodes(&comparison, old, new) &&
+			  PERFMON_APPEND(comparison.changes, comparison.count);
+
+	if (are_listed)
+		comparison.changes[comparison.count - 1].node = &RENAMED;
 
 	/* Costs come first, so that the first row is the whole dataplane's. */
 	for (size_t i = 0, count = json_array_size(new.runs->columns); are_listed && i < 2 * count;
@@ -270,10 +353,7 @@ int compare_runs(struct side old, struct side new, struct gate gate, struct perf
 		return perfmon_fail_memory(err);
 	/* A gate that compared nothing must not pass. */
 	if (!comparison.compared && gate.metrics)
-		return perfmon_fail(err, -EINVAL,
-				    "'%.80s' is no per-packet cost of both sides; `diff --all` "
-				    "lists their metrics",
-				    gate.metrics);
+		return fail_metric(gate.metrics, err);
 	if (!comparison.compared)
 		return perfmon_fail(
 			err, -EINVAL,

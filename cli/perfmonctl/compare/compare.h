@@ -71,6 +71,9 @@ struct estimate {
 	bool is_thin;
 };
 
+/* The cycles that sources worked in polls which brought no packet, as timers do; or 0. */
+double ticks_of_chores(const struct saved_run *run);
+
 /* With no `node`, of the whole dataplane. */
 struct estimate estimate_cost(struct side side, const struct run_node *node, const json_t *column);
 

@@ -53,6 +53,7 @@ int check_comparable(struct side old, struct side new, struct perfmon_error *err
 
 struct traffic {
 	double packets, batches, polls, seconds;
+	double busy_ticks; /* 0 without `clocks` */
 };
 
 static struct traffic traffic_of(struct side side)
@@ -63,10 +64,13 @@ static struct traffic traffic_of(struct side side)
 		traffic.packets += run->packets;
 		traffic.seconds += json_real_at(run->json, "seconds");
 		traffic.polls += rows_total(json_object_get(run->json, "remainder"), "calls");
-		for (size_t i = 0; i < run->node_count; i++)
-			traffic.batches += run->nodes[i].is_source
-						   ? rows_total(run->nodes[i].rows, "calls")
-						   : 0;
+		traffic.busy_ticks += ticks_of_chores(run);
+		for (const struct run_node *node = run->nodes; node < run->nodes + run->node_count;
+		     node++) {
+			traffic.batches += node->is_source ? rows_total(node->rows, "calls") : 0;
+			traffic.busy_ticks += fmax(0, rows_metric(node->rows, "clocks_per_packet") *
+							      rows_total(node->rows, "packets"));
+		}
 	}
 	return traffic;
 }
@@ -81,9 +85,13 @@ static void note_traffic(struct perfmon_table *table, struct traffic old, struct
 	double rates[] = { old.packets / old.seconds, new.packets / new.seconds },
 	       sizes[] = { old.packets / old.batches, new.packets / new.batches };
 
-	/* A dataplane with no empty poll takes all that it can, so its rate follows from its cost.
-	 */
-	if (old.polls + new.polls > 0 && are_unlike(rates[0], rates[1]))
+	/* A dataplane that is as busy as before, or never idle, has a rate that follows from its
+	 * cost. */
+	bool is_as_busy = old.busy_ticks > 0 &&
+			  !are_unlike(old.busy_ticks / old.seconds, new.busy_ticks / new.seconds) &&
+			  !are_unlike(sizes[0], sizes[1]);
+
+	if (old.polls + new.polls > 0 && !is_as_busy && are_unlike(rates[0], rates[1]))
 		perfmon_table_note(table,
 				   "Warning: the load differs, at %.3g and %.3g Mpps. A packet "
 				   "costs more at a low rate.",
@@ -101,6 +109,13 @@ void note_other_conditions(struct perfmon_table *table, struct side old, struct 
 						       { "dataplane", "releases" } };
 
 	note_traffic(table, traffic_of(old), traffic_of(new));
+	if (ticks_of_chores(old.runs) + ticks_of_chores(new.runs) > 0)
+		perfmon_table_note(
+			table,
+			"The whole includes work in polls that brought no packet: %.1f and %.1f "
+			"cycles per packet. The profile of `(empty-polls)` shows what it is.",
+			ticks_of_chores(old.runs) / old.runs->packets,
+			ticks_of_chores(new.runs) / new.runs->packets);
 	for (size_t i = 1; i < old.count + new.count; i++)
 		for (size_t key = 0; key < PERFMON_COUNT_OF(should_agree); key++)
 			if (differs(old.runs, run_at(old, new, i), should_agree[key][0]))

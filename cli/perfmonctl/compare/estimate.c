@@ -18,6 +18,9 @@ enum {
  */
 static const double DEVIATIONS = 3;
 
+/* Interrupts make some empty polls long too, for less than this share of the time. */
+static const double SHARE_OF_INTERRUPTS = 0.01;
+
 /* Welford's running mean and variance. It skips NaN. */
 struct moments {
 	double count, mean, squares;
@@ -94,6 +97,14 @@ static double value_of(struct ratio ratio)
 	return ratio.is_known ? ratio.total / ratio.packets : NAN;
 }
 
+double ticks_of_chores(const struct saved_run *run)
+{
+	double ticks = json_real_at(run->json, "long_empty_poll_ticks") -
+		       SHARE_OF_INTERRUPTS * json_real_at(run->json, "worker_ticks");
+
+	return run->threads ? 0 : fmax(0, ticks);
+}
+
 /* A region is a part of a node, so the whole has its cost already. */
 static void sum_up(struct sums *sums, const struct saved_run *run, const struct run_node *node,
 		   const char *key)
@@ -120,6 +131,8 @@ struct estimate estimate_cost(struct side side, const struct run_node *like, con
 		if (!column || (like && !node))
 			continue;
 		sum_up(&sums, run, node, json_text(column, "key"));
+		if (!like && !strcmp(json_text(column, "bundle"), "clocks"))
+			sums.whole.total += ticks_of_chores(run);
 		for (size_t i = 0; i < PERFMON_MAX_INTERVALS; i++)
 			add(&intervals, value_of(sums.intervals[i]));
 		add(&values, value_of(sums.whole));

@@ -60,6 +60,10 @@ static void say_cost(struct perfmon_buffer *text, const struct saved_run *run,
 	perfmon_buffer_printf(text, "The costliest part is %s, with %.1f%% of %s. ",
 			      costliest->name, 100 * costliest->share,
 			      summary->shares_are_of_time ? "the workers' time" : "that");
+	if (ticks_of_chores(run) > 0)
+		perfmon_buffer_printf(
+			text, "Another %.1f%% goes to work in polls that bring no packet. ",
+			100 * ticks_of_chores(run) / json_real_at(run->json, "worker_ticks"));
 }
 
 static void say_load(struct perfmon_buffer *text, const struct saved_run *run)

@@ -92,22 +92,22 @@ static void add_body(struct perfmon_buffer *out, const struct saved_run *run,
 	add_list(out, "Notes", "notes", json_object_get(run->json, "notes"));
 }
 
-int write_page(struct perfmon_buffer *out, struct saved_run *run, struct saved_run *old,
-	       struct gate gate, struct perfmon_error *err)
+int write_page(struct perfmon_buffer *out, struct side old, struct side new, struct gate gate,
+	       struct perfmon_error *err)
 {
+	const struct saved_run *run = &new.runs[new.count - 1];
 	struct perfmon_table changes = { 0 };
 	struct summary summary;
 	int rc = summarise(&summary, run, err);
 
-	if (!rc && old)
-		rc = compare_runs((struct side){ old, 1 }, (struct side){ run, 1 }, gate, &changes,
-				  err);
+	if (!rc && old.count)
+		rc = compare_runs(old, new, gate, &changes, err);
 	if (!rc) {
 		perfmon_buffer_add_text(out, HEAD);
 		add_page_file(out, "page.css");
 		perfmon_buffer_add_text(out, "</style>\n");
-		add_heading(out, run, &summary, old ? &changes : NULL);
-		if (old)
+		add_heading(out, run, &summary, old.count ? &changes : NULL);
+		if (old.count)
 			add_comparison(out, old, &changes);
 		add_body(out, run, &summary);
 		perfmon_buffer_add_text(out, "</html>\n");

@@ -3,9 +3,9 @@
 
 #include "cli/perfmonctl/compare/compare.h"
 
-/* page.c. `baseline` may be NULL. */
-int write_page(struct perfmon_buffer *out, struct saved_run *run, struct saved_run *baseline,
-	       struct gate gate, struct perfmon_error *err);
+/* page.c: of the last new run. `old` may have none. */
+int write_page(struct perfmon_buffer *out, struct side old, struct side new, struct gate gate,
+	       struct perfmon_error *err);
 
 /* markup.c: users' text, made safe for an element and for a quoted attribute. */
 void add_markup_text(struct perfmon_buffer *out, const char *text);
@@ -50,7 +50,7 @@ void add_heading(struct perfmon_buffer *out, const struct saved_run *run,
 		 const struct summary *summary, const struct perfmon_table *changes);
 
 /* tables.c */
-void add_comparison(struct perfmon_buffer *out, const struct saved_run *old,
+void add_comparison(struct perfmon_buffer *out, struct side old,
 		    const struct perfmon_table *changes);
 void add_hot_lines(struct perfmon_buffer *out, const json_t *hot_lines);
 void add_bundle_tables(struct perfmon_buffer *out, const json_t *rows, const json_t *columns);

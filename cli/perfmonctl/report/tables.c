@@ -3,11 +3,13 @@
 
 #include <string.h>
 
-void add_comparison(struct perfmon_buffer *out, const struct saved_run *old,
-		    const struct perfmon_table *table)
+void add_comparison(struct perfmon_buffer *out, struct side old, const struct perfmon_table *table)
 {
 	perfmon_buffer_add_text(out, "<h2>Compared with ");
-	add_markup_text(out, basename(old->path));
+	for (size_t i = 0; i < old.count; i++) {
+		perfmon_buffer_add_text(out, i ? ", " : "");
+		add_markup_text(out, basename(old.runs[i].path));
+	}
 	perfmon_buffer_add_text(out, "</h2>");
 	for (size_t i = 0; i < table->note_count; i++)
 		add_element(out, "p", table->notes[i]);
@@ -53,15 +55,17 @@ void add_hot_lines(struct perfmon_buffer *out, const json_t *hot_lines)
 {
 	json_t *rows = json_object_get(hot_lines, "rows"),
 	       *costs = json_object_get(hot_lines, "costs"), *header;
+	const json_t *notes = json_object_get(hot_lines, "notes");
 	const char *key;
 
 	if (!json_array_size(rows))
 		return;
 	perfmon_buffer_add_text(out, "<h2>Hot lines</h2><p>Where the function is a library's, the "
 				     "line is yours that called it. ");
-	add_markup_text(out,
-			json_string_value(json_array_get(json_object_get(hot_lines, "notes"), 0))
-				?: "");
+	for (size_t i = 0; i < json_array_size(notes); i++) {
+		add_markup_text(out, json_string_value(json_array_get(notes, i)) ?: "");
+		perfmon_buffer_add_text(out, " ");
+	}
 	perfmon_buffer_add_text(out, "</p>");
 	begin_table(out, "id=\"lines\"", "Node,Function,Line");
 	add_element(out, "th", "%");

@@ -77,6 +77,22 @@ static const char *text_of(Dwarf_Die *die, unsigned name)
 	return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
 }
 
+/* gcc gives no mangled name to a member of a class that is local to its file. */
+static const char *class_of(Dwarf_Die *inlined)
+{
+	Dwarf_Die declaration, *scopes = NULL;
+	Dwarf_Attribute attribute;
+
+	if (!dwarf_formref_die(dwarf_attr_integrate(inlined, DW_AT_specification, &attribute),
+			       &declaration))
+		return NULL;
+	const char *name =
+		dwarf_getscopes_die(&declaration, &scopes) > 2 ? dwarf_diename(&scopes[1]) : NULL;
+
+	free(scopes);
+	return name;
+}
+
 /* The place that a function was inlined at. */
 static void read_call_site(Dwarf_Die *unit, Dwarf_Die *inlined, struct source_frame *caller)
 {
@@ -109,8 +125,10 @@ size_t symbol_file_frames(struct symbol_file *file, uint64_t address,
 		if (dwarf_tag(&scope) != DW_TAG_inlined_subroutine)
 			continue;
 		read_call_site(&unit->die, &scope, &outward[inner++]);
-		outward[inner].name =
-			text_of(&scope, DW_AT_linkage_name) ?: dwarf_diename(&scope) ?: "[inlined]";
+		const char *mangled = text_of(&scope, DW_AT_linkage_name);
+
+		outward[inner].name = mangled ?: dwarf_diename(&scope) ?: "[inlined]";
+		outward[inner].owner = mangled ? NULL : class_of(&scope);
 	}
 	Dwarf_Line *entry = dwarf_getsrc_die(&unit->die, address);
 

@@ -39,7 +39,8 @@ int open_mapped_file(pid_t pid, const struct symbol_file *file, char *found);
 /* dwarf.c */
 
 struct source_frame {
-	const char *name; /* perhaps mangled, and NULL for a function that is not inlined */
+	const char *name;  /* perhaps mangled, and NULL for a function that is not inlined */
+	const char *owner; /* the class of a C++ function whose name is not mangled, or NULL */
 	const char *file, *folder; /* the second is what a relative file starts from */
 	int line;
 };

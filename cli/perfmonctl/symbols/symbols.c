@@ -64,6 +64,34 @@ struct symbol_file *symbols_file(struct symbols *symbols, const char *path, cons
 char *demangle(const char *name, char *buffer, size_t *length,
 	       int *status) __asm__("__cxa_demangle");
 
+/* Drops template arguments, a template's return type, and anonymous namespaces. */
+static void shorten(char *name)
+{
+	static const char anonymous[] = "(anonymous namespace)::";
+	char *to = name;
+	int depth = 0, parentheses = 0;
+
+	for (const char *from = name; *from; from++) {
+		if (!depth && !strncmp(from, "operator", strlen("operator"))) {
+			memmove(to, from, strlen(from) + 1);
+			return;
+		}
+		depth += *from == '<';
+		parentheses += (*from == '(') - (*from == ')');
+		if (!depth && !strncmp(from, anonymous, strlen(anonymous))) {
+			from += strlen(anonymous) - 1;
+			parentheses--;
+		} else if (!depth && !parentheses && *from == ' ' &&
+			   strncmp(from, " const", strlen(" const")) != 0) {
+			to = name;
+		} else if (!depth) {
+			*to++ = *from;
+		}
+		depth -= depth && *from == '>';
+	}
+	*to = '\0';
+}
+
 /* Without its parameters, and without a suffix such as ".isra.0" that the compiler gave a copy. */
 static const char *readable_name(struct perfmon_arena *arena, const char *symbol)
 {
@@ -77,9 +105,12 @@ static const char *readable_name(struct perfmon_arena *arena, const char *symbol
 	}
 	if (end)
 		*end = '\0';
-	name = perfmon_arena_copy(arena, whole) ?: name;
+	char *kept = (char *)perfmon_arena_copy(arena, whole ?: name);
+
 	free(whole);
-	return name;
+	if (*kept)
+		shorten(kept);
+	return kept;
 }
 
 static void name_function(struct perfmon_arena *arena, struct code *code)
@@ -101,13 +132,16 @@ static void name_function(struct perfmon_arena *arena, struct code *code)
 
 static bool is_users_line(const struct symbol_file *file, const struct source_frame *frame)
 {
+	static const char libraries[] =
+		"libc.so*,libm.so*,ld-linux*,libstdc++*,librte_*,libvppinfra*";
+	static const char folders[] =
+		"*/usr/include/*,/usr/local/include/*,/usr/lib/*,*/include/c++/*,"
+		"*/drivers/net/*,*/vppinfra/*";
+
 	return frame->file && frame->line && !perfmon_module_is_ours(file->path) &&
-	       !perfmon_matches(
-		       "*/libc.so*,*/libm.so*,*/ld-linux*,*/libstdc++*,*/librte_*,*/libvppinfra*",
-		       file->path) &&
-	       !perfmon_matches("*/usr/include/*,/usr/local/include/*,/usr/lib/*,*/include/c++/*,*/"
-				"rte_*.[ch],*/vppinfra/*",
-				frame->file);
+	       !perfmon_matches(libraries, basename(file->path)) &&
+	       !perfmon_matches(folders, frame->file) &&
+	       !perfmon_matches("rte_*", basename(frame->file));
 }
 
 /* NULL unless the source is here, and was not edited after the build. */
@@ -165,7 +199,11 @@ const struct code *symbols_code(struct symbols *symbols, struct symbol_file *fil
 		return NULL;
 	*code = (struct code){ address, file, .inlined_count = inlined };
 	for (size_t i = 0; i < inlined; i++)
-		code->inlined[i] = readable_name(&symbols->arena, frames[i].name);
+		code->inlined[i] = readable_name(
+			&symbols->arena,
+			frames[i].owner ? perfmon_arena_printf(&symbols->arena, "%s::%s",
+							       frames[i].owner, frames[i].name)
+					: frames[i].name);
 	name_function(&symbols->arena, code);
 	choose_line(&symbols->arena, code, frames);
 	tsearch(code, &file->codes, compare_addresses);
