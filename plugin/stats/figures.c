@@ -225,8 +225,9 @@ void perfmon_figures_errors(const struct perfmon_row *row, size_t bundle, double
 	for (int replicate = 0; replicated && replicate < PERFMON_REPLICATES; replicate++) {
 		perfmon_figures_load(&figures, row, bundle, replicate);
 		for (size_t i = 0; i < compiled->bundle->metric_count; i++)
-			values[i][replicate] =
-				perfmon_figures_evaluate(&figures, &compiled->metrics[i]);
+			if (perfmon_formula_events(&compiled->metrics[i]))
+				values[i][replicate] =
+					perfmon_figures_evaluate(&figures, &compiled->metrics[i]);
 	}
 	for (size_t i = 0; i < compiled->bundle->metric_count; i++) {
 		double mean = 0, squares = 0;

@@ -25,6 +25,7 @@ from rig import (
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "uninstrumented: makes no sense under a sanitizer")
+    config.addinivalue_line("markers", "alone: needs the machine to itself")
 
 
 def pytest_collection_modifyitems(items):

@@ -20,7 +20,10 @@ DEMO = PREFIX / "bin/perfmon-demo"
 LIBDIR = next(PREFIX.glob("lib*/**/libperfmon.so")).parent
 PLUGIN = LIBDIR / "libperfmon-dpdk.so"
 MODEL = BUILD / "tests/libpmu-model.so"
-CPUS = sorted(os.sched_getaffinity(0))
+# Tests that run side by side put their workers on different CPUs.
+CPUS = sorted(
+    os.sched_getaffinity(0), reverse=os.environ.get("PYTEST_XDIST_WORKER", "0")[-1] in "13579"
+)
 # A sanitizer's runtime must be the first library of a process that was not built with it.
 SANITIZER = os.environ.get("PERFMON_SANITIZER_RUNTIME", "")
 X86 = platform.machine() == "x86_64"

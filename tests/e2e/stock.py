@@ -27,8 +27,9 @@ def capture():
         ip = struct.pack(">BBHHHBBH8B", 0x45, 0, 46, n, 0, 64, 17, 0, 10, 0, 0, n, 198, 18, 0, n)
         frame = bytes(12) + b"\x08\x00" + ip + struct.pack(">4H", 1000 + n, 53, 26, 0) + bytes(18)
         data += struct.pack("<4I", 0, n, len(frame), len(frame)) + frame
-    path.write_bytes(data)
-    return path
+    own = path.with_suffix(f".{os.getpid()}")
+    own.write_bytes(data)
+    return own.rename(path)
 
 
 def pkg_config(*words):
@@ -39,7 +40,9 @@ def build(name, *sources):
     program = BUILD / "tests" / name
     if not program.exists():
         command = ["cc", "-O3", "-D_GNU_SOURCE", "-DALLOW_EXPERIMENTAL_API", *sources]
-        subprocess.run([*command, "-o", program, *pkg_config("--cflags", "--libs")], check=True)
+        own = program.with_suffix(f".{os.getpid()}")
+        subprocess.run([*command, "-o", own, *pkg_config("--cflags", "--libs")], check=True)
+        own.rename(program)
     return program
 
 

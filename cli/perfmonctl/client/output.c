@@ -54,7 +54,7 @@ int ctl_print(const struct ctl *ctl, const struct perfmon_table *table)
 		perfmon_table_format(&out, table);
 		break;
 	case FORMAT_JSON:
-		render_json(&out, table);
+		render_json(&out, table, stdout);
 		break;
 	case FORMAT_CSV:
 		render_csv(&out, table);
@@ -65,12 +65,13 @@ int ctl_print(const struct ctl *ctl, const struct perfmon_table *table)
 		break;
 	case FORMAT_PROMETHEUS:
 		rc = exposition_add(&exposition, table, "", &err);
-		exposition_finish(&exposition, &out);
+		out.failed = !exposition_write(&exposition, stdout);
 		break;
 	}
 	if (!rc && (out.failed || perfmon_table_failed(table)))
 		rc = perfmon_fail_memory(&err);
-	if (!rc && (fputs(perfmon_buffer_text(&out), stdout) < 0 || fflush(stdout)))
+	if (!rc && (fwrite(perfmon_buffer_text(&out), 1, out.length, stdout) != out.length ||
+		    fflush(stdout) || ferror(stdout)))
 		rc = perfmon_fail(&err, -errno, "cannot write the output: %m");
 	perfmon_buffer_free(&out);
 	return rc ? ctl_complain(&err) : EXIT_SUCCESS;

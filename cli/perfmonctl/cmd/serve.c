@@ -28,20 +28,27 @@ static void on_scrape(struct evhttp_request *request, void *fleet)
 						"X-Prometheus-Scrape-Timeout-Seconds");
 	double allowed = SHARE_OF_TIMEOUT * perfmon_parse_real(header ?: "", NULL);
 	struct exposition exposition = { 0 };
-	struct perfmon_buffer page = { 0 };
+	char *page = NULL;
+	size_t length = 0;
+	FILE *out = open_memstream(&page, &length);
 
+	if (!out) {
+		evhttp_send_error(request, HTTP_INTERNAL, "Out of memory");
+		return;
+	}
 	fleet_refresh(fleet);
 	fleet_scrape(fleet, allowed > 0.01 && allowed < SCRAPE_SECONDS ? allowed : SCRAPE_SECONDS,
 		     &exposition);
-	exposition_finish(&exposition, &page);
+	bool failed = !exposition_write(&exposition, out) || ferror(out);
+
+	failed |= fclose(out) != 0;
 	evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type",
 			  "text/plain; version=0.0.4; charset=utf-8");
-	if (page.failed || evbuffer_add(evhttp_request_get_output_buffer(request),
-					perfmon_buffer_text(&page), page.length))
+	if (failed || evbuffer_add(evhttp_request_get_output_buffer(request), page, length))
 		evhttp_send_error(request, HTTP_INTERNAL, "Out of memory");
 	else
 		evhttp_send_reply(request, HTTP_OK, "OK", NULL);
-	perfmon_buffer_free(&page);
+	free(page);
 }
 
 static void on_other_path(struct evhttp_request *request, void *unused)

@@ -12,7 +12,8 @@ enum {
 /* NULL if memory ran out. */
 json_t *table_to_json(const struct perfmon_table *table);
 void write_json(struct perfmon_buffer *out, const json_t *json);
-void render_json(struct perfmon_buffer *out, const struct perfmon_table *table);
+/* With a `sink`, all but the end goes there, so that a large table needs no large buffer. */
+void render_json(struct perfmon_buffer *out, const struct perfmon_table *table, FILE *sink);
 
 /* These build an object piece by piece, between braces that the caller adds. */
 typedef bool column_filter(const struct perfmon_column *column);
@@ -63,6 +64,6 @@ void exposition_sample(struct exposition *exposition, enum family family, const 
 /* Takes statistics, status, health and counters. */
 int exposition_add(struct exposition *exposition, const struct perfmon_table *table,
 		   const char *labels, struct perfmon_error *err);
-/* These two free what they are given. */
+/* These two free what they are given. The second returns false if memory had run out. */
 void exposition_join(struct exposition *exposition, struct exposition *other);
-void exposition_finish(struct exposition *exposition, struct perfmon_buffer *out);
+bool exposition_write(struct exposition *exposition, FILE *out);

@@ -6,7 +6,8 @@
 #include <string.h>
 
 enum {
-	SIGNIFICANT_DIGITS = 12
+	SIGNIFICANT_DIGITS = 12,
+	PIECE_BYTES = 60 << 10
 };
 
 const char *json_section(enum perfmon_role role)
@@ -51,7 +52,7 @@ static void add_new(struct perfmon_buffer *out, json_t *json)
 
 static void add_string(struct perfmon_buffer *out, const char *text)
 {
-	if (!perfmon_is_plain_ascii(text) || strpbrk(text, "\"\\")) {
+	if (!perfmon_is_plain_ascii(text) || strchr(text, '"') || strchr(text, '\\')) {
 		add_new(out, json_string(text));
 		return;
 	}
@@ -71,7 +72,9 @@ static void add_cell(struct perfmon_buffer *out, struct perfmon_cell cell)
 		perfmon_format_integer(out, cell.integer);
 	} else if (cell.kind == PERFMON_CELL_REAL) {
 		perfmon_format_precise(out, cell.real);
-		if (!out->failed && !strpbrk(out->bytes + start, ".e"))
+		while (start < out->length && out->bytes[start] != '.' && out->bytes[start] != 'e')
+			start++;
+		if (start == out->length)
 			perfmon_buffer_add_text(out, ".0");
 	} else if (cell.kind == PERFMON_CELL_TEXT) {
 		add_string(out, cell.text);
@@ -108,8 +111,9 @@ static void add_row(struct perfmon_buffer *out, const struct member *members, si
 			continue;
 		if (member->role != open) {
 			perfmon_buffer_add(out, "}", open != PERFMON_ROLE_FIELD);
-			add_json_key(out, json_section(member->role));
-			perfmon_buffer_add(out, "{", 1);
+			perfmon_buffer_add_text(out, ", \"");
+			perfmon_buffer_add_text(out, json_section(member->role));
+			perfmon_buffer_add_text(out, "\": {");
 			open = member->role;
 			is_first = true;
 		}
@@ -148,7 +152,7 @@ static size_t list_members(const struct perfmon_table *table, column_filter *wan
 }
 
 static void add_rows(struct perfmon_buffer *out, const struct perfmon_table *table,
-		     column_filter *wanted, bool of_remainder)
+		     column_filter *wanted, bool of_remainder, FILE *sink)
 {
 	struct member *members = calloc(table->column_count + 1, sizeof(*members));
 	size_t count = members ? list_members(table, wanted, members) : 0, written = 0;
@@ -165,6 +169,10 @@ static void add_rows(struct perfmon_buffer *out, const struct perfmon_table *tab
 			continue;
 		perfmon_buffer_add_text(out, written++ ? ", " : "");
 		add_row(out, members, count, row);
+		if (sink && out->length > PIECE_BYTES && !out->failed) {
+			fwrite(out->bytes, 1, out->length, sink);
+			out->length = 0;
+		}
 	}
 	perfmon_buffer_add_text(out, "]");
 	while (count)
@@ -175,7 +183,7 @@ static void add_rows(struct perfmon_buffer *out, const struct perfmon_table *tab
 void add_json_rows(struct perfmon_buffer *out, const struct perfmon_table *table,
 		   column_filter *wanted)
 {
-	add_rows(out, table, wanted, false);
+	add_rows(out, table, wanted, false, NULL);
 }
 
 static void describe_columns(struct perfmon_buffer *out, const struct perfmon_table *table)
@@ -207,7 +215,7 @@ static void describe_columns(struct perfmon_buffer *out, const struct perfmon_ta
 	add_new(out, columns);
 }
 
-void add_json_members(struct perfmon_buffer *out, const struct perfmon_table *table)
+static void add_members(struct perfmon_buffer *out, const struct perfmon_table *table, FILE *sink)
 {
 	add_json_key(out, "schema");
 	perfmon_format_integer(out, RUN_SCHEMA);
@@ -216,10 +224,10 @@ void add_json_members(struct perfmon_buffer *out, const struct perfmon_table *ta
 		add_cell(out, table->properties[i].value);
 	}
 	add_json_key(out, "rows");
-	add_rows(out, table, NULL, false);
+	add_rows(out, table, NULL, false, sink);
 	if (table->layout == PERFMON_LAYOUT_THREADS) {
 		add_json_key(out, "remainder");
-		add_rows(out, table, NULL, true);
+		add_rows(out, table, NULL, true, sink);
 		describe_columns(out, table);
 	}
 	add_json_key(out, "notes");
@@ -231,10 +239,15 @@ void add_json_members(struct perfmon_buffer *out, const struct perfmon_table *ta
 	perfmon_buffer_add_text(out, "]");
 }
 
-void render_json(struct perfmon_buffer *out, const struct perfmon_table *table)
+void add_json_members(struct perfmon_buffer *out, const struct perfmon_table *table)
+{
+	add_members(out, table, NULL);
+}
+
+void render_json(struct perfmon_buffer *out, const struct perfmon_table *table, FILE *sink)
 {
 	perfmon_buffer_add_text(out, "{");
-	add_json_members(out, table);
+	add_members(out, table, sink);
 	perfmon_buffer_add_text(out, "}\n");
 }
 
@@ -242,7 +255,7 @@ json_t *table_to_json(const struct perfmon_table *table)
 {
 	struct perfmon_buffer text = { 0 };
 
-	render_json(&text, table);
+	render_json(&text, table, NULL);
 	json_t *json = text.failed ? NULL : json_loadb(text.bytes, text.length, 0, NULL);
 
 	perfmon_buffer_free(&text);

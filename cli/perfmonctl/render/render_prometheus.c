@@ -103,30 +103,49 @@ static const char *rewind_labels(struct perfmon_buffer *labels, size_t length)
 	return perfmon_buffer_text(labels);
 }
 
-static void add_column(struct exposition *exposition, const struct perfmon_table *table,
-		       const struct perfmon_cell *row, size_t i, struct perfmon_buffer *labels)
+/* Each column's own labels, which are the same in every row. */
+static const char **label_columns(const struct perfmon_table *table, struct perfmon_arena *arena)
 {
-	const struct perfmon_column *column = &table->columns[i];
-	/* The bundle has a label of its own, so it need not stay in front of a key. */
-	const char *key = strchr(column->key, '.') ? strchr(column->key, '.') + 1 : column->key;
+	const char **all = perfmon_arena_alloc(arena, (table->column_count + 1) * sizeof(*all));
+	struct perfmon_buffer labels = { 0 };
 
-	add_label(labels, "bundle", table->parts[column->part].name);
-	if (column->role == PERFMON_ROLE_COVERAGE) {
-		exposition_sample(exposition, FAMILY_COVERAGE, perfmon_buffer_text(labels), row[i]);
-	} else if (column->role == PERFMON_ROLE_METRIC) {
-		add_label(labels, "metric", key);
-		exposition_sample(exposition, FAMILY_METRIC, perfmon_buffer_text(labels), row[i]);
-	} else if (perfmon_row_kind(row) != PERFMON_ROW_OUTSIDE) {
-		/* The times outside nodes are what is left of estimates, and may fall. */
-		add_label(labels, "event", key);
-		for (enum family family = FAMILY_EVENTS; family <= FAMILY_EVENT_CALLS; family++)
-			exposition_sample(exposition, family, perfmon_buffer_text(labels),
-					  row[i + family - FAMILY_EVENTS]);
+	for (size_t i = 0; all && i < table->column_count; i++) {
+		const struct perfmon_column *column = &table->columns[i];
+		/* The bundle has a label of its own, so it need not stay in front of a key. */
+		const char *key =
+			strchr(column->key, '.') ? strchr(column->key, '.') + 1 : column->key;
+
+		if (column->role != PERFMON_ROLE_COUNT && column->role != PERFMON_ROLE_METRIC &&
+		    column->role != PERFMON_ROLE_COVERAGE)
+			continue;
+		rewind_labels(&labels, 0);
+		add_label(&labels, "bundle", table->parts[column->part].name);
+		if (column->role != PERFMON_ROLE_COVERAGE)
+			add_label(&labels, column->role == PERFMON_ROLE_METRIC ? "metric" : "event",
+				  key);
+		all[i] = perfmon_arena_copy(arena, perfmon_buffer_text(&labels));
 	}
+	arena->failed |= labels.failed;
+	perfmon_buffer_free(&labels);
+	return all;
+}
+
+static void add_column(struct exposition *exposition, enum perfmon_role role,
+		       const struct perfmon_cell *row, size_t i, const char *labels)
+{
+	if (role == PERFMON_ROLE_COVERAGE)
+		exposition_sample(exposition, FAMILY_COVERAGE, labels, row[i]);
+	else if (role == PERFMON_ROLE_METRIC)
+		exposition_sample(exposition, FAMILY_METRIC, labels, row[i]);
+	/* The times outside nodes are what is left of estimates, and may fall. */
+	else if (perfmon_row_kind(row) != PERFMON_ROW_OUTSIDE)
+		for (enum family family = FAMILY_EVENTS; family <= FAMILY_EVENT_CALLS; family++)
+			exposition_sample(exposition, family, labels,
+					  row[i + family - FAMILY_EVENTS]);
 }
 
 static void add_row(struct exposition *exposition, const struct perfmon_table *table, size_t index,
-		    struct perfmon_buffer *labels)
+		    const char **of_columns, struct perfmon_buffer *labels)
 {
 	const struct perfmon_cell *row = perfmon_table_row(table, index);
 
@@ -143,15 +162,15 @@ static void add_row(struct exposition *exposition, const struct perfmon_table *t
 			  row[PERFMON_COLUMN_CALLS]);
 	exposition_sample(exposition, FAMILY_PACKETS, perfmon_buffer_text(labels),
 			  row[PERFMON_COLUMN_PACKETS]);
-	exposition_sample(exposition, FAMILY_REGION_SECONDS, perfmon_buffer_text(labels),
-			  perfmon_table_field(table, index, "elapsed"));
+	if (perfmon_row_kind(row) == PERFMON_ROW_REGION)
+		exposition_sample(exposition, FAMILY_REGION_SECONDS, perfmon_buffer_text(labels),
+				  perfmon_table_field(table, index, "elapsed"));
 	for (size_t i = 0; i < table->column_count; i++) {
-		enum perfmon_role role = table->columns[i].role;
-
+		if (!row[i].kind || !of_columns[i])
+			continue;
 		rewind_labels(labels, shared);
-		if (row[i].kind && (role == PERFMON_ROLE_COUNT || role == PERFMON_ROLE_METRIC ||
-				    role == PERFMON_ROLE_COVERAGE))
-			add_column(exposition, table, row, i, labels);
+		perfmon_buffer_add_text(labels, of_columns[i]);
+		add_column(exposition, table->columns[i].role, row, i, perfmon_buffer_text(labels));
 	}
 }
 
@@ -193,8 +212,11 @@ int exposition_add(struct exposition *exposition, const struct perfmon_table *ta
 		  perfmon_cell_text(perfmon_table_get(table, "simulated_caches")));
 	size_t shared = labels.length;
 
-	for (size_t i = 0; statistics && i < table->row_count; i++) {
-		add_row(exposition, table, i, &labels);
+	struct perfmon_arena arena = { 0 };
+	const char **of_columns = statistics ? label_columns(table, &arena) : NULL;
+
+	for (size_t i = 0; of_columns && i < table->row_count; i++) {
+		add_row(exposition, table, i, of_columns, &labels);
 		rewind_labels(&labels, shared);
 	}
 	for (size_t i = 0; counters && i < table->row_count; i++) {
@@ -215,7 +237,8 @@ int exposition_add(struct exposition *exposition, const struct perfmon_table *ta
 		exposition_sample(exposition, FAMILY_RUNNING, perfmon_buffer_text(&labels),
 				  perfmon_table_get(table, "running"));
 	}
-	exposition->samples[FAMILY_UP].failed |= labels.failed;
+	exposition->samples[FAMILY_UP].failed |= labels.failed || arena.failed;
+	perfmon_arena_free(&arena);
 	perfmon_buffer_free(&labels);
 	return 0;
 }
@@ -231,17 +254,22 @@ void exposition_join(struct exposition *exposition, struct exposition *other)
 	}
 }
 
-void exposition_finish(struct exposition *exposition, struct perfmon_buffer *out)
+bool exposition_write(struct exposition *exposition, FILE *out)
 {
+	bool failed = false;
+
+	for (enum family family = 0; family < FAMILIES; family++)
+		failed |= exposition->samples[family].failed;
 	for (enum family family = 0; family < FAMILIES; family++) {
 		struct perfmon_buffer *samples = &exposition->samples[family];
 
-		if (samples->length)
-			perfmon_buffer_printf(out, "# HELP %s %s\n# TYPE %s %s\n",
-					      families[family].name, families[family].help,
-					      families[family].name, families[family].type);
-		perfmon_buffer_add(out, samples->bytes, samples->length);
-		out->failed |= samples->failed;
+		if (samples->length && !failed) {
+			fprintf(out, "# HELP %s %s\n# TYPE %s %s\n", families[family].name,
+				families[family].help, families[family].name,
+				families[family].type);
+			fwrite(samples->bytes, 1, samples->length, out);
+		}
 		perfmon_buffer_free(samples);
 	}
+	return !failed;
 }
