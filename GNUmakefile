@@ -23,7 +23,12 @@ stage:
 test: stage
 	@$(PYTHON) -m pip install -q --retries 1 vpp-papi || echo "No vpp-papi from PyPI: its tests will say that they are skipped."
 	ctest --test-dir $(BUILD) --output-on-failure
+ifdef TESTS
 	$(PYTHON) -m pytest $(TESTS)
+else
+	$(PYTHON) -m pytest -m 'not alone' -n 4 --dist loadfile
+	$(PYTHON) -m pytest -m alone
+endif
 
 bench: stage
 	$(PYTHON) tests/bench/run.py $(BENCH)

@@ -25,7 +25,7 @@ from rig import (
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "uninstrumented: makes no sense under a sanitizer")
-    config.addinivalue_line("markers", "alone: needs the machine to itself")
+    config.addinivalue_line("markers", "alone: measures real time, or looks at all processes")
 
 
 def pytest_collection_modifyitems(items):

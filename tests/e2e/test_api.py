@@ -145,6 +145,7 @@ def test_the_c_example_runs(lab, example):
     assert [line.split()[1] for line in lines] == list(CHAIN)
 
 
+@pytest.mark.alone
 def test_the_monitor_has_typed_messages_and_a_subscription(offered, papi, two_cpus):
     dataplane = offered("graph", "rate=1000000")
     client = papi(dataplane)

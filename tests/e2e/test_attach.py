@@ -103,6 +103,7 @@ def test_too_old_a_dpdk_release_is_refused_and_keeps_running(lab):
     assert dataplane.do("hooked") == 0
 
 
+@pytest.mark.alone
 def test_client_finds_one_dataplane_and_lists_several(lab):
     private = {"PERFMON_RUN_DIR": ""}
     client = Client({**os.environ, **private})

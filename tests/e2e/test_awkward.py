@@ -33,6 +33,7 @@ def seconds_of_work(program):
     return stats["rows"][0]["counts"]["ticks"] / stats["ticks_per_second"]
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("multiplies", [50, 100])
 def test_a_small_batch_keeps_its_own_work(awkward, multiplies):
     program = awkward("chain", multiplies=multiplies)
@@ -47,6 +48,7 @@ def test_a_small_batch_keeps_its_own_work(awkward, multiplies):
         assert 0.85 * truth < median(costs) < 1.15 * truth + more, options
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("options", ["clocks", "clocks every 16", "clocks every 1"])
 def test_system_calls_on_a_shared_core_cost_their_cpu_time(awkward, options):
     program = awkward("syscalls")
@@ -61,6 +63,7 @@ def test_system_calls_on_a_shared_core_cost_their_cpu_time(awkward, options):
     assert program.shares()["(waiting-for-cpu)"] == approx(100 - 100 * truth, abs=8)
 
 
+@pytest.mark.alone
 def test_a_pause_is_charged_to_no_node(awkward):
     program = awkward("syscalls")
     program.start("clocks")
@@ -74,6 +77,7 @@ def test_a_pause_is_charged_to_no_node(awkward):
     assert program.shares()["(asleep)"] > 55
 
 
+@pytest.mark.alone
 def test_a_rare_chore_on_a_shared_core_is_in_the_cost_and_in_max(awkward):
     program = awkward("chore", multiplies=0)
     with rival():
@@ -109,6 +113,7 @@ def test_all_nodes_of_an_interval_are_cut_at_one_instant(awkward):
         assert len(calls) == 8 and max(calls) - min(calls) <= 1
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize(("habit", "row"), [("sleep", "(asleep)"), ("spin", "(outside-nodes)")])
 def test_sleep_and_the_programs_own_work_are_told_apart(awkward, habit, row):
     program = awkward(habit)
@@ -118,6 +123,7 @@ def test_sleep_and_the_programs_own_work_are_told_apart(awkward, habit, row):
     assert (shares[row], shares["work"]) == approx((75, 24), abs=6)
 
 
+@pytest.mark.alone
 def test_an_idle_loop_spends_its_time_on_empty_polls_and_on_timing_them(lab):
     dataplane = lab({"rx": "empty", "tx": ""})
     dataplane.do("run")
@@ -127,6 +133,7 @@ def test_an_idle_loop_spends_its_time_on_empty_polls_and_on_timing_them(lab):
     assert shares["(outside-nodes)"] < 20 < shares["(empty-polls)"] + shares["(timing)"] - 50
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("bundles", ["clocks", "clocks,noise"])
 def test_identical_sources_cost_the_same(lab, perf_events, bundles):
     dataplane = lab({**{f"rx{n}": "source instructions=60" for n in range(8)}, "tx": ""})
@@ -141,6 +148,7 @@ def test_identical_sources_cost_the_same(lab, perf_events, bundles):
         assert costs == approx([median(costs)] * 8, rel=0.15, abs=cycles / 32), rate
 
 
+@pytest.mark.alone
 def test_batches_of_short_lived_threads_are_counted_or_reported_missed(awkward):
     program = awkward("threads")
     program.start("clocks")
@@ -167,6 +175,7 @@ def test_an_interval_that_does_not_exist_has_no_rows(awkward):
     assert rows(2) >= 3 and rows(99) == 0
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("habit", ["nested", "alternate"])
 def test_two_graphs_on_one_thread_each_have_their_own_cost(awkward, habit):
     program = awkward(habit)
@@ -177,12 +186,14 @@ def test_two_graphs_on_one_thread_each_have_their_own_cost(awkward, habit):
         assert rows[name]["metrics"]["clocks_per_packet"] == approx(true_cost(program), rel=0.15)
 
 
+@pytest.mark.alone
 def test_a_program_may_clear_its_own_statistics(awkward):
     program = awkward("clear")
     assert cost_of_work(program) == approx(true_cost(program), rel=0.15)
     assert program.shares()["sink"] < 5 and program.metric("batch_max")["sink"] < 1e8
 
 
+@pytest.mark.alone
 def test_percentiles_hold_in_a_large_graph(awkward):
     program = awkward(nodes=500)
     program.timed("clocks", 0.3)

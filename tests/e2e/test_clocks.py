@@ -11,6 +11,7 @@ from rig import BUILD, rival, wait_for
 CHAIN = {"rx": "", "slow": "spin=32000", "fast": "spin=3200", "tx": ""}
 
 
+@pytest.mark.alone
 def test_calls_and_packets_are_exact_and_leave_out_empty_polls(lab):
     dataplane = lab({"rx": "burst=7 idle=3", "work": "", "tx": ""})
     dataplane.measure("clocks", 4000)
@@ -27,6 +28,7 @@ def test_calls_and_packets_are_exact_and_leave_out_empty_polls(lab):
     )
 
 
+@pytest.mark.alone
 @pytest.mark.uninstrumented
 def test_clocks_works_whole_where_perf_event_open_is_denied(lab):
     dataplane = lab(CHAIN, launcher=[BUILD / "tests/without-perf"])
@@ -39,6 +41,7 @@ def test_clocks_works_whole_where_perf_event_open_is_denied(lab):
     assert slow["batch_p50"] <= slow["batch_p99"] <= slow["batch_max"]
 
 
+@pytest.mark.alone
 def test_percentiles_see_a_tail(lab):
     dataplane = lab({"rx": "", "work": "spin=10000 period=20"})
     dataplane.measure("clocks", 4000)
@@ -46,6 +49,7 @@ def test_percentiles_see_a_tail(lab):
     assert (work["batch_p50"], work["batch_p99"]) == approx((10000, 100000), rel=0.1)
 
 
+@pytest.mark.alone
 def test_sharing_the_core_moves_clocks_by_under_5_percent(lab):
     dataplane = lab(CHAIN)
     dataplane.do("run")
@@ -61,6 +65,7 @@ def test_sharing_the_core_moves_clocks_by_under_5_percent(lab):
     assert dataplane.health()["preempted"] > 20
 
 
+@pytest.mark.alone
 def test_a_worker_that_sleeps_after_every_walk_is_still_measured(lab):
     dataplane = lab(CHAIN)
     dataplane.do("set outside sleep=50")
@@ -69,12 +74,14 @@ def test_a_worker_that_sleeps_after_every_walk_is_still_measured(lab):
     assert dataplane.shares()["(asleep)"] > 30
 
 
+@pytest.mark.alone
 def test_a_node_that_ran_once_has_a_time(lab):
     dataplane = lab(CHAIN)
     dataplane.measure("clocks", 1)
     assert dataplane.metric("clocks_per_packet")["slow"] >= 990
 
 
+@pytest.mark.alone
 def test_shares_of_the_worker_add_up(lab):
     dataplane = lab({"rx": "idle=1 spin=10000", "work": "spin=20000"})
     dataplane.do("set outside spin=30000")
@@ -87,6 +94,7 @@ def test_shares_of_the_worker_add_up(lab):
     assert {row: shares[row] / on_cpu for row in truth} == approx(truth, rel=0.15)
 
 
+@pytest.mark.alone
 def test_counts_only_rise_while_the_worker_runs(lab):
     dataplane = lab({"rx": "burst=7", "a": "", "tx": ""})
     dataplane.do("run")
@@ -99,6 +107,7 @@ def test_counts_only_rise_while_the_worker_runs(lab):
     assert calls
 
 
+@pytest.mark.alone
 @pytest.mark.uninstrumented
 def test_noise_puts_a_page_fault_on_the_node_that_took_it(lab, perf_events):
     dataplane = lab(
@@ -112,6 +121,7 @@ def test_noise_puts_a_page_fault_on_the_node_that_took_it(lab, perf_events):
     assert switches["sleepy"] == approx(1, abs=0.05) and switches["after"] < 0.01
 
 
+@pytest.mark.alone
 def test_noise_counts_interrupts_where_tracefs_is_mounted(lab, perf_events, root):
     mount = 'mount -t tracefs tracefs /sys/kernel/tracing; exec "$@"'
     if subprocess.run(["unshare", "-m", "sh", "-ec", mount, "-", "true"]).returncode:
@@ -125,6 +135,7 @@ def test_noise_counts_interrupts_where_tracefs_is_mounted(lab, perf_events, root
     assert interrupts["work"] > 10 * (interrupts["rx"] + 1) / 2
 
 
+@pytest.mark.alone
 def test_thread_bundles_count_each_thread(lab, perf_events):
     dataplane = lab({"rx": "", "faulty": "faults=2 sleep=1"})
     dataplane.do("walk 1")
@@ -136,6 +147,7 @@ def test_thread_bundles_count_each_thread(lab, perf_events):
     assert threads["worker-1"]["packets"] == 32000
 
 
+@pytest.mark.alone
 def test_system_type_has_a_row_for_each_cpu(lab, root, perf_events):
     dataplane = lab(CHAIN)
     dataplane.timed("context-switches type system", 0.2)
@@ -144,6 +156,7 @@ def test_system_type_has_a_row_for_each_cpu(lab, root, perf_events):
     assert total["counts"]["switches"] == sum(cpu["counts"]["switches"] for cpu in cpus) > 0
 
 
+@pytest.mark.alone
 def test_intervals_add_up_to_the_run(lab):
     dataplane = lab(CHAIN)
     dataplane.do("run")

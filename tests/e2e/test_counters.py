@@ -275,6 +275,7 @@ def test_thin_data_is_marked(lab):
     assert dataplane.nodes()["acl"]["thin"] and "Thin data" in dataplane.notes()
 
 
+@pytest.mark.alone
 def test_a_budget_bounds_the_reads_and_keeps_the_figures(lab):
     dataplane = lab({**CHAIN, "tx": "spin=2000"}, model="read_cost=37")
     dataplane.do("run")

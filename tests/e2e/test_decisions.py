@@ -10,6 +10,7 @@ from html.parser import HTMLParser
 from itertools import pairwise
 from statistics import median
 
+import pytest
 from pytest import approx
 from rig import BUILD, CTL, CYCLES, wait_for
 from test_counters import topdown
@@ -33,6 +34,7 @@ def test_record_replaces_nothing_by_accident(lab, tmp_path):
     assert file.read_text() == "precious" and list(tmp_path.iterdir()) == [file]
 
 
+@pytest.mark.alone
 def test_findings_name_what_matters_with_evidence(lab):
     heavy = f"spin=30000 0x1d1=99 0x8d1=99 0x10d1=99 0x20d1=4 {CYCLES}=9"
     dataplane = lab({"rx": "burst=2", "lookup": heavy, "tx": ""}, model="")
@@ -46,6 +48,7 @@ def test_findings_name_what_matters_with_evidence(lab):
     assert findings["small_batches"].startswith("lookup runs on batches of 2 packets")
 
 
+@pytest.mark.alone
 def test_findings_see_an_unbalanced_and_a_preempted_worker(lab):
     dataplane = lab({"rx": "", "work": "spin=30000"}, workers=2)
     dataplane.do("run")
@@ -62,6 +65,7 @@ def test_findings_see_an_unbalanced_and_a_preempted_worker(lab):
     )
 
 
+@pytest.mark.alone
 def test_a_lightly_loaded_worker_may_have_small_batches(lab):
     sources = {f"rx{n}": "source burst=1 idle=1" for n in range(2)}
     dataplane = lab({**sources, "lookup": "spin=30000", "tx": ""})
@@ -102,6 +106,7 @@ document.body.append(`zoomed to ${Math.round(titled("tx").getAttribute("width"))
 </script>"""
 
 
+@pytest.mark.alone
 def test_the_report_in_a_browser(lab, need, tmp_path, perf_events):
     need(shutil.which("chromium"), "chromium")
     hostile, run, page = "</svg><script>alert(1)</script>", tmp_path / "run", tmp_path / "page.html"
@@ -136,6 +141,7 @@ def test_the_report_has_top_down_bars(lab, tmp_path):
     assert "topdown" in page.ids and "80%" in page.text
 
 
+@pytest.mark.alone
 def test_the_timeline_has_each_stall_where_it_was(offered, tmp_path):
     dataplane = offered("graph")
     dataplane.plant("sleep", length=5000, period=200000)
@@ -173,6 +179,7 @@ def test_clones_are_folded_where_people_read(lab, tmp_path):
     assert folded.count('class="edge"') == 4
 
 
+@pytest.mark.alone
 def test_a_profile_folds_clones_too(lab, perf_events):
     clones = {f"rx-{n}": "source spin=32000" for n in range(3)}
     dataplane = lab({"rx": "source empty", **clones, "tx": ""})
@@ -194,6 +201,7 @@ def test_top_keeps_cost_and_load_in_80_columns(lab, terminal):
     terminal.shows("port_rx-p7")
 
 
+@pytest.mark.alone
 def test_top_sorts_filters_switches_and_survives(lab, terminal, perf_events):
     dataplane = lab({**CHAIN, "bad\x1b[2J": ""})
     dataplane.do("run")

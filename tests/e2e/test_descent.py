@@ -67,6 +67,7 @@ def test_auto_reaches_each_nodes_leaf(lab, tmp_path, cpu):
     assert rows["flow_table"]["text"] in dataplane.ctl("show perfmon statistics")
 
 
+@pytest.mark.alone
 def test_auto_opens_only_what_the_costly_nodes_call_for(lab):
     dataplane = lab({**MEMORY_ONLY, "tx": "0xc5=1"}, model="")
     started = time.monotonic()

@@ -11,7 +11,7 @@ import stock
 from pytest import approx
 from rig import CTL, ROOT, wait_for
 
-pytestmark = pytest.mark.usefixtures("two_cpus")
+pytestmark = [pytest.mark.alone, pytest.mark.usefixtures("two_cpus")]
 
 
 @pytest.fixture(scope="module")

@@ -44,6 +44,7 @@ def verdicts(*words):
     }
 
 
+@pytest.mark.alone
 @pytest.mark.uninstrumented
 def test_the_gate_catches_20_percent_and_passes_unchanged_pairs(lab, tmp_path):
     def record(name, spin):
@@ -123,6 +124,7 @@ def steady(tmp_path, name, costs, **fields):
     return saved(tmp_path, name, costs, intervals, **fields)
 
 
+@pytest.mark.alone
 @pytest.mark.uninstrumented
 def test_a_renamed_node_is_judged_by_what_a_packet_costs(tmp_path):
     program = stock.two_nodes(tmp_path / "graph")
@@ -164,6 +166,7 @@ def test_a_chore_of_under_twice_the_cost_is_not_excused_by_its_own_scatter(tmp_p
     assert verdicts("--fail-above", 10, steady(tmp_path, "old", {"table": 100}), new)[0] == 1
 
 
+@pytest.mark.alone
 @pytest.mark.uninstrumented
 def test_a_chore_in_a_source_that_brings_no_packet_fails(lab, tmp_path):
     dataplane = lab({"rx": "", "timers": "source empty", "work": "spin=20000"})

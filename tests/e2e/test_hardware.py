@@ -7,6 +7,8 @@ import time
 import pytest
 from pytest import approx
 
+pytestmark = pytest.mark.alone
+
 
 def test_own_pmu_agrees_with_perf_stat_and_read(lab):
     dataplane = lab({"rx": "", "long": "instructions=640000"})

@@ -19,6 +19,7 @@ def assert_can_be_measured(program):
     assert program.nodes()["work"]["calls"] > 100
 
 
+@pytest.mark.alone
 def test_a_real_time_thread_does_not_wait_for_our_hold_on_the_memzones(awkward, root, two_cpus):
     if subprocess.run(["chrt", "-f", "1", "true"]).returncode:
         pytest.skip("real-time priority is denied here")
@@ -95,6 +96,7 @@ def test_little_is_added_to_the_memory_that_the_host_locks(awkward, root):
     assert program.resident_kib("VmLck") - alone.resident_kib("VmLck") < 12 << 10
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize(
     ("habit", "eal"),
     [

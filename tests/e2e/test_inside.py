@@ -51,6 +51,7 @@ def test_the_event_set_example_runs(example, perf_events):
     )
 
 
+@pytest.mark.alone
 def test_the_forwarder_example_has_regions_and_no_graph(example, started):
     command = [
         example("forwarder", "libdpdk", "perfmon-dpdk"),
@@ -67,6 +68,7 @@ def test_the_forwarder_example_has_regions_and_no_graph(example, started):
     assert clocks["forward"] > clocks["rewrite"] > 0
 
 
+@pytest.mark.alone
 @pytest.mark.uninstrumented
 def test_clones_of_one_function_get_their_own_samples(lab, perf_events):
     dataplane = lab(CLONES)
@@ -90,6 +92,7 @@ def test_a_hot_line_is_named(lab, perf_events):
     assert "__asm__" in (ROOT / "tests/rigs" / file).read_text().splitlines()[int(line) - 1]
 
 
+@pytest.mark.alone
 def test_samples_go_to_the_region_inside_a_node(lab, perf_events):
     dataplane = lab({"rx": "", "host": "instructions=100000 region=300000"}, program=WITH_REGIONS)
     dataplane.start("clocks")
@@ -103,6 +106,7 @@ def test_samples_go_to_the_region_inside_a_node(lab, perf_events):
     )
 
 
+@pytest.mark.alone
 def test_empty_polls_are_not_the_cost_of_a_sources_packets(lab, perf_events):
     nodes = profile(lab({"rx": "spin=50000 idle=3", "tx": ""}), "frequency 4999", 0.4)
     assert nodes["rx"]["clocks_per_packet"] == approx(50000 / 32, rel=0.25)
@@ -118,6 +122,7 @@ def test_a_stack_that_is_cut_off_shows_no_call_that_does_not_exist(lab, perf_eve
     assert "unknown" not in dataplane.ctl("flamegraph", "--folded", "--node", "three")
 
 
+@pytest.mark.alone
 def test_health_adds_up_when_the_ring_overflows(lab, perf_events):
     dataplane = lab(CLONES)
     nodes = profile(dataplane, "frequency 20000 pages 1", seconds=0.5)

@@ -125,6 +125,7 @@ def test_the_profile_does_not_ask_for_a_frequency(lab, opens):
     assert {words[-1] for words in opens} == {"precise"}
 
 
+@pytest.mark.alone
 def test_a_profile_on_any_event_finds_its_frequency(lab, perf_events):
     dataplane = lab({"rx": "", "faulty": "faults=4"})
     dataplane.do("run")
@@ -135,6 +136,7 @@ def test_a_profile_on_any_event_finds_its_frequency(lab, perf_events):
     assert 200 < dataplane.health()["samples_total"] - before < 1200
 
 
+@pytest.mark.alone
 @pytest.mark.uninstrumented
 def test_a_cleared_rseq_flag_alone_is_no_preemption(lab):
     dataplane = lab({"rx": "", "node": "clear_rseq spin=2000"})

@@ -71,6 +71,7 @@ def test_totals_never_fall_while_graphs_are_rebuilt(lab):
     assert 1000 < 32 * calls <= dataplane.do("made")
 
 
+@pytest.mark.alone
 def test_a_graph_with_a_reused_name_and_id_has_nothing_of_the_old_one(lab):
     dataplane = lab(CHAIN)
     dataplane.measure("clocks", 100)
@@ -105,6 +106,7 @@ def test_the_application_may_put_back_a_hook_that_it_saw_in_an_earlier_run(lab):
     assert dataplane.do("hooked") == dataplane.do("lost") == 0
 
 
+@pytest.mark.alone
 def test_a_sleeping_worker_delays_no_command(lab):
     dataplane = lab({"rx": "", "asleep": "sleep=3000000"})
     dataplane.start("clocks")

@@ -92,6 +92,7 @@ def own_name(tmp_path):
     return lambda program, n=0: Path(shutil.copy(program, tmp_path / f"fleet-{os.getpid()}-{n}"))
 
 
+@pytest.mark.alone
 @pytest.mark.uninstrumented
 def test_alerts_fire_and_clear_on_a_real_prometheus(
     lab, offered, exporter, background, need, own_name, tmp_path
@@ -196,6 +197,7 @@ def series(dataplane):
     return {name: float(value) for name, value in re.findall(r"^perfmon_(\S+) (\S+)$", page, re.M)}
 
 
+@pytest.mark.alone
 @pytest.mark.uninstrumented
 def test_the_monitors_counters_agree_with_known_costs_and_never_fall(offered):
     dataplane = offered("graph", "rate=0 fixed=20000 each=0")

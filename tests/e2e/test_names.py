@@ -86,7 +86,7 @@ def test_stacks_and_lines_need_no_rebuild(start, need, tmp_path, build):
     need(shutil.which(compiler), compiler)
     dataplane = start(stock.two_nodes(tmp_path / "graph", *flags, compiler=compiler))
     take_profile(dataplane)
-    calls = "main rte_graph_walk consume outer middle leaf scramble".split()
+    calls = ["main", "rte_graph_walk", "consume", "outer", "middle", "leaf", "scramble"]
     assert top_stack(dataplane)[0] == "_start" and top_stack(dataplane)[-len(calls) :] == calls
     row = hottest(dataplane)
     assert (row["function"], row["inlined"]) == ("leaf", "scramble") and row["source"] in HOT_LINES
@@ -155,6 +155,7 @@ def test_a_replaced_library_is_found_by_its_build_id(start, root, tmp_path):
     assert hottest(dataplane)["function"] == "running"
 
 
+@pytest.mark.alone
 def test_a_poll_loop_is_split_by_function_after_attach(offered):
     dataplane = offered("loop")
     dataplane.start("clocks")

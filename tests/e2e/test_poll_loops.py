@@ -25,6 +25,7 @@ def assert_costs(dataplane, options="clocks", costs=COSTS):
         assert 32 * median(each[name] for each in rounds) == approx(cost, rel=0.05), name
 
 
+@pytest.mark.alone
 @pytest.mark.uninstrumented
 @pytest.mark.parametrize("options", ["clocks", "clocks every 1"])
 def test_known_costs_read_within_five_percent(loop, options):
@@ -36,6 +37,7 @@ def test_known_costs_read_within_five_percent(loop, options):
     assert_costs(dataplane, options, {**COSTS, TX: 2 * COSTS[TX]})
 
 
+@pytest.mark.alone
 @pytest.mark.uninstrumented
 def test_known_costs_hold_on_a_busy_core_and_in_an_idle_loop(loop):
     dataplane = loop(f"{KNOWN} run")
@@ -77,6 +79,7 @@ def test_a_region_inside_the_app_shares_the_attached_plugins_core(loop):
     assert (instructions["lookup"], instructions[APP]) == (approx(600), approx(2100))
 
 
+@pytest.mark.alone
 def test_history_and_the_profile_have_the_same_rows(loop, perf_events):
     dataplane = loop(f"{KNOWN} run")
     dataplane.ctl("perfmon profile start frequency 4000")
@@ -106,6 +109,7 @@ def test_hooks_come_back_after_a_port_is_stopped_or_replaced(loop):
     assert "stopped or changed by its driver 3 times" in dataplane.notes()
 
 
+@pytest.mark.alone
 def test_a_stage_that_no_hook_sees_is_listed_and_measured(loop, perf_events):
     dataplane = loop("stage")
     dataplane.timed("clocks", 0.3)

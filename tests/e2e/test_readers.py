@@ -4,6 +4,7 @@ import json
 import subprocess
 import time
 
+import pytest
 from pytest import approx
 from rig import CTL, CYCLES, INSTRUCTIONS, wait_for
 
@@ -47,6 +48,7 @@ def test_top_and_record_leave_a_finished_run_as_it_is(lab, terminal, tmp_path):
     terminal.shows("later")
 
 
+@pytest.mark.alone
 def test_a_reader_that_joins_keeps_the_others_maximum_and_has_its_own(lab, tmp_path):
     dataplane, file = lab({"rx": "", "work": "spin=200000000"}), tmp_path / "run.json"
     dataplane.start("clocks")

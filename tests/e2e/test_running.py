@@ -148,6 +148,7 @@ def test_run_says_when_a_program_ignores_the_preload(static):
     assert "ignores" not in client.attempt("run", "--", BUILD / "tests/poll-loop", "-h").stderr
 
 
+@pytest.mark.alone
 @pytest.mark.uninstrumented
 def test_from_the_host_into_a_container_that_has_none_of_our_files(loop, static, root, tmp_path):
     if subprocess.run(["unshare", "-mpnf", "true"], check=False).returncode:
@@ -167,6 +168,7 @@ def test_from_the_host_into_a_container_that_has_none_of_our_files(loop, static,
     dataplane.ctl("detach", pid)
 
 
+@pytest.mark.alone
 @pytest.mark.uninstrumented
 def test_a_setcap_program_refuses_its_user_and_admits_root(loop, static, root, need):
     need(shutil.which("setcap"), "the package libcap2-bin")
@@ -220,6 +222,7 @@ def test_a_preloaded_plugin_detaches_and_comes_back(lab):
     assert "memfd:lib" not in Path(f"/proc/{dataplane.process.pid}/maps").read_text()
 
 
+@pytest.mark.alone
 def test_with_no_dataplane_the_dpdk_processes_are_listed(loop):
     dataplane = loop(attach=False, env={"PERFMON_RUN_DIR": ""})
     listing = dataplane.attempt("show perfmon status").stderr
@@ -325,6 +328,7 @@ def test_attaching_after_eal_cleanup_does_no_harm(loop):
     assert dataplane.do("walks") == 0
 
 
+@pytest.mark.alone
 @pytest.mark.uninstrumented
 def test_a_thread_that_only_sends_is_counted_and_sampled(testpmd):
     program = testpmd("--forward-mode=txonly", "--stats-period=100")

@@ -101,6 +101,7 @@ def test_a_subscription_ends_with_its_client(lab):
     assert newcomer.ping() == "control_ping_reply"
 
 
+@pytest.mark.alone
 def test_a_wait_delays_no_ping_even_on_its_own_connection(lab):
     client = Raw(lab(CHAIN))
     client.send("cli_inband", text(b"wait 0.5"))

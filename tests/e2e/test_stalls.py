@@ -25,7 +25,7 @@ for _ in range(10):
     while time.time() < start + 0.002: pass
     print(int(start * 1e6))
 """
-pytestmark = pytest.mark.usefixtures("two_cpus")
+pytestmark = [pytest.mark.alone, pytest.mark.usefixtures("two_cpus")]
 
 
 def matches(dataplane, starts, microseconds=2000):

@@ -81,6 +81,7 @@ def ipis_in(dataplane, seconds):
     return dataplane.do("model ipis")
 
 
+@pytest.mark.alone
 def test_a_run_without_turns_sends_no_ipi_and_one_with_turns_few(lab, perf_events):
     dataplane = lab(CHAIN, model="", cpu="zen4")
     dataplane.do("run")
@@ -96,6 +97,7 @@ def test_a_run_without_turns_sends_no_ipi_and_one_with_turns_few(lab, perf_event
     assert 4 <= ipis_in(dataplane, 1) / 2 <= 30
 
 
+@pytest.mark.alone
 @pytest.mark.uninstrumented
 def test_the_real_kernel_sees_no_ipi_of_ours_either(lab, perf_events, off_the_workers_cpu):
     dataplane = lab(CHAIN, model="")
@@ -112,6 +114,7 @@ def test_the_real_kernel_sees_no_ipi_of_ours_either(lab, perf_events, off_the_wo
         assert median(ipis_during(command) for _ in range(5)) <= 5, command
 
 
+@pytest.mark.alone
 @pytest.mark.uninstrumented
 def test_noise_leaves_out_the_interrupts_of_our_turns(lab, root, off_the_workers_cpu, tmp_path):
     dataplane = lab({"rx": "", "acl": "spin=20000"}, launcher=WITH_TRACEFS)

@@ -43,6 +43,7 @@ def on_model(tmp_path, model_works):
     return run
 
 
+@pytest.mark.alone
 @pytest.mark.uninstrumented
 def test_this_machine_passes_on_a_busy_core_and_says_what_was_skipped(perf_events):
     os.sched_setaffinity(0, CPUS[-1:])

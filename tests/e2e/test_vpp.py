@@ -25,9 +25,13 @@ packet-generator new {{ name flow limit {packets} maxframe 32 size 64-64 interfa
 node ip4-input worker 0 data {{ UDP: 10.0.0.2 -> 10.0.1.2 UDP: 1 -> 2 incrementing 30 }} }}
 """
 
-pytestmark = pytest.mark.skipif(
-    not (PLUGINS / "perfmon_plugin.so").exists(), reason="VPP's development files were not found"
-)
+pytestmark = [
+    pytest.mark.alone,
+    pytest.mark.skipif(
+        not (PLUGINS / "perfmon_plugin.so").exists(),
+        reason="VPP's development files were not found",
+    ),
+]
 
 
 class Vpp(Dataplane):
