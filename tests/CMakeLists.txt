@@ -61,4 +61,8 @@ if(PAPI_LIBRARY)
 	dpdk_program(perfmon-bench bench/bench.c)
 	target_link_libraries(perfmon-bench PRIVATE perfmon-dpdk perfmon perfmon_cli perfmon_wire m
 		${PAPI_LIBRARY})
+	set_target_properties(perfmon-bench PROPERTIES ENABLE_EXPORTS ON)
+	add_library(peers MODULE bench/peers.c)
+	target_link_libraries(peers PRIVATE PkgConfig::DPDK ${PAPI_LIBRARY} Threads::Threads)
+	target_compile_definitions(peers PRIVATE ALLOW_EXPERIMENTAL_API)
 endif()

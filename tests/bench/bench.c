@@ -9,9 +9,9 @@
  */
 #include "../rigs/model.h"
 #include "cli/words.h"
+#include "papi_pair.h"
 #include "pmu/reader.h"
 
-#include <papi.h>
 #include <perfmon/dpdk.h>
 #include <perfmon/eventset.h>
 #include <perfmon/region.h>
@@ -144,15 +144,8 @@ static const char *command(const char *line)
 
 static const char *start_papi(char *events)
 {
-	int rc = PAPI_is_initialized() || PAPI_library_init(PAPI_VER_CURRENT) == PAPI_VER_CURRENT
-			 ? PAPI_create_eventset(&papi_set)
-			 : PAPI_ENOINIT;
-
-	while (events && !rc)
-		rc = PAPI_add_named_event(papi_set, strsep(&events, ","));
-	rc = rc ?: PAPI_start(papi_set);
 	set_functions(between_papi_pair);
-	return rc ? PAPI_strerror(rc) : NULL;
+	return papi_start(&papi_set, events);
 }
 
 static const char *start_rdpmc_pair(char *names)
@@ -196,6 +189,7 @@ static const char *begin(const char *way)
 
 static void end(void)
 {
+	command("perfmon monitor stop");
 	command("perfmon reset");
 	perfmon_group_close(&pair_group);
 	if (papi_set != PAPI_NULL) {

@@ -4,17 +4,19 @@ import json
 import os
 import subprocess
 import tempfile
+from math import hypot
 from statistics import median
 
 import arm
 from rig import BUILD, MODEL, X86
-from verdicts import at_most, median_with_error
+from verdicts import at_most, error_of, median_with_error
 
 CLOCKS, NOISE = "perfmon start bundle clocks", "perfmon start bundle noise"
 WAYS = {
     "no hook": "none",
     "off after a run": "perfmon reset",
     "clocks": CLOCKS,
+    "monitor": "perfmon monitor start",
     "noise": NOISE,
     "clocks every 1": f"{CLOCKS} every 1",
     "thinned out": f"{NOISE} every 100000",
@@ -56,20 +58,21 @@ def print_table(columns):
         print(f"  {way:18}" + "".join(f"{cell:>16}" for cell in cells))
 
 
-def costs_of(nodes, batch, ways, rounds=50):
-    dispatches = nodes if batch else 1
-    results = bench(nodes, batch, rounds, max(16000 // dispatches, 50), ways.values())
+def costs_of(nodes, batch, ways, starts=5, rounds=20):
+    dispatches, costs = nodes if batch else 1, {way: [] for way in ways}
+    for _ in range(starts):
+        results = bench(nodes, batch, rounds, max(16000 // dispatches, 50), ways.values())
+        for way, more in zip(ways, added(results, dispatches), strict=True):
+            costs[way] += more
     for result in results:
         if result["problem"]:
             print(f"  not measured: {result['way']}: {result['problem']}")
-    return dict(zip(ways, added(results, dispatches), strict=True))
+    return costs
 
 
 def cycles():
     """TSC cycles added to a dispatch, 8 empty nodes"""
-    columns = {
-        f"batch {n}" if n else "empty poll": costs_of(8, n, WAYS) for n in (1, 8, 32, 256, 0)
-    }
+    columns = {f"batch {n}" if n else "empty poll": costs_of(8, n, WAYS) for n in (32, 0)}
     print_table(columns)
     cost = {way: median(costs) for way, costs in columns["batch 32"].items() if costs}
     at_most("clocks against a tenth of a TSC pair", cost["clocks"], cost["TSC pair"] / 10)
@@ -90,8 +93,13 @@ def regions():
 
 def sizes():
     """the same, by the size of the graph"""
-    ways = {way: WAYS[way] for way in ("no hook", "clocks", "noise", "thinned out", "TSC pair")}
-    print_table({f"{nodes} nodes": costs_of(nodes, 32, ways) for nodes in (4, 8, 40, 80, 512)})
+    ways = {way: WAYS[way] for way in ("no hook", "clocks", "monitor", "noise", "TSC pair")}
+    costs = {nodes: costs_of(nodes, 32, ways, starts=10) for nodes in (8, 64, 512)}
+    print_table({f"{nodes} nodes": column for nodes, column in costs.items()})
+    for way in ("clocks", "monitor"):
+        small, large = costs[8][way], costs[512][way]
+        growth, noise = median(large) - median(small), hypot(error_of(small), error_of(large))
+        at_most(f"growth of {way} from 8 to 512 nodes, against its noise", growth, noise)
 
 
 def reads_on_the_model():

@@ -3,14 +3,11 @@
 import os
 import random
 import re
-import shutil
-import subprocess
 import time
 from statistics import median
 
-import stock
-from rig import CPUS, CYCLES, DEMO, INSTRUCTIONS, X86, Dataplane, Lab, wait_for
-from verdicts import at_most, median_with_error
+from rig import CPUS, CYCLES, INSTRUCTIONS, X86, Dataplane, Lab, wait_for
+from verdicts import at_most
 from wire import Raw
 
 
@@ -31,33 +28,19 @@ def rate(client, node, seconds):
     return (more - packets) / (end - start)
 
 
-def slowdowns(dataplane, node, way, rounds, seconds):
-    """Percent lost in each round, against the mean of the rates just before and after.
-
-    A way is a command of the plugin, or the command line of another tool.
-    """
+def slowdowns(dataplane, line, rounds=15, seconds=0.4):
+    """Percent lost in each round, against the mean of the rates just before and after."""
     client, own_cpus = Raw(dataplane), os.sched_getaffinity(0)
     os.sched_setaffinity(0, {CPUS[0]})
-    losses, off = [], rate(client, node, seconds)
+    losses, off = [], rate(client, "rx", seconds)
     for _ in range(rounds):
-        tool = subprocess.Popen(way) if isinstance(way, list) else None
-        assert tool or not client.cli(way)
-        time.sleep(0.4 if tool else 0)
-        on = rate(client, node, seconds)
-        if tool:
-            tool.terminate()
-            tool.wait()
-        client.cli("perfmon monitor stop" if "monitor" in way else "perfmon reset")
-        before, off = off, rate(client, node, seconds)
+        assert not client.cli(line)
+        on = rate(client, "rx", seconds)
+        client.cli("perfmon reset")
+        before, off = off, rate(client, "rx", seconds)
         losses.append(100 - 200 * on / (before + off))
     os.sched_setaffinity(0, own_cpus)
     return losses
-
-
-def medians(losses):
-    for name, samples in losses.items():
-        print(f"  {name:18} {median_with_error(samples)}%")
-    return {name: median(samples) for name, samples in losses.items()}
 
 
 def budget():
@@ -71,7 +54,7 @@ def budget():
     lab.timed("inst-and-clock budget 1", 2)
     print(*(line for line in lab.ctl("show perfmon health").splitlines() if "reading" in line))
     error = abs(lab.metric("instructions_per_packet")["a"] / 150 - 1)
-    losses = slowdowns(lab, "rx", "perfmon start bundle inst-and-clock budget 1", 15, 0.4)
+    losses = slowdowns(lab, "perfmon start bundle inst-and-clock budget 1")
     at_most("percent of the worker", median(losses), 1)
     at_most("percent of error", 100 * error, 2)
     lab.close()
@@ -81,49 +64,3 @@ def start_router(command, **options):
     router = Dataplane(command, **options)
     wait_for(lambda: "ip4_lookup" in router.ctl("show runtime"), what="packets")
     return router
-
-
-def left_on(command, rounds):
-    """Processes differ by more than rounds do, so the rounds are spread over five starts."""
-    ways = {
-        "nothing": "perfmon reset",
-        "clocks": "perfmon start bundle clocks",
-        "noise": "perfmon start bundle noise",
-        "monitor": "perfmon monitor start",
-    }
-    losses = {name: [] for name in ways}
-    for _ in range(5):
-        router = start_router(command)
-        for name, way in ways.items():
-            losses[name] += slowdowns(router, "ip4_lookup", way, rounds // 5, 0.07)
-        router.close()
-    loss = medians(losses)
-    at_most("clocks", loss["clocks"], 0.5)
-    at_most("monitor", loss["monitor"], 0.25)
-
-
-def demo():
-    """the demo router's packet rate, percent lost"""
-    left_on([DEMO, "--flows", 1000], 200)
-
-
-def l3fwd():
-    """the same for DPDK's l3fwd-graph"""
-    left_on(stock.l3fwd(), 200)
-
-
-def profile():
-    """the demo router's packet rate under a 1 kHz profile, percent lost"""
-    router = start_router([DEMO, "--flows", 1000])
-    perf = ["perf", "record", "-q", "-F1000", "-ecpu-clock", f"-o{router.folder}/perf.data"]
-    ways = {"nothing": "perfmon reset", "profile": "perfmon profile start frequency 1000"}
-    if shutil.which("perf"):
-        ways["perf record"] = [*perf, "--call-graph=dwarf", f"-t{router.worker_tid(1)}"]
-    losses = {name: [] for name in ways}
-    for _ in range(4):
-        for name, way in ways.items():
-            losses[name] += slowdowns(router, "ip4_lookup", way, 8, 0.1)
-    loss = medians(losses)
-    if "perf record" in loss:
-        at_most("the profile against perf", loss["profile"], loss["perf record"])
-    router.close()

@@ -8,31 +8,34 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 import control  # noqa: E402
 import dispatch  # noqa: E402
 import monitor  # noqa: E402
+import rates  # noqa: E402
 import router  # noqa: E402
 import running  # noqa: E402
+import soak  # noqa: E402
 from verdicts import missed  # noqa: E402
 
 SECTIONS = {
+    "rates": rates.left_on,
+    "profile": rates.profile,
     "dispatch": dispatch.cycles,
     "regions": dispatch.regions,
     "sizes": dispatch.sizes,
     "reads": dispatch.reads_on_the_model,
     "arm": dispatch.instructions_on_arm,
     "budget": router.budget,
-    "demo": router.demo,
-    "l3fwd": router.l3fwd,
-    "testpmd": running.testpmd,
     "capacity": monitor.capacity,
     "threads": monitor.own_threads,
     "rounds": running.rounds,
     "attach": running.attach_pauses,
-    "profile": router.profile,
     "pauses": control.pauses,
     "queries": control.queries,
+    "saved": control.saved_runs,
 }
+BY_NAME_ONLY = {"soak": soak.soak}
 
 for name in sys.argv[1:] or SECTIONS:
-    print(f"\n== {name}: {SECTIONS[name].__doc__}", flush=True)
-    SECTIONS[name]()
+    section = {**SECTIONS, **BY_NAME_ONLY}[name]
+    print(f"\n== {name}: {section.__doc__}", flush=True)
+    section()
 print(f"\nMissed: {'; '.join(missed)}" if missed else "\nEvery target that was measured is met.")
 sys.exit(bool(missed))

@@ -9,7 +9,11 @@ def at_most(what, figure, limit):
         missed.append(what)
 
 
+def error_of(samples):
+    """Half the width of the median's 95% confidence interval, from the quartiles."""
+    low, _, high = statistics.quantiles(samples, n=4)
+    return 1.57 * (high - low) / len(samples) ** 0.5
+
+
 def median_with_error(samples):
-    """With half the width of its 95% confidence interval, from the distance between quartiles."""
-    low, middle, high = statistics.quantiles(samples, n=4)
-    return f"{middle:.2f}±{1.57 * (high - low) / len(samples) ** 0.5:.2f}"
+    return f"{statistics.median(samples):.2f}±{error_of(samples):.2f}"

@@ -6,9 +6,11 @@ import os
 import platform
 import re
 import signal
+import socket
 import subprocess
 import tempfile
 import time
+import urllib.request
 from pathlib import Path
 from urllib.parse import quote
 
@@ -29,6 +31,7 @@ SANITIZER = os.environ.get("PERFMON_SANITIZER_RUNTIME", "")
 X86 = platform.machine() == "x86_64"
 
 CYCLES, INSTRUCTIONS = "0x3c", "0xc0"
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def wait_for(condition, seconds=20, what="the condition"):
@@ -37,6 +40,18 @@ def wait_for(condition, seconds=20, what="the condition"):
         assert time.monotonic() < deadline, f"waited {seconds} s for {what}"
         time.sleep(0.01)
     return result
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def get(url):
+    try:
+        return DIRECT.open(url, timeout=20).read().decode()
+    except OSError:
+        return None
 
 
 def preload(*libraries):

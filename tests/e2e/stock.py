@@ -90,7 +90,7 @@ class Stock(Dataplane):
         ports = ["--vdev=net_null0", "--vdev=net_null1"]
         common = ["--no-huge", "-m1024", "--no-pci", "--no-shconf", *ports]
         command = [program, *common, *eal, "--", *options]
-        super().__init__(command, libraries=(), serves=False, **settings)
+        super().__init__(command, serves=False, **{"libraries": (), **settings})
         self.telemetry = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         path = str(self.folder / "dpdk/rte/dpdk_telemetry.v2")
         wait_for(lambda: not self.telemetry.connect_ex(path), what="DPDK's telemetry")
@@ -114,8 +114,9 @@ def testpmd(*options, eal=(), **settings):
     return Stock("dpdk-testpmd", [eal_options()[-1], *eal], options, **settings)
 
 
-def example(name, eal, options):
-    return Stock(build(name, *(L3FWD_SOURCE.parents[1] / name).glob("*.c")), eal, options.split())
+def example(name, eal, options, **settings):
+    program = build(name, *(L3FWD_SOURCE.parents[1] / name).glob("*.c"))
+    return Stock(program, eal, options.split(), **settings)
 
 
 def l3fwd(*eal, lcores=1, options=()):

@@ -190,7 +190,10 @@ def test_perf_metrics_serves_threads(lab):
 
 def test_top_down_takes_turns_where_there_is_no_perf_metrics(lab):
     dataplane = lab(TWO_KINDS, model="counters=3,no_metrics")
-    dataplane.measure("topdown-lvl1 every 1", 1500)
+    dataplane.do("run")
+    dataplane.start("topdown-lvl1 every 1")
+    for node in ("memory", "compute"):
+        dataplane.wait_until_measured(node)
     assert "took turns" in dataplane.notes()
     assert_two_kinds(dataplane)
 
@@ -216,6 +219,7 @@ def test_hits_by_subtraction_never_go_negative(lab):
     assert (acl["metrics"]["l2_hits_per_packet"], acl["counts"]["l2_misses"]) == (0, 110)
 
 
+@pytest.mark.alone
 def test_three_bundles_multiplexed_match_their_solo_figures(lab):
     dataplane = lab(CHAIN, model="counters=4,read_cost=11")
     dataplane.measure(",".join(TRUTH) + " every 1", 3000)

@@ -5,32 +5,17 @@ import os
 import re
 import shutil
 import signal
-import socket
 import subprocess
 import time
 import urllib.parse
-import urllib.request
 from pathlib import Path
 
 import pytest
 import stock
 from pytest import approx
-from rig import BUILD, CTL, CYCLES, INSTRUCTIONS, PLUGIN, ROOT, wait_for
+from rig import BUILD, CTL, CYCLES, INSTRUCTIONS, PLUGIN, ROOT, free_port, get, wait_for
 
 CHAIN = {"rx": "", 'a"cl\\': f"{CYCLES}=3200 {INSTRUCTIONS}=6400"}
-DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-def get(url):
-    try:
-        return DIRECT.open(url, timeout=20).read().decode()
-    except OSError:
-        return None
 
 
 @pytest.fixture

@@ -84,6 +84,7 @@ def test_dpdks_examples_agree_with_their_drivers(name, l3fwd, started):
     assert ("no hook sees it" in program.notes()) == (name not in ("l2fwd", "skeleton"))
 
 
+@pytest.mark.alone
 @pytest.mark.uninstrumented
 def test_a_bonds_packets_count_once(testpmd):
     word = "slave" if stock.pkg_config("--modversion")[0] < "23.11" else "member"
