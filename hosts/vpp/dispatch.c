@@ -60,6 +60,13 @@ static unsigned name_thread(int host_id, char name[PERFMON_NAME_SIZE], bool *is_
 	return (unsigned)host_id;
 }
 
+static bool has_nothing_to_poll(int host_id)
+{
+	const vlib_node_main_t *nodes = &vlib_get_main_by_index(host_id)->node_main;
+
+	return !PERFMON_LOAD(nodes->input_node_counts_by_state[VLIB_NODE_STATE_POLLING]);
+}
+
 /* VPP renames the nodes of a deleted interface and uses them again. */
 static int find_node(const vlib_node_t *node, struct perfmon_error *err)
 {
@@ -195,5 +202,5 @@ static void calibrate(unsigned mode, unsigned walks)
 
 static const struct perfmon_hook_ops hooks[] = { { sync_wrapper, calibrate }, { 0 } };
 
-const struct perfmon_host perfmon_vpp_host = { "VPP " VPP_BUILD_VER, hooks, thread_id,
-					       name_thread };
+const struct perfmon_host perfmon_vpp_host = { "VPP " VPP_BUILD_VER, hooks, thread_id, name_thread,
+					       .has_nothing_to_poll = has_nothing_to_poll };

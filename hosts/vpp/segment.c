@@ -71,7 +71,7 @@ static void publish(void *unused)
 			publish_row(&table, perfmon_table_row(&table, row), &published);
 	perfmon_table_free(&table);
 	for (u32 i = 0; i < vec_len(entries); i++)
-		if (vec_search(published, entries[i]) == ~0U)
+		if (vec_search(published, entries[i]) < 0)
 			vlib_stats_remove_entry(entries[i]);
 	vec_free(entries);
 	entries = published;

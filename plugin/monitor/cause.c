@@ -168,6 +168,15 @@ static bool is_nap(size_t record, const struct perfmon_stall_record *raw,
 	       (rested || perfmon_watchdog_saw_naps(record, raw->start));
 }
 
+static bool is_idle_between_nodes(size_t record, size_t node)
+{
+	const struct perfmon_host *host = perfmon_host();
+	int id = perfmon_threads[record].host_id;
+
+	return node < PERFMON_FIRST_NODE && id >= 0 && host && host->has_nothing_to_poll &&
+	       host->has_nothing_to_poll(id);
+}
+
 bool perfmon_explain_stall(struct perfmon_stall *stall, size_t record,
 			   const struct perfmon_stall_record *raw)
 {
@@ -177,6 +186,8 @@ bool perfmon_explain_stall(struct perfmon_stall *stall, size_t record,
 
 	if (!node && sighting.at && sighting.in_poll_loop)
 		node = node_in_poll_loop(&sighting, raw->sent_at > sighting.at);
+	if (is_idle_between_nodes(record, node))
+		return false;
 	/* A loop that has turned slow all at once overruns its typical time without a stall. */
 	if (raw->node < PERFMON_FIRST_NODE && !is_off_cpu && !sighting.at &&
 	    perfmon_watchdog_saw_progress(record, raw->start, raw->end))
@@ -245,6 +256,8 @@ enum perfmon_worker_state perfmon_explain_present(struct perfmon_stall *stall, s
 		describe_block(stall, &sighting);
 	if (!has_walked)
 		return PERFMON_UNSEEN;
+	if (is_idle_between_nodes(record, node))
+		return PERFMON_IS_ASLEEP;
 	/* A thread that only sends has nothing to do between its bursts, however it waits. */
 	if (sighting.in_poll_loop && !PERFMON_LOAD(probe->loop.receives) && !sighting.in_hook)
 		return PERFMON_IS_ASLEEP;

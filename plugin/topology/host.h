@@ -81,6 +81,9 @@ struct perfmon_host {
 	 */
 	size_t (*read_ports)(struct perfmon_port ports[PERFMON_MAX_PORTS], bool ask);
 
+	/* Whether the thread has no source that polls. It then enters no hook while it is idle. */
+	bool (*has_nothing_to_poll)(int id);
+
 	/* Calls `found` for each port and packet pool whose NUMA node is known. */
 	void (*list_numa_nodes)(perfmon_numa_fn *found, void *context);
 };

@@ -181,3 +181,13 @@ def test_debug_information_may_lie_beside_a_stripped_program(start, tmp_path):
     dataplane = start(program)
     take_profile(dataplane)
     assert hottest(dataplane)["function"] == "leaf" and hottest(dataplane)["source"] in HOT_LINES
+
+
+def test_a_jump_into_a_library_is_named_after_its_target(start, tmp_path):
+    source = (
+        'int next(void) __asm__("__errno_location");\n'
+        "long in_cpp(long x) { for (int i = 0; i < 9999; i++) x += next(); return x; }\n"
+    )
+    dataplane = start(with_code(tmp_path, "jump.c", source))
+    take_profile(dataplane)
+    assert "__errno_location@plt" in dataplane.ctl("show perfmon profile functions")

@@ -199,6 +199,15 @@ def test_the_monitor_sees_load_and_a_stall(vpp):
     assert not router.vppctl("perfmon monitor stop")
 
 
+def test_a_worker_with_nothing_to_poll_is_neither_stuck_nor_stalled(vpp):
+    router = vpp(env={"PERFMON_MONITOR": "stall 100000"})
+    for _ in range(2):
+        router.send()
+        time.sleep(0.5)
+        assert router.json("show perfmon load thread vpp_wk_0")["rows"][0]["state"] == "asleep"
+    assert router.json("show perfmon stalls")["rows"] == []
+
+
 def test_the_monitor_starts_with_vpp_and_fills_the_statistics_segment(vpp):
     router = vpp(env={"PERFMON_MONITOR": "1"})
 

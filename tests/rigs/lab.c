@@ -15,7 +15,7 @@
 #endif
 
 enum {
-	MOST_WORKERS = 128,
+	MOST_WORKERS = 320,
 	FOREVER = -1,
 	LEAVE = -2
 };

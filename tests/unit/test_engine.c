@@ -316,6 +316,37 @@ TEST(names_past_the_limit_are_refused_and_the_others_still_count)
 	perfmon_table_free(&table);
 }
 
+static void *call_under_name(void *name)
+{
+	pthread_setname_np(pthread_self(), name);
+	/* The first call only asks for a probe. */
+	dispatch(&nodes[0], true);
+	run("show perfmon status");
+	dispatch(&nodes[0], true);
+	return NULL;
+}
+
+TEST(ended_threads_past_the_limit_are_left_out_with_a_note)
+{
+	run("perfmon start bundle clocks");
+	for (int i = 0; i < 1100; i++) {
+		pthread_t thread;
+		char name[16];
+
+		snprintf(name, sizeof(name), "short%d", i);
+		pthread_create(&thread, NULL, call_under_name, name);
+		pthread_join(thread, NULL);
+	}
+	run("show perfmon statistics node source");
+	assert_int_equal(table.row_count, 1024);
+	size_t note = 0;
+
+	while (note < table.note_count && !strstr(table.notes[note], "1024 different names"))
+		note++;
+	assert_true(note < table.note_count);
+	run("perfmon reset");
+}
+
 int main(void)
 {
 	static const struct perfmon_hook_ops hooks[] = { { sync_nothing, calibrate }, { 0 } };
@@ -338,6 +369,7 @@ int main(void)
 		cmocka_unit_test(unbalanced_regions_are_counted_and_spoil_no_other_row),
 		cmocka_unit_test(regions_nest_to_the_limit_and_deeper_ones_are_counted),
 		cmocka_unit_test(a_team_region_spans_its_threads_in_a_system_wide_run),
+		cmocka_unit_test(ended_threads_past_the_limit_are_left_out_with_a_note),
 		cmocka_unit_test(names_past_the_limit_are_refused_and_the_others_still_count),
 	};
 
