@@ -172,3 +172,20 @@ def terminal(need, tmp_path):
     screen = Terminal(tmp_path / "tmux")
     yield screen
     screen.tmux("kill-server", check=False)
+
+
+@pytest.fixture
+def contained(loop, root):
+    """Starts a poll loop in namespaces of its own, and gives its pid on the host too."""
+    if subprocess.run(["unshare", "-mpnf", "true"], check=False).returncode:
+        pytest.skip("namespaces cannot be made here")
+
+    def start(hidden=BUILD / "stage", **options):
+        hide = f"""for d in {hidden} /run; do mount -t tmpfs none $d; done
+            for f in /usr/lib/*/libpfm.so.*.*; do mount --bind /dev/null $f; done; exec "$@" """
+        launcher = ["unshare", "-mpnf", "--mount-proc", "--kill-child", "sh", "-ec", hide, "sh"]
+        dataplane = loop(attach=False, launcher=launcher, env={"PERFMON_RUN_DIR": ""}, **options)
+        outer = dataplane.process.pid
+        return dataplane, Path(f"/proc/{outer}/task/{outer}/children").read_text().strip()
+
+    return start

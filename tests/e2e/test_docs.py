@@ -24,17 +24,23 @@ def commands(page):
     return re.findall(r"^\$ ((?:perfmonctl|kill) .*)", page.read_text(), re.M)
 
 
+# test_recipes.py runs the recipes.
+WITH_COMMANDS = [page for page in PAGES if commands(page) and page.name != "recipes.md"]
+
+
 @pytest.mark.skipif(not X86, reason="the PMU model is for x86")
-@pytest.mark.parametrize("page", filter(commands, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", WITH_COMMANDS, ids=lambda page: page.name)
 def test_commands_run(page, tmp_path, perf_events):
     lines = commands(page)
-    if "testpmd" in lines[0]:
+    model = f"LD_PRELOAD={MODEL} PMU_MODEL=read_cost=1 PERFMON_CPU=spr"
+    if "$PID" in lines[0]:
         ports = "--no-huge -m512 --no-pci --no-shconf --vdev=net_null0 --vdev=net_null1"
         testpmd = f"dpdk-testpmd {eal_options()[-1]} {ports} -- --total-num-mbufs=8192"
-        lines = [line.replace("$(pidof dpdk-testpmd)", "$!") for line in lines]
-        lines.insert(0, f"{testpmd} --stats-period=9 & until {lines[0]}; do sleep 0.5; done")
+        lines[:0] = [
+            f"{model} {testpmd} --stats-period=9 & PID=$!; export PERFMON_CPU=spr",
+            "until perfmonctl attach $PID; do sleep 0.5; done; perfmonctl detach $PID",
+        ]
     elif not lines[0].startswith("perfmonctl run"):
-        model = f"LD_PRELOAD={MODEL} PMU_MODEL=read_cost=1 PERFMON_CPU=spr"
         lines.insert(0, f"{model} perfmonctl run -- perfmon-demo & perfmonctl ready")
     script = "trap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n" + "\n".join(lines)
     (tmp_path / "faults.ini").write_text(block("docs/bundle-format.md", "ini"))
@@ -51,8 +57,21 @@ def test_the_python_example_runs(demo, need, capsys):
 
 def test_links_lead_somewhere():
     for page in PAGES:
-        for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+        for name, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]+))?\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists(), f"{page.name}: {name}"
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else [""]
+            anchors = [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+            assert anchor in anchors, f"{page.name}: {name}#{anchor}"
+
+
+def test_each_finding_is_explained():
+    bundles = "".join(file.read_text() for file in (ROOT / "bundles").glob("*.ini"))
+    monitor = (ROOT / "plugin/command/monitor_findings.c").read_text()
+    names = re.findall(r"^\[finding (\w+)", bundles, re.M)
+    names += re.findall(r'(?:name|"ports"), "(\w+)"', monitor)
+    explained = re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/columns.md").read_text(), re.M)
+    assert sorted(names) == sorted(explained)
 
 
 @pytest.mark.skipif(not X86, reason="the PMU model is for x86")

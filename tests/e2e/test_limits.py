@@ -2,7 +2,6 @@
 
 import resource
 import select
-
 import time
 
 import pytest

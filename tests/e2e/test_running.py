@@ -151,16 +151,8 @@ def test_run_says_when_a_program_ignores_the_preload(static):
 
 @pytest.mark.alone
 @pytest.mark.uninstrumented
-def test_from_the_host_into_a_container_that_has_none_of_our_files(loop, static, root, tmp_path):
-    if subprocess.run(["unshare", "-mpnf", "true"], check=False).returncode:
-        pytest.skip("namespaces cannot be made here")
-    hide = f"""for d in {BUILD} /run; do mount -t tmpfs none $d; done
-        for f in /usr/lib/*/libpfm.so.*.*; do mount --bind /dev/null $f; done; exec "$@" """
-    launcher = ["unshare", "-mpnf", "--mount-proc", "--kill-child", "sh", "-ec", hide, "sh"]
-    env = {"PERFMON_RUN_DIR": ""}
-    dataplane = loop(attach=False, program=static["loop"], launcher=launcher, env=env)
-    outer = dataplane.process.pid
-    pid = Path(f"/proc/{outer}/task/{outer}/children").read_text().strip()
+def test_from_the_host_into_a_container_that_has_none_of_our_files(contained, static):
+    dataplane, pid = contained(program=static["loop"], hidden=BUILD)
     dataplane.ctl("attach", pid)
     assert Path(f"/proc/{pid}/root/run/perfmon/1/api.sock").is_socket()
     dataplane.ctl("--pid", pid, "perfmon start bundle clocks")

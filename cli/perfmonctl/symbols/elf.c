@@ -88,7 +88,7 @@ uint64_t symbol_file_function_start(const struct symbol_file *file, uint64_t add
 		FIRST_ENTRY = 3,
 		ENTRY_WORDS = 2
 	};
-	GElf_Shdr header;
+	GElf_Shdr header = { 0 };
 	Elf_Data *data = elf_getdata(section_named(elf_of(file), ".eh_frame_hdr", &header), NULL);
 	uint64_t start = address;
 
