@@ -136,7 +136,7 @@ static const char *place_text(struct perfmon_arena *arena, const char *node)
 	if (!node || !*node)
 		return "";
 	return strcmp(node, perfmon_node(PERFMON_OUTSIDE)->name) ? TEXT(" in %s", node)
-								 : " between walks";
+								 : " outside the nodes";
 }
 
 static const char *remedy_for(const struct finder *finder, enum perfmon_cause cause)

@@ -246,7 +246,7 @@ static void note_rate(struct perfmon_table *table, const struct perfmon_run *run
 		perfmon_table_note(table, "Times come from a sample of the batches; calls and "
 					  "packets are exact. A rare "
 					  "long batch that no sample meets is in (outside-nodes); "
-					  "`every 1` times them all.");
+					  "start the run with `every 1` to time them all.");
 	else if (plan->clock_rate.word && plan->clock_rate.every != 1)
 		perfmon_table_note(table, "Times come from a sample of the batches and from every "
 					  "long one; calls and packets are exact.");

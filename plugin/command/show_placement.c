@@ -161,7 +161,8 @@ static void check_neighbours(struct survey *survey, const struct worker *worker,
 
 	if (names)
 		report(survey, "other_tasks", worker->name,
-		       TEXT("CPU %d of %s also runs %s; the worker has been preempted %ld times",
+		       TEXT("CPU %d of %s also runs %s; the worker has been preempted %ld times "
+			    "since it started",
 			    worker->cpu, worker->name, names, worker->preemptions),
 		       "move them with taskset or a cpuset, or boot with isolcpus");
 	names = name_neighbours(survey, interrupts, worker->cpu, BUSY_INTERRUPT, 1, " a second");

@@ -155,9 +155,7 @@ static void add_notes(struct perfmon_table *table, const struct perfmon_monitor 
 			perfmon_short_text(arena, perfmon_monitored_seconds(monitor)));
 	if (forgotten)
 		perfmon_table_note(
-			table,
-			"%" PRIu64
-			" older stalls have made room for newer ones of about their length.",
+			table, "%" PRIu64 " older stalls are left out, because the log is full.",
 			forgotten);
 	if (monitor->overflowed)
 		perfmon_table_note(table,

@@ -9,7 +9,7 @@ import time
 import pytest
 import stock
 from pytest import approx
-from rig import CTL, ROOT, wait_for
+from rig import CTL, ROOT, rival, wait_for
 
 pytestmark = [pytest.mark.alone, pytest.mark.usefixtures("two_cpus")]
 
@@ -41,6 +41,15 @@ def test_a_static_programs_stall_is_named_with_no_option(offered, static, perf_e
     assert "no port can be asked" not in screen
     wait_for(lambda: dataplane.footprint()[:2] == (descriptors + 3, threads))
     assert not list(dataplane.run_dir.iterdir())
+
+
+@pytest.mark.uninstrumented
+def test_a_rival_does_not_hide_the_programs_own_stall(offered, perf_events):
+    dataplane = offered("graph", "rate=100000 ring=60000", attach=False)
+    dataplane.plant("spin", length=1500, period=20000)
+    with rival():
+        screen = screen_of(dataplane, "--seconds=1")
+    assert "preempted" in screen and "ook at sweep_table (offered.c:" in screen, screen
 
 
 @pytest.mark.uninstrumented

@@ -71,7 +71,8 @@ static int64_t ticks_of(int64_t microseconds)
 	return microseconds * (int64_t)hertz / 1000000;
 }
 
-static __attribute__((noinline)) void sweep_table(void)
+/* It is inlined, as most static functions are, and must be named all the same. */
+static inline __attribute__((always_inline)) void sweep_table(void)
 {
 	uint64_t end = rte_rdtsc() + (uint64_t)ticks_of(rig.length);
 
@@ -110,7 +111,7 @@ static void stall(enum place place)
 		pthread_mutex_lock(&held_by_main);
 		pthread_mutex_unlock(&held_by_main);
 	} else {
-		(rig.kind == FAULT ? grow_table : sweep_table)();
+		rig.kind == FAULT ? grow_table() : sweep_table();
 	}
 	rig.planted++;
 }

@@ -223,19 +223,26 @@ static void add_remarks(struct perfmon_buffer *out, struct perfmon_arena *arena,
 		     *misplaced = rows_of(diagnosis, "placement");
 	size_t remarks = 0;
 
-	/* The other stalls are in their table. */
-	for (size_t i = 1; i < json_array_size(findings); i++)
-		if (strcmp(text_at(json_array_get(findings, i), "finding"), "stalls") != 0 &&
+	/* The other stalls are in their table, but the machine's must not hide the program's own.
+	 */
+	bool names_code = where_text(arena, json_array_get(findings, 0));
+
+	for (size_t i = 1; i < json_array_size(findings); i++) {
+		const json_t *finding = json_array_get(findings, i);
+		const char *where = names_code ? NULL : where_text(arena, finding);
+
+		names_code |= where != NULL;
+		if ((where || strcmp(text_at(finding, "finding"), "stalls") != 0) &&
 		    remarks++ < MOST_REMARKS)
-			add_paragraph(out, TEXT("Also, %s.",
-						text_at(json_array_get(findings, i), "text")));
+			add_paragraph(out, TEXT("Also, %s.%s", text_at(finding, "text"),
+						where ? TEXT(" Look at %s.", where) : ""));
+	}
 	for (size_t i = 0; i < json_array_size(misplaced); i++)
 		if (remarks++ < MOST_REMARKS)
 			add_paragraph(out, TEXT("Placement: %s.",
 						text_at(json_array_get(misplaced, i), "evidence")));
 	if (remarks > MOST_REMARKS)
-		perfmon_buffer_printf(out,
-				      "%zu more of these are in the output of --format json.\n",
+		perfmon_buffer_printf(out, "--format json has %zu more of these remarks.\n",
 				      remarks - MOST_REMARKS);
 }
 

@@ -238,8 +238,8 @@ void symbols_fill_in(struct perfmon_table *table, pid_t pid)
 			file ? symbols_code(&symbols, file, perfmon_cell_integer(address)) : NULL;
 
 		if (code && code->has_name)
-			perfmon_table_row(table, row)[function] =
-				perfmon_text_cell(table, code->location.function);
+			perfmon_table_row(table, row)[function] = perfmon_text_cell(
+				table, code->location.inlined ?: code->location.function);
 		if (code)
 			perfmon_table_row(table, row)[source] =
 				perfmon_text_cell(table, code->location.source);
