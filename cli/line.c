@@ -168,6 +168,6 @@ int perfmon_cli_obey_environment(struct perfmon_error *err)
 		perfmon_error_prefix(
 			err, rc == -EINVAL
 				     ? "PERFMON_MONITOR must be 1, 0 or the monitor's options: "
-				     : "PERFMON_MONITOR cannot start the monitor yet: ");
+				     : "PERFMON_MONITOR cannot start the monitor: ");
 	return rc;
 }

@@ -87,7 +87,7 @@ groups:
         annotations:
           summary: "Workers of {{ $labels.dataplane }} share their cores with something else"
       - alert: PerfmonCountersNotCounting
-        expr: perfmon_health{name="dropped_not_counting"} > 0
+        expr: perfmon_health{name="dropped_not_counting"} > 0 and on (instance, socket) perfmon_running == 1
         for: 5m
         labels: {severity: info}
         annotations:

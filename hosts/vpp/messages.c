@@ -51,7 +51,8 @@ static struct header *copy_to_segment(const char *bytes, size_t length)
 	return (struct header *)reply;
 }
 
-/* Sending to a full queue would stop VPP's main thread. */
+/* Sending to a full queue would stop VPP's main thread, so a quarter is left for VPP's own replies.
+ */
 static bool has_room(const vl_api_registration_t *client)
 {
 	if (!client || client->registration_type > REGISTRATION_TYPE_SHMEM)
@@ -61,7 +62,7 @@ static bool has_room(const vl_api_registration_t *client)
 	return queue && PERFMON_LOAD(queue->cursize) < queue->maxsize - queue->maxsize / 4;
 }
 
-/* Returns how far it got. It leaves the end of a shared queue to VPP's own replies, which block. */
+/* Returns how far it got. */
 static size_t send_what_fits(uint32_t client_index, const struct perfmon_buffer *from, size_t at)
 {
 	while (at < from->length && !from->failed) {
@@ -90,8 +91,8 @@ static void send_frames(const struct perfmon_peer *peer)
 }
 
 /*
- * While the client's queue is full, the API's process sleeps and the main loop goes on. The
- * client's next request, such as the ping that ends a dump, waits its turn. False if the client
+ * While the client's queue is full, the API's process sleeps and the main loop goes on. All
+ * further requests, such as the ping that ends a dump, wait their turn. False if the client
  * takes nothing.
  */
 static bool send_all_frames(uint32_t client_index)
@@ -106,6 +107,7 @@ static bool send_all_frames(uint32_t client_index)
 	     before = at) {
 		last_sent = at > before ? vlib_time_now(vm) : last_sent;
 		if (ours.failed || !vlib_in_process_context(vm) ||
+		    !vl_api_client_index_to_registration(client_index) ||
 		    vlib_time_now(vm) > last_sent + PATIENCE_SECONDS)
 			break;
 		vlib_process_suspend(vm, PAUSE_SECONDS);

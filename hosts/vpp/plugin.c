@@ -20,6 +20,8 @@ static void obey_environment(void *unused)
 static uword keep_house(vlib_main_t *vm, vlib_node_runtime_t *node, vlib_frame_t *frame)
 {
 	(void)node, (void)frame;
+	if (!perfmon_host())
+		return 0;
 	perfmon_vpp_run(obey_environment, NULL);
 	for (;;) {
 		bool measuring = perfmon_vpp_follow_nodes(vm);

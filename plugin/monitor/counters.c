@@ -88,8 +88,10 @@ static bool add_node(struct perfmon_monitor_counters *counters, const struct per
 
 	if (!node->exists || node->kind != PERFMON_ROW_NODE)
 		return true;
-	if (!row->calls || !added->histograms || !added->histograms[index] ||
-	    (perfmon_timed_calls(time) == time->full.calls && row->calls > time->full.calls))
+	bool lacks_sample =
+		perfmon_timed_calls(time) == time->full.calls && row->calls > time->full.calls;
+
+	if (!row->calls || !added->histograms || !added->histograms[index] || lacks_sample)
 		return false;
 	perfmon_copy_text(name, node->parent_length ? node->parent_length + 1U : sizeof(name),
 			  node->name);
@@ -105,6 +107,7 @@ static bool add_node(struct perfmon_monitor_counters *counters, const struct per
 bool perfmon_count_nodes(struct perfmon_monitor_counters *counters, struct perfmon_snapshot *now,
 			 bool is_first)
 {
+	/* From here on, `now` holds only what has not been counted yet. */
 	bool added = perfmon_snapshot_add_up(now, false) &&
 		     perfmon_snapshot_add(now, &counters->counted, -1, true);
 

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import time
 import urllib.parse
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -138,8 +139,8 @@ def test_hung_dataplanes_share_one_deadline(started, exporter, own_name, tmp_pat
     for dataplane in dataplanes[1:]:
         dataplane.process.send_signal(signal.SIGSTOP)
     start = time.monotonic()
-    page = get(f"http://{address}/metrics")
-    print(time.monotonic() - start)
+    with ThreadPoolExecutor(3) as scrapers:
+        page = min(scrapers.map(get, [f"http://{address}/metrics"] * 3))
     assert time.monotonic() - start < 5
     assert sorted(re.findall(r"^perfmon_up.* (\d)$", page, re.M)) == list("0000001")
     assert re.search(rf'node_packets_total.*{dataplanes[0].run_dir}.*"work"}} [1-9]', page)
@@ -160,6 +161,36 @@ def test_the_exporter_attaches_only_if_told_and_forgets_who_detached(loop, expor
     dataplane.ctl("detach", dataplane.process.pid)
     assert "perfmon_up" not in get(url)
     assert "leave out" in dataplane.refusal("serve", "--attach")
+    dataplane.attach()
+    assert re.search(r"^perfmon_up.* 1$", get(url), re.M)
+
+
+@pytest.mark.uninstrumented
+def test_a_dataplane_that_is_slow_to_die_is_still_missed(lab, exporter, own_name):
+    program = own_name(BUILD / "tests/perfmon-lab")
+    dataplane = lab(CHAIN, program=program)
+    address = exporter("--only", program.name, env={**os.environ, "PERFMON_RUN_DIR": ""})
+    # This ends our threads, as the start of an exit does.
+    dataplane.ctl("detach", dataplane.process.pid)
+    assert not get(f"http://{address}/metrics")
+    dataplane.process.kill()
+    dataplane.process.wait()
+    assert re.search(r"^perfmon_exited.* 1$", get(f"http://{address}/metrics"), re.M)
+
+
+@pytest.mark.uninstrumented
+def test_a_bad_option_does_not_make_the_exporter_undo_a_detach(loop, exporter, own_name):
+    program = own_name(BUILD / "tests/poll-loop")
+    dataplane = loop("walk=1", attach=False, program=program)
+    env = {**os.environ, "PERFMON_RUN_DIR": "", "PERFMON_MONITOR": "maybe"}
+    exporter("--attach", "--only", program.name, env=env)
+    wait_for(lambda: "PERFMON_MONITOR must be" in dataplane.log())
+    time.sleep(0.2)
+    dataplane.ctl("detach", dataplane.process.pid)
+    time.sleep(2)
+    assert "not attached" in dataplane.refusal(
+        "--pid", dataplane.process.pid, "show perfmon status"
+    )
 
 
 @pytest.mark.parametrize(

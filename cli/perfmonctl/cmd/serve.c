@@ -1,4 +1,5 @@
 /* perfmonctl serve: the HTTP server. */
+#include "base/clock.h"
 #include "base/text.h"
 #include "cli/perfmonctl/cmd/cmd.h"
 #include "cli/perfmonctl/export/export.h"
@@ -22,33 +23,56 @@ static const char DEFAULT_ADDRESS[] = "127.0.0.1:9482";
 /* A scrape waits this long for the dataplanes, or this share of the time that Prometheus allows. */
 static const double SCRAPE_SECONDS = 3, SHARE_OF_TIMEOUT = 0.7;
 
-static void on_scrape(struct evhttp_request *request, void *fleet)
-{
-	const char *header = evhttp_find_header(evhttp_request_get_input_headers(request),
-						"X-Prometheus-Scrape-Timeout-Seconds");
-	double allowed = SHARE_OF_TIMEOUT * perfmon_parse_real(header ?: "", NULL);
-	struct exposition exposition = { 0 };
-	char *page = NULL;
-	size_t length = 0;
-	FILE *out = open_memstream(&page, &length);
+/* Requests that wait while a page is made get that page, or each would wait for all before it. */
+static const double SHARE_OF_TIME_TO_REUSE = 0.2;
 
-	if (!out) {
-		evhttp_send_error(request, HTTP_INTERNAL, "Out of memory");
-		return;
-	}
-	fleet_refresh(fleet);
-	fleet_scrape(fleet, allowed > 0.01 && allowed < SCRAPE_SECONDS ? allowed : SCRAPE_SECONDS,
-		     &exposition);
+struct server {
+	struct fleet *fleet;
+	char *page;
+	size_t length;
+	double page_expires;
+};
+
+static bool make_page(struct server *server, double seconds)
+{
+	struct exposition exposition = { 0 };
+	double start = perfmon_seconds();
+
+	free(server->page);
+	server->page = NULL;
+	FILE *out = open_memstream(&server->page, &server->length);
+
+	if (!out)
+		return false;
+	fleet_refresh(server->fleet);
+	fleet_scrape(server->fleet, seconds, &exposition);
 	bool failed = !exposition_write(&exposition, out) || ferror(out);
 
 	failed |= fclose(out) != 0;
+	double end = perfmon_seconds();
+
+	server->page_expires = failed ? 0 : end + SHARE_OF_TIME_TO_REUSE * (end - start);
+	return !failed;
+}
+
+static void on_scrape(struct evhttp_request *request, void *context)
+{
+	struct server *server = context;
+	const char *header = evhttp_find_header(evhttp_request_get_input_headers(request),
+						"X-Prometheus-Scrape-Timeout-Seconds");
+	double allowed = SHARE_OF_TIMEOUT * perfmon_parse_real(header ?: "", NULL);
+	bool has_page =
+		perfmon_seconds() < server->page_expires ||
+		make_page(server,
+			  allowed > 0.01 && allowed < SCRAPE_SECONDS ? allowed : SCRAPE_SECONDS);
+
 	evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type",
 			  "text/plain; version=0.0.4; charset=utf-8");
-	if (failed || evbuffer_add(evhttp_request_get_output_buffer(request), page, length))
-		evhttp_send_error(request, HTTP_INTERNAL, "Out of memory");
-	else
+	if (has_page &&
+	    !evbuffer_add(evhttp_request_get_output_buffer(request), server->page, server->length))
 		evhttp_send_reply(request, HTTP_OK, "OK", NULL);
-	free(page);
+	else
+		evhttp_send_error(request, HTTP_INTERNAL, "Out of memory");
 }
 
 static void on_other_path(struct evhttp_request *request, void *unused)
@@ -88,6 +112,7 @@ static int listen_on(struct event_base *base, struct evhttp *http, const char *a
 
 static int serve(const char *address, struct fleet *fleet, bool attaches, struct perfmon_error *err)
 {
+	struct server server = { fleet };
 	struct event_base *base = event_base_new();
 	struct evhttp *http = base ? evhttp_new(base) : NULL;
 
@@ -102,7 +127,7 @@ static int serve(const char *address, struct fleet *fleet, bool attaches, struct
 	evhttp_set_timeout(http, HTTP_TIMEOUT);
 	evhttp_set_max_headers_size(http, MOST_HEADER_BYTES);
 	evhttp_set_max_body_size(http, 0);
-	evhttp_set_cb(http, "/metrics", on_scrape, fleet);
+	evhttp_set_cb(http, "/metrics", on_scrape, &server);
 	evhttp_set_gencb(http, on_other_path, NULL);
 	if (!rc && attaches)
 		rc = start_attaching(fleet->only, err);
@@ -114,6 +139,7 @@ static int serve(const char *address, struct fleet *fleet, bool attaches, struct
 		event_free(terminate);
 	evhttp_free(http);
 	event_base_free(base);
+	free(server.page);
 	return rc;
 }
 

@@ -21,9 +21,9 @@ struct attacher {
 	const char *only;
 	struct attempt {
 		struct process_id process;
-		double next,
-			pause; /* `next` is infinite after a success, so that a user's stop holds */
-		int logged;
+		double next; /* infinite once it is attached, so that a user's stop holds */
+		double pause;
+		int logged; /* the error that was last reported */
 	} * attempts;
 	size_t count;
 };
@@ -42,12 +42,12 @@ static struct attempt *attempt_on(struct attacher *attacher, pid_t pid)
 	struct attempt *attempt = PERFMON_APPEND(attacher->attempts, attacher->count);
 
 	if (attempt)
-		*attempt = (struct attempt){ process_identify(pid), .pause = FIRST_RETRY,
-					     .logged = 1 };
+		*attempt = (struct attempt){ process_identify(pid), .pause = FIRST_RETRY };
 	return attempt;
 }
 
-static int start_monitor(pid_t pid, struct perfmon_error *err)
+/* `is_final` is set unless another try could do better. */
+static int start_monitor(pid_t pid, bool *is_final, struct perfmon_error *err)
 {
 	struct ctl ctl = { .pid = pid, .timeout = TIMEOUT };
 	struct perfmon_table status = { 0 };
@@ -56,9 +56,12 @@ static int start_monitor(pid_t pid, struct perfmon_error *err)
 
 	if (!rc)
 		rc = ctl_ask(&ctl, &status, err, "show perfmon status");
-	if (!rc && !perfmon_cell_integer(perfmon_table_get(&status, "monitoring")))
+	*is_final = !rc;
+	if (!rc && !perfmon_cell_integer(perfmon_table_get(&status, "monitoring"))) {
 		rc = ctl_ask(&ctl, NULL, err, "%s",
 			     perfmon_monitor_line(&status.arena) ?: "perfmon monitor start");
+		*is_final = !rc || rc == -EINVAL;
+	}
 	perfmon_table_free(&status);
 	ctl_disconnect(&ctl);
 	return rc;
@@ -71,9 +74,10 @@ static void look_at(pid_t pid, void *attacher)
 
 	if (!attempt || perfmon_seconds() < attempt->next)
 		return;
-	int rc = start_monitor(pid, &err);
+	bool is_final;
+	int rc = start_monitor(pid, &is_final, &err);
 
-	attempt->next = rc ? perfmon_seconds() + attempt->pause : INFINITY;
+	attempt->next = is_final ? INFINITY : perfmon_seconds() + attempt->pause;
 	attempt->pause = fmin(2 * attempt->pause, LONGEST_RETRY);
 	if (!rc)
 		fprintf(stderr, "perfmonctl: monitoring process %d\n", pid);

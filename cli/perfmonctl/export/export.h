@@ -13,6 +13,7 @@ struct dataplane {
 	struct process_id process;
 	uint32_t command_line; /* a hash, by which its restart is known */
 	double exited_at;      /* as perfmon_seconds() counts, or 0 */
+	double detached_at;    /* likewise: since when it has lived without our threads */
 	time_t restarted_at;
 	struct scrape *scrape; /* while its thread has not been joined */
 };

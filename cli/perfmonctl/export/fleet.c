@@ -15,6 +15,8 @@ enum {
 };
 
 static const double REMEMBERED_SECONDS = 3600;
+/* A process that is ending loses our threads first, and so looks detached for a while. */
+static const double LONGEST_EXIT_SECONDS = 60;
 
 static struct dataplane *add(struct fleet *fleet, const char *socket)
 {
@@ -70,7 +72,7 @@ static void set_process(struct dataplane *dataplane, pid_t pid)
 	process_name(pid, dataplane->name, sizeof(dataplane->name));
 }
 
-/* Where its process is not known, the socket tells whether it is there. */
+/* With no known process, the socket tells. Its pid is 0 if it is in another PID namespace. */
 static void follow_socket(struct dataplane *dataplane)
 {
 	pid_t pid = process_behind_socket(dataplane->socket);
@@ -83,17 +85,26 @@ static void follow_socket(struct dataplane *dataplane)
 		dataplane->exited_at = perfmon_seconds();
 }
 
+/* One that has been attached to again is forgotten, and found anew with its present socket. */
+static bool follow_living(struct dataplane *dataplane)
+{
+	if (process_has_our_threads(dataplane->process.pid))
+		return dataplane->detached_at == 0;
+	if (dataplane->detached_at == 0)
+		dataplane->detached_at = perfmon_seconds();
+	return perfmon_seconds() < dataplane->detached_at + LONGEST_EXIT_SECONDS;
+}
+
 /* Returns false for one that is to be forgotten: it has detached, or ended long ago. */
 static bool follow(struct dataplane *dataplane)
 {
-	bool is_served = dataplane->process.pid && process_has_our_threads(dataplane->process.pid);
-
 	if (dataplane->process.pid && !process_is_alive(dataplane->process)) {
 		dataplane->process.pid = 0;
+		dataplane->detached_at = 0;
 		dataplane->exited_at = perfmon_seconds();
 	}
 	if (dataplane->process.pid)
-		return is_served || dataplane->is_named_by_user;
+		return dataplane->is_named_by_user || follow_living(dataplane);
 	follow_socket(dataplane);
 	return dataplane->is_named_by_user || dataplane->exited_at == 0 ||
 	       perfmon_seconds() < dataplane->exited_at + REMEMBERED_SECONDS;

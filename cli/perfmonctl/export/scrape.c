@@ -81,7 +81,7 @@ bool scrape_discard(struct dataplane *dataplane)
 
 static void start(struct dataplane *dataplane, double seconds)
 {
-	if (!scrape_discard(dataplane) || dataplane->exited_at > 0)
+	if (!scrape_discard(dataplane) || dataplane->exited_at > 0 || dataplane->detached_at > 0)
 		return;
 	struct scrape *scrape = dataplane->scrape = calloc(1, sizeof(*scrape));
 
@@ -100,13 +100,13 @@ static bool finish(struct dataplane *dataplane, const struct timespec *deadline,
 {
 	struct scrape *scrape = dataplane->scrape;
 
-	if (!scrape)
+	if (!scrape || scrape->is_late)
 		return false;
 	if (pthread_timedjoin_np(scrape->thread, NULL, deadline)) {
 		scrape->is_late = true;
 		return false;
 	}
-	bool is_up = !scrape->rc && !scrape->is_late;
+	bool is_up = !scrape->rc;
 
 	if (is_up)
 		exposition_join(exposition, &scrape->exposition);
@@ -126,6 +126,8 @@ void fleet_scrape(struct fleet *fleet, double seconds, struct exposition *exposi
 	struct timespec deadline = { now.tv_sec + (time_t)whole, (long)(fraction * 1e9) };
 
 	for (struct dataplane *dataplane = fleet->dataplanes; dataplane < end; dataplane++) {
+		if (dataplane->detached_at > 0)
+			continue;
 		bool is_up = finish(dataplane, &deadline, exposition);
 		struct perfmon_buffer labels = { 0 };
 
