@@ -333,7 +333,7 @@ TEST(ended_threads_past_the_limit_are_left_out_with_a_note)
 		pthread_t thread;
 		char name[16];
 
-		snprintf(name, sizeof(name), "short%d", i);
+		snprintf(name, sizeof(name), "t%d", i);
 		pthread_create(&thread, NULL, call_under_name, name);
 		pthread_join(thread, NULL);
 	}
