@@ -18,13 +18,13 @@ static double quantile(const struct perfmon_histogram *histogram, double share, 
 	double rank = share * (usual + long_calls), sampled = -long_calls, below = 0;
 
 	for (size_t i = 0; i < histogram->count; i++)
-		sampled += fmax(0, (double)histogram->buckets[i]);
+		sampled += (double)PERFMON_MAX(histogram->buckets[i], 0);
 	if (sampled > 0)
 		rank = rank < usual ? rank / usual * sampled : sampled + rank - usual;
 	else
 		rank = share * (sampled + long_calls);
 	for (size_t i = 0; i < histogram->count; i++) {
-		double calls = fmax(0, (double)histogram->buckets[i]);
+		double calls = (double)PERFMON_MAX(histogram->buckets[i], 0);
 		size_t bucket = histogram->first + i;
 
 		/* The last bucket has no upper end. */
