@@ -14,35 +14,44 @@ enum harm {
 	SLEEPING_MAIN, /* also the control threads that share its CPUs */
 	SLEEPING_THREAD,
 	RUNNING_MAIN,
+	IDLE_WORKER, /* asleep, and never seen in a hook */
+	POLLING_MAIN,
 	WORKER
 };
 
 static cpu_set_t process_cpus;
 static bool shares_cpu;
 
+static void add_cpus_of(pid_t tid, void *unused)
+{
+	cpu_set_t cpus;
+
+	(void)unused;
+	if (!sched_getaffinity(tid, sizeof(cpus), &cpus))
+		CPU_OR(&process_cpus, &process_cpus, &cpus);
+}
+
+/* After an attach, the caller's own CPU may be that of a main thread that polls. */
 void perfmon_placement_add_own_cpus(void)
 {
-	cpu_set_t own;
-
-	if (!sched_getaffinity(0, sizeof(own), &own))
-		CPU_OR(&process_cpus, &process_cpus, &own);
+	add_cpus_of(0, NULL);
+	perfmon_each_thread(add_cpus_of, NULL);
 }
 
-static bool is_known_worker(pid_t tid)
+/* What the thread's record says, if it has one. */
+static enum harm known_harm(pid_t tid)
 {
-	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++)
-		if (perfmon_thread_name(record) && perfmon_threads[record].tid == tid)
-			return !perfmon_thread_name(record)->is_main;
-	return false;
-}
+	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++) {
+		const struct perfmon_thread *thread = &perfmon_threads[record];
 
-static bool main_thread_polls(void)
-{
-	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++)
-		if (perfmon_thread_name(record) && perfmon_thread_name(record)->is_main)
-			return PERFMON_LOAD(perfmon_threads[record].loop_kind) !=
-			       PERFMON_LOOP_UNKNOWN;
-	return false;
+		if (!perfmon_thread_name(record) || thread->tid != tid)
+			continue;
+		if (!perfmon_thread_name(record)->is_main)
+			return PERFMON_LOAD(thread->is_adopted) ? IDLE_WORKER : WORKER;
+		return PERFMON_LOAD(thread->loop_kind) == PERFMON_LOOP_UNKNOWN ? NO_THREAD
+									       : POLLING_MAIN;
+	}
+	return NO_THREAD;
 }
 
 static enum harm harm_to(pid_t tid, const cpu_set_t *cpus, const cpu_set_t *main_cpus)
@@ -53,11 +62,15 @@ static enum harm harm_to(pid_t tid, const cpu_set_t *cpus, const cpu_set_t *main
 	CPU_AND(&common, cpus, &process_cpus);
 	if (CPU_EQUAL(&common, &process_cpus) || perfmon_is_service(tid))
 		return NO_THREAD;
-	if (is_known_worker(tid))
+	enum harm known = known_harm(tid);
+
+	if (known == WORKER)
 		return WORKER;
 	perfmon_read_thread_status(&status, tid);
 	if (*perfmon_status_text(&status, "State") == 'R' && tid != gettid())
-		return tid == getpid() ? RUNNING_MAIN : WORKER;
+		return tid == getpid() ? PERFMON_MAX(known, RUNNING_MAIN) : WORKER;
+	if (known == IDLE_WORKER)
+		return known;
 	return CPU_EQUAL(cpus, main_cpus) ? SLEEPING_MAIN : SLEEPING_THREAD;
 }
 
@@ -98,7 +111,7 @@ void perfmon_keep_off_workers(void)
 	add_all_threads(&survey);
 	CPU_ZERO(&chosen);
 	for (enum harm harm = NO_THREAD; harm <= WORKER && !CPU_COUNT(&chosen); harm++) {
-		shares_cpu = harm == WORKER || (harm == RUNNING_MAIN && main_thread_polls());
+		shares_cpu = harm >= POLLING_MAIN;
 		for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
 			if (CPU_ISSET(cpu, &process_cpus) && survey.harms[cpu] == harm)
 				CPU_SET(cpu, &chosen);

@@ -122,7 +122,7 @@ PROGRAMS = {
     "testpmd": (lambda: Program(stock.testpmd(**PEERS)), 0.5),
     "l2fwd": (
         lambda: Program(
-            stock.example("l2fwd", stock.eal_options()[-1:], "-p 3 -q 2 -T 0", **PEERS)
+            stock.example("l2fwd", [f"--lcores=0@{CPUS[-1]}"], "-p 3 -q 2 -T 0", **PEERS)
         ),
         0.5,
     ),

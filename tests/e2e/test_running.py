@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 import stock
-from rig import BUILD, CPUS, CTL, ROOT, Client, Dataplane, wait_for
+from rig import BUILD, CPUS, CTL, ROOT, Client, Dataplane, eal_options, wait_for
 
 CHAIN = {"rx": "", "work": "spin=2000", "tx": ""}
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
@@ -331,3 +331,14 @@ def test_a_thread_that_only_sends_is_counted_and_sampled(testpmd):
     rows = program.nodes()
     assert set(rows) == {"ethdev_tx-0-0", "ethdev_tx-1-0"}
     assert all(0 < row["coverage"] < 0.1 for row in rows.values())
+
+
+@pytest.mark.uninstrumented
+def test_our_threads_leave_a_polling_main_for_an_lcore_that_has_no_work(started, two_cpus):
+    dataplane = started(stock.example("l2fwd", eal_options()[-1:], "-p 3 -q 2 -T 0"))
+    wait_for(dataplane.own_count)
+    dataplane.attach()
+    dataplane.start("clocks")
+    tasks = Path(f"/proc/{dataplane.process.pid}/task").iterdir()
+    tick = next(int(t.name) for t in tasks if (t / "comm").read_text() == "perfmon-tick\n")
+    wait_for(lambda: os.sched_getaffinity(tick) == {CPUS[-1]}, 5)
