@@ -83,7 +83,7 @@ void perfmon_adoption_follow(void);
 
 /* placement.c */
 
-/* Notes the calling thread's CPUs as ones that the process may use. */
+/* Notes the CPUs of all threads as ones that the process may use. */
 void perfmon_placement_add_own_cpus(void);
 
 /* Moves our threads to the CPUs where they disturb the host least. */
