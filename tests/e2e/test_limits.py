@@ -136,7 +136,8 @@ def test_a_long_history_a_long_reply_and_clients_that_leave_it_unread(lab):
 
     wait_for(lambda: intervals()[0] > 10, 60)
     dataplane.ctl("perfmon stop")
-    assert len(intervals()) < 600 and dataplane.resident_kib() - before < 128 << 10
+    # Beside 64 MiB of history, the probes and each of a few snapshots take about 20.
+    assert len(intervals()) < 600 and dataplane.resident_kib() - before < 192 << 10
     assert "limit of 33554432 bytes" in Raw(dataplane).cli("show perfmon history")
 
     client = Raw(dataplane)
