@@ -27,6 +27,12 @@ def watch(dataplane, count="received", seconds=0.6):
     return rate
 
 
+def median_round(dataplane, key):
+    """So short a watch has few samples, and one pause of the machine can spoil it."""
+    rounds = [(watch(dataplane, seconds=0.35), dataplane.load()) for _ in range(3)]
+    return sorted(rounds, key=lambda each: each[1][key])[1]
+
+
 @pytest.mark.uninstrumented
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize(
@@ -36,9 +42,7 @@ def test_capacity_at_30_percent_load_is_the_rate_at_saturation(offered, shape, c
     dataplane = offered(shape, costs)
     saturated = max(rate_of(dataplane, "received", 0.15) for _ in range(2))
     dataplane.do(f"rate {int(0.3 * saturated)}")
-    # A few large batches decide the prediction, so now and then one is off.
-    rounds = [(watch(dataplane, seconds=0.35), dataplane.load()) for _ in range(3)]
-    received, load = sorted(rounds, key=lambda each: each[1]["capacity_packets_per_second"])[1]
+    received, load = median_round(dataplane, "capacity_packets_per_second")
     assert load["packets_per_second"] == approx(received, rel=0.03)
     assert load["capacity_packets_per_second"] == approx(saturated, rel=0.1)
     assert (
@@ -53,8 +57,8 @@ def test_capacity_at_30_percent_load_is_the_rate_at_saturation(offered, shape, c
 @pytest.mark.parametrize("shape", SHAPES)
 def test_shares_and_cycles_follow_the_known_costs(offered, shape):
     dataplane = offered(shape, "fixed=20000 each=4000 rate=20000")
-    watch(dataplane)
-    load, ticks = dataplane.load(), dataplane.json("show perfmon status")["ticks_per_second"]
+    _, load = median_round(dataplane, "clocks_per_packet")
+    ticks = dataplane.json("show perfmon status")["ticks_per_second"]
     assert load["clocks_per_packet"] == approx(36000, rel=0.1)
     assert load["busy_percent"] == approx(100 * 20000 * 36000 / ticks, rel=0.1)
     assert load["busy_percent"] + load["idle_percent"] + load["off_cpu_percent"] == approx(100)
