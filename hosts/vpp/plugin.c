@@ -8,6 +8,8 @@
 
 static const double ROUND_SECONDS = 0.02;
 
+static bool is_attached;
+
 static void obey_environment(void *unused)
 {
 	struct perfmon_error err;
@@ -20,7 +22,7 @@ static void obey_environment(void *unused)
 static uword keep_house(vlib_main_t *vm, vlib_node_runtime_t *node, vlib_frame_t *frame)
 {
 	(void)node, (void)frame;
-	if (!perfmon_host())
+	if (!is_attached)
 		return 0;
 	perfmon_vpp_run(obey_environment, NULL);
 	for (;;) {
@@ -60,6 +62,7 @@ static clib_error_t *perfmon_attach(vlib_main_t *vm)
 		clib_warning("perfmon: %s", err.text);
 		return NULL;
 	}
+	is_attached = true;
 	perfmon_thread_register();
 	perfmon_commands_init();
 	perfmon_vpp_register_messages();

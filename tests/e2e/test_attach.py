@@ -33,6 +33,8 @@ def test_stock_l3fwd_graph_shows_all_its_nodes(way, l3fwd, started, safe_plugin)
         "run": [CTL, "run", "--", *l3fwd()],
     }[way]
     router = started(Dataplane(command, libraries=[PLUGIN] if way == "LD_PRELOAD" else []))
+    # A graph that comes during a run is hooked node by node, so its nodes' counts start apart.
+    router.ctl("ready")
     router.start("clocks")
     wait_for(lambda: router.nodes().get("ethdev_tx-0", {}).get("calls", 0) > 1000)
     router.ctl("perfmon stop")
