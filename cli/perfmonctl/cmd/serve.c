@@ -23,8 +23,8 @@ static const char DEFAULT_ADDRESS[] = "127.0.0.1:9482";
 /* A scrape waits this long for the dataplanes, or this share of the time that Prometheus allows. */
 static const double SCRAPE_SECONDS = 3, SHARE_OF_TIMEOUT = 0.7;
 
-/* Requests that wait while a page is made get that page, or each would wait for all before it. */
-static const double SHARE_OF_TIME_TO_REUSE = 0.2;
+/* Requests that wait for a slow page get that page, or each would wait for all before it. */
+static const double SLOW_PAGE_SECONDS = 1, REUSE_SECONDS = 0.5;
 
 struct server {
 	struct fleet *fleet;
@@ -51,7 +51,7 @@ static bool make_page(struct server *server, double seconds)
 	failed |= fclose(out) != 0;
 	double end = perfmon_seconds();
 
-	server->page_expires = failed ? 0 : end + SHARE_OF_TIME_TO_REUSE * (end - start);
+	server->page_expires = !failed && end - start > SLOW_PAGE_SECONDS ? end + REUSE_SECONDS : 0;
 	return !failed;
 }
 
