@@ -94,7 +94,9 @@ def test_a_stream_misses_once_a_packet_also_behind_a_script(started, tmp_path, s
     dataplane = started(stock.TwoNodes(command, env={"ROUNDS": "0"}, libraries=[]))
     dataplane.timed("cache-hierarchy", 0.5)
     first, last = (dataplane.metric(f"l{n}_misses_per_packet")["work"] for n in (1, 3))
-    assert dataplane.stats()["simulated"] and 0.99 < last <= first < 1.06
+    assert dataplane.stats()["simulated"] and 0.99 < last < 1.06
+    # In L1 a batch of 32 may also miss a few lines of the node's own, as their addresses fall.
+    assert last <= first < 1 + 4 / 32
 
 
 def test_the_profile_finds_the_load_that_misses(started, tmp_path):
