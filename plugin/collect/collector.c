@@ -406,11 +406,7 @@ void perfmon_collect_set_profiling(bool on)
 
 int perfmon_collect_make_room(struct perfmon_error *err)
 {
-	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++)
-		if (perfmon_targets[record] &&
-		    perfmon_targets[record]->node_count < perfmon_node_count())
-			return grow_targets(false, err);
-	return 0;
+	return grow_targets(false, err);
 }
 
 int perfmon_collect_add_teams(struct perfmon_error *err)

@@ -50,6 +50,9 @@ struct perfmon_target *perfmon_target_create(struct perfmon_thread *thread)
 bool perfmon_target_grow(struct perfmon_target *target, size_t nodes, bool timing)
 {
 	struct perfmon_node_array *times = &target->probe.timing.rows;
+
+	if (!timing && nodes <= target->node_count)
+		return true;
 	bool grown = grow_array(&target->probe.stats, nodes);
 
 	if (grown)

@@ -35,6 +35,10 @@ void perfmon_stalls_read_usage(struct perfmon_stall_watch *watch, uint64_t now)
 	struct perfmon_usage usage = { (uint32_t)used.ru_nvcsw, (uint32_t)used.ru_nivcsw,
 				       (uint32_t)(used.ru_minflt + used.ru_majflt) };
 
+	/* One stall can make us ask twice, and the second answer must not wipe out the first. */
+	if (now - watch->usage_at < watch->threshold && usage.sleeps == watch->usage.sleeps &&
+	    usage.preemptions == watch->usage.preemptions)
+		return;
 	watch->added_usage = (struct perfmon_usage){ usage.sleeps - watch->usage.sleeps,
 						     usage.preemptions - watch->usage.preemptions,
 						     usage.faults - watch->usage.faults };
@@ -149,6 +153,7 @@ static void record(struct perfmon_stall_watch *watch, size_t node, bool after_em
 {
 	uint32_t room = PERFMON_STALL_RECORDS - (watch->written - PERFMON_ACQUIRE(watch->read));
 	uint64_t ticks = lapse.ticks - expected;
+	uint64_t on_cpu = lapse.ticks - PERFMON_MIN(lapse.off_cpu, lapse.ticks);
 
 	if (watch->usage_at <= lapse.start)
 		perfmon_stalls_read_usage(watch, lapse.end);
@@ -168,7 +173,8 @@ static void record(struct perfmon_stall_watch *watch, size_t node, bool after_em
 					       watch->usage.faults,
 					       (uint32_t)node,
 					       watch->usage_at > lapse.start,
-					       after_empty_poll };
+					       after_empty_poll,
+					       is_stall(watch, on_cpu, expected) };
 	PERFMON_RELEASE(watch->written, watch->written + 1);
 }
 

@@ -33,6 +33,7 @@ struct perfmon_stall_record {
 	uint32_t all_faults;		  /* of the thread, at the end */
 	uint32_t node;			  /* 0 in a poll loop, where only the watchdog can tell */
 	bool knows_usage, after_empty_poll;
+	bool is_stall_on_cpu; /* it would be one without its time off the CPU, too */
 };
 
 /* For a straight line through a node's time against its batch's size. Outliers are left out. */

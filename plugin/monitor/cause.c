@@ -15,7 +15,7 @@ const char *const perfmon_cause_names[PERFMON_CAUSES] = { "running",   "blocked"
 static const double SLOW_FAULT = 50e-6;
 static const double STUCK_AFTER = 0.1;
 static const double RECENT_TRAFFIC = 0.02, LONG_SLEEP = 0.001;
-static const uint64_t POLLS_WITHOUT_NAP = 20000;
+static const uint64_t POLLS_FOR_A_NAP = 256, POLLS_WITHOUT_NAP = 20000;
 
 /* The length of each node's latest stall that a sample has caught running, or 0. */
 static float caught_running[PERFMON_NODE_INDEXES];
@@ -97,6 +97,17 @@ static void explain_off_cpu(struct perfmon_stall *stall, const struct perfmon_st
 		stall->cause = raw->knows_usage ? PERFMON_CAUSE_INTERRUPTS : PERFMON_CAUSE_UNKNOWN;
 }
 
+/* On a shared CPU, a long chore is preempted for half of its time or more. It is still the cause.
+ */
+static bool was_off_cpu(const struct perfmon_stall_record *raw,
+			const struct perfmon_sighting *sighting)
+{
+	bool is_chore = raw->is_stall_on_cpu && sighting->activity == PERFMON_ON_A_CPU &&
+			!raw->usage.sleeps;
+
+	return (double)raw->off_cpu >= (double)raw->ticks * (is_chore ? 0.75 : 0.5);
+}
+
 static bool was_faulting(const struct perfmon_stall *stall, const struct perfmon_stall_record *raw,
 			 const struct perfmon_sighting *sighting)
 {
@@ -168,6 +179,14 @@ static bool is_nap(size_t record, const struct perfmon_stall_record *raw,
 	       (rested || perfmon_watchdog_saw_naps(record, raw->start));
 }
 
+/* In a loop that naps, the sleeps that the kernel has counted may be from before the stall. */
+static bool may_be_earlier_naps(const struct perfmon_stall_record *raw,
+				const struct perfmon_sighting *sighting)
+{
+	return sighting->activity != PERFMON_SLEEPING && raw->awake.empty_polls &&
+	       raw->awake.empty_polls <= raw->usage.sleeps * POLLS_FOR_A_NAP;
+}
+
 static bool is_idle_between_nodes(size_t record, size_t node)
 {
 	const struct perfmon_host *host = perfmon_host();
@@ -181,7 +200,7 @@ bool perfmon_explain_stall(struct perfmon_stall *stall, size_t record,
 			   const struct perfmon_stall_record *raw)
 {
 	struct perfmon_sighting sighting = perfmon_watchdog_sighting(record, raw->start, raw->end);
-	bool is_off_cpu = 2 * raw->off_cpu >= raw->ticks;
+	bool is_off_cpu = was_off_cpu(raw, &sighting);
 	size_t node = raw->node;
 
 	if (!node && sighting.at && sighting.in_poll_loop)
@@ -202,7 +221,12 @@ bool perfmon_explain_stall(struct perfmon_stall *stall, size_t record,
 	bool may_be_nap = stall->cause == PERFMON_CAUSE_BLOCKED ||
 			  (stall->cause == PERFMON_CAUSE_UNKNOWN && !raw->knows_usage);
 
-	return !may_be_nap || !is_nap(record, raw, &sighting, node);
+	if (may_be_nap && is_nap(record, raw, &sighting, node))
+		return false;
+	if (stall->cause == PERFMON_CAUSE_BLOCKED && may_be_earlier_naps(raw, &sighting))
+		stall->cause =
+			raw->usage.preemptions ? PERFMON_CAUSE_PREEMPTED : PERFMON_CAUSE_UNKNOWN;
+	return true;
 }
 
 /* Its graph may be gone, so its total is read in a way that cannot fault. */

@@ -69,9 +69,13 @@ void perfmon_inspect_running(struct perfmon_sighting *sighting, const struct per
 {
 	struct perfmon_task_stat stat;
 
-	if (sighting->activity != PERFMON_ON_A_CPU && perfmon_read_task_stat(&stat, 0, thread->tid))
+	if (sighting->activity == PERFMON_ON_A_CPU)
+		return;
+	if (perfmon_read_task_stat(&stat, 0, thread->tid))
 		sighting->faults = stat.faults;
 	sighting->activity = PERFMON_ON_A_CPU;
+	sighting->address = 0;
+	sighting->syscall = PERFMON_UNKNOWN_SYSCALL;
 }
 
 /* They stay open, because unmapping a ring would interrupt every worker to flush its TLB. */
@@ -114,25 +118,27 @@ static void name_intruder(struct perfmon_sighting *sighting, pid_t worker, int c
 	perfmon_one_shot_disarm(sampler);
 }
 
-void perfmon_inspect_waiting(struct perfmon_sighting *sighting, const struct perfmon_thread *thread,
-			     bool may_sample)
+enum perfmon_task_state perfmon_inspect_waiting(struct perfmon_sighting *sighting,
+						const struct perfmon_thread *thread,
+						bool may_sample)
 {
 	struct perfmon_task_stat stat;
 	char line[256];
 
 	if (!perfmon_read_task_stat(&stat, 0, thread->tid))
-		return;
+		return PERFMON_NOT_SEEN;
 	if (stat.state == 'R') {
 		sighting->activity = sighting->activity ?: PERFMON_RUNNABLE;
 		if (may_sample && !*sighting->intruder)
 			name_intruder(sighting, thread->tid, stat.cpu);
-		return;
+		return PERFMON_RUNNABLE;
 	}
 	sighting->activity = PERFMON_SLEEPING;
 	/* The line starts with the call's number, and ends with the program counter. */
-	if (!perfmon_read_line(line, sizeof(line), "/proc/self/task/%d/syscall", thread->tid) ||
-	    !strrchr(line, ' '))
-		return;
-	sighting->syscall = strtol(line, NULL, 10);
-	sighting->address = strtoull(strrchr(line, ' '), NULL, 16);
+	if (perfmon_read_line(line, sizeof(line), "/proc/self/task/%d/syscall", thread->tid) &&
+	    strrchr(line, ' ')) {
+		sighting->syscall = strtol(line, NULL, 10);
+		sighting->address = strtoull(strrchr(line, ' '), NULL, 16);
+	}
+	return PERFMON_SLEEPING;
 }

@@ -18,9 +18,13 @@ bool perfmon_is_on_a_cpu(const struct perfmon_thread *thread);
 void perfmon_inspect_running(struct perfmon_sighting *sighting,
 			     const struct perfmon_thread *thread);
 
-/* For one that is not: its system call, or with `may_sample` the task that has its CPU. */
-void perfmon_inspect_waiting(struct perfmon_sighting *sighting, const struct perfmon_thread *thread,
-			     bool may_sample);
+/*
+ * For one that is not: its system call, or with `may_sample` the task that has its CPU. Returns its
+ * state now. In the sighting, a wait for a CPU does not replace what the thread was doing.
+ */
+enum perfmon_task_state perfmon_inspect_waiting(struct perfmon_sighting *sighting,
+						const struct perfmon_thread *thread,
+						bool may_sample);
 
 /* Closes what was opened for that. The child of a fork only forgets it. */
 void perfmon_inspect_end(bool closes);

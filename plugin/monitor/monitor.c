@@ -20,6 +20,8 @@ static void log_stall(struct perfmon_monitor *monitor, size_t record,
 {
 	struct perfmon_stalled *stalled = &monitor->now.stalled[record];
 	double off_cpu = stall->off_cpu_seconds * perfmon_ticks_per_second();
+	bool was_asleep =
+		stall->cause == PERFMON_CAUSE_BLOCKED || stall->cause == PERFMON_CAUSE_PAGE_FAULTS;
 
 	if (stall->seconds * 1e6 < monitor->settings.stall_microseconds ||
 	    stall->start + stall->seconds < monitor->started)
@@ -27,7 +29,7 @@ static void log_stall(struct perfmon_monitor *monitor, size_t record,
 	perfmon_stall_log_add(&monitor->log, stall);
 	perfmon_count_stall(&monitor->counters, stall);
 	stalled->on_cpu += stall->seconds * perfmon_ticks_per_second() - off_cpu;
-	*(perfmon_is_programs_own(stall->cause) ? &stalled->asleep : &stalled->waiting) += off_cpu;
+	*(was_asleep ? &stalled->asleep : &stalled->waiting) += off_cpu;
 }
 
 static void drain(size_t record)

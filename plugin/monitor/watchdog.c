@@ -9,19 +9,25 @@ static const double GLANCE = 3e-6;
 static const double SAMPLE_DELAY = 50e-6;
 /* A thread that was seen to nap is not asked for its system call again for this long. */
 static const double NAP_MEMORY = 0.1;
+/* A standstill that lasts is looked at again after this long, then whenever its age has doubled. */
+static const double SECOND_LOOK = 0.05;
 
 enum {
 	SIGHTINGS = 16,
 	MOVES = 32,
-	/* For one standstill, until one gives an address. */
-	MOST_INSPECTIONS = 4
+	/* In a row, until one is outside the kernel. */
+	MOST_SAMPLES = 3,
+	/* A thread that waits for a CPU is looked at each period, or this part of its wait. */
+	BACKOFF_SHIFT = 3
 };
 
 static struct watched {
 	const struct perfmon_probe *probe; /* NULL unless the thread is watched */
 	struct perfmon_one_shot sampler;
 	uint64_t progress, still_since, due; /* of its next inspection */
-	unsigned inspections;
+	bool is_sighted;		     /* the latest sighting is of the present standstill */
+	unsigned samples;
+	uint64_t cpu_nanoseconds; /* when it was sighted */
 	uint64_t napped_at;
 	struct perfmon_sighting sightings[SIGHTINGS]; /* a ring */
 	uint64_t moves[MOVES];			      /* a ring: the looks that found it moving */
@@ -63,7 +69,8 @@ static bool has_moved(struct watched *watched, uint64_t now)
 	perfmon_one_shot_disarm(&watched->sampler);
 	watched->progress = progress;
 	watched->still_since = now;
-	watched->inspections = 0;
+	watched->is_sighted = false;
+	watched->samples = 0;
 	watched->due = UINT64_MAX;
 	return true;
 }
@@ -73,71 +80,109 @@ static bool has_napped(const struct watched *watched, uint64_t now)
 	return watched->napped_at && now < watched->napped_at + perfmon_ticks_in(NAP_MEMORY);
 }
 
-/* A sample counts only if the thread has not moved by the time that it is read. */
-static void take_sample(struct watched *watched)
+/*
+ * A sample counts only if the thread has not moved by the time that it is read. One in the kernel
+ * may have met a passing interrupt or page fault, so only one outside it gives true.
+ */
+static bool take_sample(struct watched *watched)
 {
 	struct perfmon_sighting *sighting = latest_sighting(watched);
 	struct perfmon_shot shot;
 
-	if (!perfmon_one_shot_take(&watched->sampler, &shot) ||
+	if (!watched->sampler.is_armed || !perfmon_one_shot_take(&watched->sampler, &shot) ||
 	    perfmon_progress_of(thread_of(watched)) != watched->progress)
-		return;
+		return false;
+	if (shot.in_kernel && sighting->address && !sighting->in_kernel)
+		return false;
 	sighting->address = shot.address;
 	sighting->in_kernel = shot.in_kernel;
 	sighting->syscall = shot.in_syscall ? PERFMON_UNKNOWN_SYSCALL : PERFMON_NO_SYSCALL;
+	return shot.address && !shot.in_kernel;
 }
 
-static void begin_sighting(struct watched *watched, uint64_t now)
+/* False if the thread has moved, because the place may then be of what came after the stall. */
+static bool begin_sighting(struct watched *watched, uint64_t now)
 {
 	struct perfmon_thread *thread = thread_of(watched);
+	struct perfmon_sighting sighting = { watched->still_since, now,
+					     .syscall = PERFMON_UNKNOWN_SYSCALL };
 
+	perfmon_inspect_place(&sighting, thread, watched->probe);
+	if (has_moved(watched, now))
+		return false;
+	watched->is_sighted = true;
 	watched->sighting_count++;
-	*latest_sighting(watched) = (struct perfmon_sighting){ watched->still_since, now,
-							       .syscall = PERFMON_UNKNOWN_SYSCALL };
-	perfmon_inspect_place(latest_sighting(watched), thread, watched->probe);
+	*latest_sighting(watched) = sighting;
 	/* Its next burst then takes the slow path, which tells where the stall ended. */
-	if (latest_sighting(watched)->in_poll_loop)
+	if (sighting.in_poll_loop)
 		PERFMON_STORE(thread->fast.key, 0);
+	watched->cpu_nanoseconds = perfmon_nanoseconds(thread->cpu_clock);
+	return true;
+}
+
+/* Whether it has had its CPU for longer than a stall, and still not moved. */
+static bool has_run_in_vain(const struct watched *watched)
+{
+	uint64_t now = perfmon_nanoseconds(thread_of(watched)->cpu_clock);
+
+	return perfmon_ticks_in((double)(now - watched->cpu_nanoseconds) / 1e9) > patience(watched);
+}
+
+static void look_again_later(struct watched *watched, uint64_t now)
+{
+	perfmon_one_shot_disarm(&watched->sampler);
+	watched->samples = 0;
+	watched->due = now + PERFMON_MAX(now - watched->still_since, perfmon_ticks_in(SECOND_LOOK));
+}
+
+/* What the thread does at this moment. It is not seen if it is taken to be in another nap. */
+static enum perfmon_task_state find_state(struct watched *watched, struct perfmon_sighting *seen,
+					  uint64_t now)
+{
+	if (perfmon_is_on_a_cpu(thread_of(watched)))
+		return PERFMON_ON_A_CPU;
+	if (seen->rests && has_napped(watched, now))
+		return PERFMON_NOT_SEEN;
+	enum perfmon_task_state state =
+		perfmon_inspect_waiting(seen, thread_of(watched), watched->sampler.page);
+
+	if (state == PERFMON_SLEEPING && seen->rests && perfmon_syscall_waits(seen->syscall))
+		watched->napped_at = now;
+	return state;
 }
 
 static void inspect(struct watched *watched, uint64_t now)
 {
-	const struct perfmon_thread *thread = thread_of(watched);
-
-	if (!watched->inspections++)
-		begin_sighting(watched, now);
-	struct perfmon_sighting *sighting = latest_sighting(watched), seen;
-
-	if (watched->sampler.is_armed)
-		take_sample(watched);
-	/* One sample may meet a passing interrupt or page fault, so a second is tried. */
-	if ((sighting->address && !sighting->in_kernel) ||
-	    watched->inspections > MOST_INSPECTIONS) {
-		perfmon_one_shot_disarm(&watched->sampler);
-		watched->due = UINT64_MAX;
+	if (!watched->is_sighted && !begin_sighting(watched, now))
+		return;
+	if (take_sample(watched) || watched->samples == MOST_SAMPLES) {
+		look_again_later(watched, now);
 		return;
 	}
-	seen = *sighting;
-	bool is_on_a_cpu = perfmon_is_on_a_cpu(thread);
+	struct perfmon_sighting seen = *latest_sighting(watched);
+	enum perfmon_task_state state = find_state(watched, &seen, now);
+	/* A rival, or the watchdog itself, may have taken the CPU from a thread that hangs. */
+	bool is_running = state == PERFMON_ON_A_CPU ||
+			  (state == PERFMON_RUNNABLE && has_run_in_vain(watched));
 
-	if (is_on_a_cpu) {
-		perfmon_inspect_running(&seen, thread);
-	} else if (!seen.rests || !has_napped(watched, now)) {
-		perfmon_inspect_waiting(&seen, thread, watched->sampler.page);
-		if (seen.rests && perfmon_syscall_waits(seen.syscall))
-			watched->napped_at = now;
-	}
+	if (is_running)
+		perfmon_inspect_running(&seen, thread_of(watched));
 	if (has_moved(watched, now))
 		return;
-	*sighting = seen;
-	if (is_on_a_cpu && watched->inspections < MOST_INSPECTIONS) {
+	if (is_running) {
 		perfmon_one_shot_arm(&watched->sampler);
-		sighting->was_sampled |= watched->sampler.is_armed;
+		seen.was_sampled |= watched->sampler.is_armed;
 	}
-	if (is_on_a_cpu)
+	*latest_sighting(watched) = seen;
+	if (state == PERFMON_ON_A_CPU) {
+		watched->samples++;
 		watched->due = perfmon_ticks() + perfmon_ticks_in(SAMPLE_DELAY);
-	else
-		watched->due = now + (seen.activity ? period : perfmon_ticks_in(NAP_MEMORY));
+	} else if (state == PERFMON_RUNNABLE) {
+		watched->due =
+			now + PERFMON_MAX(period, (now - watched->still_since) >> BACKOFF_SHIFT);
+	} else {
+		look_again_later(watched, now);
+	}
 }
 
 static void look_at_all(void)
@@ -153,7 +198,7 @@ static void look_at_all(void)
 	EACH_WATCHED(each) {
 		if (has_moved(each, now))
 			each->moves[each->move_count++ % MOVES] = now;
-		else if (!each->inspections)
+		else if (!each->is_sighted)
 			each->due = each->still_since + patience(each);
 	}
 }
@@ -308,7 +353,7 @@ struct perfmon_sighting perfmon_watchdog_present(size_t record)
 	struct watched *watched = &all[record];
 
 	pthread_mutex_lock(&lock);
-	if (watched->probe && !has_moved(watched, perfmon_ticks()) && watched->inspections)
+	if (watched->probe && !has_moved(watched, perfmon_ticks()) && watched->is_sighted)
 		found = *latest_sighting(watched);
 	pthread_mutex_unlock(&lock);
 	found.at = perfmon_ticks();

@@ -19,6 +19,7 @@ from rig import (
     Loop,
     Offered,
     Terminal,
+    on_cpus,
     wait_for,
 )
 
@@ -103,6 +104,13 @@ def awkward(started):
 def two_cpus():
     if len(CPUS) < 2:
         pytest.skip("needs two CPUs")
+
+
+@pytest.fixture
+def quiet_worker(two_cpus):
+    """Keeps the test and its clients off the workers' CPU, where they would cause real stalls."""
+    with on_cpus(CPUS[:-1]):
+        yield
 
 
 def rdpmc_is_always_on():

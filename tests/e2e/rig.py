@@ -42,6 +42,17 @@ def wait_for(condition, seconds=20, what="the condition"):
     return result
 
 
+@contextlib.contextmanager
+def on_cpus(cpus):
+    """Confines this thread, and the programs that it starts meanwhile."""
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cpus)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
@@ -134,7 +145,7 @@ class Dataplane(Client):
         self.run_dir = Path(self.env["PERFMON_RUN_DIR"])
         self.log_path = self.folder / "log"
         own = {"RUNTIME_DIRECTORY": str(self.folder), "LD_PRELOAD": preload(*libraries)}
-        with self.log_path.open("w") as log:
+        with self.log_path.open("w") as log, on_cpus(CPUS):
             self.process = subprocess.Popen(
                 [str(word) for word in command],
                 env={**own, **self.env},
@@ -171,12 +182,15 @@ class Dataplane(Client):
     def log(self):
         return self.log_path.read_text(errors="replace")
 
-    def worker_tid(self, lcore):
+    def tid(self, pattern):
         for task in Path(f"/proc/{self.process.pid}/task").iterdir():
             with contextlib.suppress(OSError):
-                if re.search(rf"worker-?{lcore}$", (task / "comm").read_text()):
+                if re.search(pattern, (task / "comm").read_text()):
                     return int(task.name)
-        raise LookupError(lcore)
+        raise LookupError(pattern)
+
+    def worker_tid(self, lcore):
+        return self.tid(rf"worker-?{lcore}$")
 
     def resources(self):
         """Descriptors and counter mappings, once the last client's socket is closed."""

@@ -146,7 +146,7 @@ def test_the_c_example_runs(lab, example):
 
 
 @pytest.mark.alone
-def test_the_monitor_has_typed_messages_and_a_subscription(offered, papi, two_cpus):
+def test_the_monitor_has_typed_messages_and_a_subscription(offered, papi, quiet_worker):
     dataplane = offered("graph", "rate=1000000")
     client = papi(dataplane)
     api, events = client.api, queue.Queue()

@@ -11,7 +11,7 @@ import stock
 from pytest import approx
 from rig import CTL, ROOT, rival, wait_for
 
-pytestmark = [pytest.mark.alone, pytest.mark.usefixtures("two_cpus")]
+pytestmark = [pytest.mark.alone, pytest.mark.usefixtures("quiet_worker")]
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +50,15 @@ def test_a_rival_does_not_hide_the_programs_own_stall(offered, perf_events):
     with rival():
         screen = screen_of(dataplane, "--seconds=1")
     assert "preempted" in screen and "ook at sweep_table (offered.c:" in screen, screen
+
+
+@pytest.mark.uninstrumented
+def test_nobody_is_sent_to_look_at_the_c_library(offered, perf_events):
+    dataplane = offered("graph", "rate=100000 ring=60000", attach=False)
+    dataplane.plant("sleep", length=2000, period=100000)
+    with rival():
+        screen = screen_of(dataplane, "--seconds=1")
+    assert "clock_nanosleep" in screen and not re.search(r"ook at \w*nanosleep", screen), screen
 
 
 @pytest.mark.uninstrumented

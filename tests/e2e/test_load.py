@@ -10,7 +10,7 @@ from pytest import approx
 from rig import CPUS, PLUGIN, rival, wait_for
 
 SHAPES = ["graph", "loop"]
-pytestmark = [pytest.mark.alone, pytest.mark.usefixtures("two_cpus")]
+pytestmark = [pytest.mark.alone, pytest.mark.usefixtures("quiet_worker")]
 
 
 def rate_of(dataplane, count, seconds):

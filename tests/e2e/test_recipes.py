@@ -51,7 +51,7 @@ def test_no_recipe_lacks_a_test():
 
 
 @pytest.mark.alone
-def test_drops(follow, offered, two_cpus):
+def test_drops(follow, offered, quiet_worker):
     dataplane = offered("loop", "rate=1000000", attach=False)
     dataplane.plant("spin", length=10000, period=100000)
     screen = follow("Why do we drop packets?", PID=dataplane.process.pid)
@@ -59,7 +59,7 @@ def test_drops(follow, offered, two_cpus):
 
 
 @pytest.mark.alone
-def test_headroom(follow, offered, two_cpus):
+def test_headroom(follow, offered, quiet_worker):
     dataplane = offered("graph", "rate=1000000", attach=False)
     screen = follow("How much headroom is left?", PID=dataplane.process.pid)
     rate, least = re.search(r"worker-1 ([\d.]+) .* \(([\d.]+)-", screen).groups()

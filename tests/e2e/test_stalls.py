@@ -1,6 +1,5 @@
 """show perfmon stalls, against stalls that the dataplane planted and timed itself."""
 
-import contextlib
 import os
 import shutil
 import subprocess
@@ -10,7 +9,7 @@ from datetime import datetime
 
 import pytest
 from pytest import approx
-from rig import BUILD, CPUS, PLUGIN, ROOT, wait_for
+from rig import BUILD, CPUS, PLUGIN, ROOT, rival, wait_for
 
 SHAPES = ["graph", "loop"]
 LOADED = "rate=2000000"
@@ -25,7 +24,7 @@ for _ in range(10):
     while time.time() < start + 0.002: pass
     print(int(start * 1e6))
 """
-pytestmark = [pytest.mark.alone, pytest.mark.usefixtures("two_cpus")]
+pytestmark = [pytest.mark.alone, pytest.mark.usefixtures("quiet_worker")]
 
 
 def matches(dataplane, starts, microseconds=2000):
@@ -168,14 +167,28 @@ def test_naps_are_no_stalls_and_hide_none(offered, shape, nap):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
+def test_naps_on_a_shared_cpu_are_not_blocked(offered, shape):
+    dataplane = offered(shape, "rate=20000 nap=1 fixed=40000")
+    dataplane.ctl("perfmon monitor start stall 20")
+    with rival():
+        time.sleep(1)
+    assert not [row for row in dataplane.stalls() if row["cause"] == "blocked"]
+
+
+def present_stall(dataplane):
+    """Where a stuck worker is and why, or None."""
+    row = next((row for row in dataplane.stalls() if row["stuck"]), None)
+    return row and (row["node"], row["cause"], row["detail"] or row["source"])
+
+
+@pytest.mark.parametrize("shape", SHAPES)
 def test_a_stuck_worker_is_shown_as_that(offered, perf_events, shape):
     dataplane = offered(shape, LOADED)
     dataplane.ctl("perfmon monitor start")
     dataplane.do("lock")
     for kind, wanted in {"hang": ("running", LINE), "lock": ("blocked", "futex")}.items():
         node = dataplane.plant(kind, "tx")
-        row = wait_for(lambda: next((r for r in dataplane.stalls() if r["stuck"]), None))
-        assert (row["node"], row["cause"], row["detail"] or row["source"]) == (node, *wanted)
+        assert wait_for(lambda: present_stall(dataplane)) == (node, *wanted)
         assert dataplane.load()["state"] == "stuck"
         assert "worker-1 has been stuck" in dataplane.ctl("show perfmon findings")
         dataplane.do("kind 0")
@@ -183,6 +196,37 @@ def test_a_stuck_worker_is_shown_as_that(offered, perf_events, shape):
             dataplane.do("unlock")
         wait_for(lambda: dataplane.load()["state"] == "polling")
     assert [row["stuck"] for row in dataplane.stalls() if row["microseconds"] > 1e5] == [False] * 2
+
+
+def test_the_cause_follows_a_worker_that_stays_stuck(offered, perf_events):
+    dataplane = offered("loop", f"{LOADED} lock")
+    dataplane.ctl("perfmon monitor start")
+    node = dataplane.plant("lock")
+    assert wait_for(lambda: present_stall(dataplane)) == (node, "blocked", "futex")
+    dataplane.plant("hang")
+    dataplane.do("unlock")
+    wait_for(lambda: present_stall(dataplane) == (node, "running", LINE), 5)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_hang_is_running_though_the_watchdog_shares_its_cpu(offered, perf_events, shape):
+    dataplane = offered(shape, LOADED)
+    dataplane.ctl("perfmon monitor start")
+    time.sleep(0.1)
+    os.sched_setaffinity(dataplane.tid("perfmon-watch"), CPUS[-1:])
+    node = dataplane.plant("hang")
+    assert wait_for(lambda: present_stall(dataplane)) == (node, "running", LINE)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_long_stall_on_a_shared_cpu_is_the_programs_own(offered, perf_events, shape):
+    dataplane = offered(shape, LOADED)
+    dataplane.ctl("perfmon monitor start")
+    with rival():
+        node, _ = planted(dataplane, "spin", "app", length=40000, period=60000)
+    rows = [row for row in dataplane.stalls() if row["microseconds"] > 35000]
+    found = [(row["node"], row["cause"], row["source"]) for row in rows]
+    assert found.count((node, "running", LINE)) >= 9
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -250,16 +294,12 @@ def test_a_healthy_worker_is_never_interrupted(offered, perf_events):
                 next(line for line in table if "Function call" in line).split()[1 + CPUS[-1]]
             )
 
-    dataplane, own_cpus = offered("loop"), os.sched_getaffinity(0)
-    dataplane.ctl("perfmon monitor start")
-    with contextlib.ExitStack() as stack:
-        stack.callback(os.sched_setaffinity, 0, own_cpus)
-        os.sched_setaffinity(0, {CPUS[0]})
-        counts = []
-        for _ in range(5):
-            before = calls()
-            time.sleep(0.1)
-            counts.append(calls() - before)
+    offered("loop").ctl("perfmon monitor start")
+    counts = []
+    for _ in range(5):
+        before = calls()
+        time.sleep(0.1)
+        counts.append(calls() - before)
     assert min(counts) <= 3
 
 

@@ -1,6 +1,5 @@
 """Bundles share the PMU where they fit, and measuring does not interrupt the workers."""
 
-import os
 import subprocess
 import time
 from pathlib import Path
@@ -29,12 +28,9 @@ def interrupts(*kinds):
 
 
 @pytest.fixture
-def off_the_workers_cpu(two_cpus):
+def off_the_workers_cpu(quiet_worker):
     if "CAL:" not in Path("/proc/interrupts").read_text():
         pytest.skip("needs x86's names in /proc/interrupts")
-    os.sched_setaffinity(0, CPUS[:-1])
-    yield
-    os.sched_setaffinity(0, CPUS)
 
 
 def coverage(dataplane):

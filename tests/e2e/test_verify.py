@@ -5,7 +5,7 @@ import os
 import time
 
 import pytest
-from rig import BUILD, CPUS, CTL, MODEL, Client, preload, rival
+from rig import BUILD, CPUS, CTL, MODEL, Client, on_cpus, preload, rival
 from sysfs import hybrid_pmus, lay_out, pmu
 
 KIB = {1: 32, 2: 512, 3: 4096}
@@ -46,12 +46,8 @@ def on_model(tmp_path, model_works):
 @pytest.mark.alone
 @pytest.mark.uninstrumented
 def test_this_machine_passes_on_a_busy_core_and_says_what_was_skipped(perf_events):
-    os.sched_setaffinity(0, CPUS[-1:])
-    try:
-        with rival():
-            report = verify()
-    finally:
-        os.sched_setaffinity(0, CPUS)
+    with on_cpus(CPUS[-1:]), rival():
+        report = verify()
     assert not misses(report) and bundles(report, "ok") >= {"clocks", "noise"}
     assert all(r["detail"] for r in report["rows"] if r["check"] == "it cannot run here")
     assert report["kernel"] == os.uname().release and report["cpu_id"]
@@ -98,10 +94,7 @@ def test_a_model_that_swaps_or_loses_an_event_fails(on_model, knobs, verdict, bu
 
 
 def test_on_a_small_core_the_big_cores_bundles_are_skipped(on_model, two_cpus):
-    os.sched_setaffinity(0, {CPUS[-1]})
-    try:
+    with on_cpus(CPUS[-1:]):
         report = on_model("adl", **hybrid_pmus())
-    finally:
-        os.sched_setaffinity(0, CPUS)
     assert not misses(report) and "stall" in bundles(report, "skipped")
     assert any("only grt cores" in note for note in report["notes"])

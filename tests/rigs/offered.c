@@ -110,6 +110,8 @@ static void stall(enum place place)
 	} else if (rig.kind == LOCK) {
 		pthread_mutex_lock(&held_by_main);
 		pthread_mutex_unlock(&held_by_main);
+		if (rig.kind == HANG)
+			sweep_table();
 	} else {
 		rig.kind == FAULT ? grow_table() : sweep_table();
 	}

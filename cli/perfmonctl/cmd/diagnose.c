@@ -89,10 +89,9 @@ static const char *sentence(struct perfmon_arena *arena, const char *text)
 
 static struct verdict judge_finding(struct perfmon_arena *arena, const json_t *finding)
 {
-	const char *where = where_text(arena, finding), *remedy = text_at(finding, "remedy");
+	const char *where = culprit_text(arena, finding), *remedy = text_at(finding, "remedy");
 
-	/* A blocked thread is in the C library, which says no more than the system call does. */
-	if (!where || strstr(text_at(finding, "module"), "/libc.so"))
+	if (!where)
 		return (struct verdict){ text_at(finding, "finding"),
 					 sentence(arena, text_at(finding, "text")),
 					 TEXT("%s.", remedy) };

@@ -30,5 +30,8 @@ static inline double number_at(const json_t *object, const char *key)
 /* The function and line of a row, or NULL. */
 const char *where_text(struct perfmon_arena *arena, const json_t *row);
 
+/* The same for a finding, but NULL if that would give the user nothing to look at. */
+const char *culprit_text(struct perfmon_arena *arena, const json_t *finding);
+
 /* 80 columns, and about 24 lines. */
 void draw_diagnosis(struct perfmon_buffer *out, const json_t *diagnosis);

@@ -24,6 +24,13 @@ const char *where_text(struct perfmon_arena *arena, const json_t *row)
 	return function && source ? TEXT("%s (%s)", function, source) : function;
 }
 
+/* A blocked thread is in the C library, which says no more than the system call does. */
+const char *culprit_text(struct perfmon_arena *arena, const json_t *finding)
+{
+	return strstr(text_at(finding, "module") ?: "", "/libc.so") ? NULL
+								    : where_text(arena, finding);
+}
+
 /* The bytes of a line's first `columns` characters. */
 static size_t bytes_of(const char *text, size_t columns)
 {
@@ -225,11 +232,11 @@ static void add_remarks(struct perfmon_buffer *out, struct perfmon_arena *arena,
 
 	/* The other stalls are in their table, but the machine's must not hide the program's own.
 	 */
-	bool names_code = where_text(arena, json_array_get(findings, 0));
+	bool names_code = culprit_text(arena, json_array_get(findings, 0));
 
 	for (size_t i = 1; i < json_array_size(findings); i++) {
 		const json_t *finding = json_array_get(findings, i);
-		const char *where = names_code ? NULL : where_text(arena, finding);
+		const char *where = names_code ? NULL : culprit_text(arena, finding);
 
 		names_code |= where != NULL;
 		if ((where || strcmp(text_at(finding, "finding"), "stalls") != 0) &&
