@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import socket
 import struct
 import subprocess
@@ -10,7 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
-from rig import wait_for
+from rig import CTL, wait_for
 from wire import DUMP_ALL, Raw, frame, text
 
 CHAIN = {"rx": "", "tx": ""}
@@ -184,3 +185,13 @@ def test_only_the_user_root_and_the_group_connect(lab, root):
     dataplane.run_dir.chmod(0o755)
     (dataplane.run_dir / "cli.sock").chmod(0o666)
     assert not admitted(dataplane, group=NOBODY, extra_groups=[])
+
+
+@pytest.mark.uninstrumented
+def test_a_socket_that_the_kernels_list_skips_once_is_found(loop, need):
+    need(shutil.which("strace"), "strace")
+    pid = loop("run").process.pid
+    skip = ["strace", "-qq", "-P", f"/proc/{pid}/net/unix", "--inject=read:retval=0:when=1"]
+    command = [*skip, CTL, "--pid", str(pid), "show perfmon status"]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=20)
+    assert result.returncode == 0 and "INJECTED" in result.stderr, result.stderr

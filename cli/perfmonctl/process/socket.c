@@ -15,6 +15,10 @@
 
 static const char BY_DESCRIPTOR[] = "/proc/self/fd/";
 
+enum {
+	MOST_SEARCHES = 3
+};
+
 pid_t process_behind_socket(const char *path)
 {
 	int fd = perfmon_connect(path, SOCK_STREAM);
@@ -76,7 +80,7 @@ static bool may_hold_socket(pid_t pid, const char *inode)
 	return holds;
 }
 
-bool process_find_socket(pid_t pid, char *path, size_t size)
+static bool search_sockets(pid_t pid, char *path, size_t size)
 {
 	char line[512], flags[16], inode[32], bound[PERFMON_SOCKET_PATH_SIZE + 1];
 	bool found = false;
@@ -95,4 +99,13 @@ bool process_find_socket(pid_t pid, char *path, size_t size)
 	if (sockets)
 		fclose(sockets);
 	return found;
+}
+
+/* The kernel's list can skip a socket when another one closes while the list is being read. */
+bool process_find_socket(pid_t pid, char *path, size_t size)
+{
+	for (int search = 1; !search_sockets(pid, path, size); search++)
+		if (search == MOST_SEARCHES || !process_has_our_threads(pid))
+			return false;
+	return true;
 }
