@@ -2,6 +2,7 @@
 
 import os
 import random
+import signal
 import subprocess
 import time
 from pathlib import Path
@@ -11,6 +12,7 @@ from verdicts import at_most
 from wire import DUMP_ALL, Raw
 
 MINUTES = float(os.environ.get("SOAK_MINUTES", 30))
+FULL_LOG = 4 * 1024
 QUESTIONS = ["load history", "stalls", "stalls sum", "drops", "findings", "counters", "placement"]
 
 
@@ -36,6 +38,21 @@ def visit(dataplane, dice):
     client.close()
 
 
+def fill_the_log(dataplane):
+    """The log and the replies that list it grow until it is full, which a quiet machine delays."""
+    dataplane.do("run")
+    for _ in range(40):
+        for seconds in [0.0001, 0.0005, 0.002, 0.011] * 100:
+            dataplane.process.send_signal(signal.SIGSTOP)
+            time.sleep(seconds)
+            dataplane.process.send_signal(signal.SIGCONT)
+            time.sleep(0.0005)
+        if len(dataplane.json("show perfmon stalls")["rows"]) >= FULL_LOG:
+            dataplane.do("park")
+            return
+    raise AssertionError("the log of stalls did not fill")
+
+
 def footprint(pid):
     status = Path(f"/proc/{pid}/status").read_text()
     return int(status.split("RssAnon:")[1].split()[0]), len(os.listdir(f"/proc/{pid}/fd"))
@@ -43,10 +60,14 @@ def footprint(pid):
 
 def soak():
     """private KiB and descriptors, with graphs, ports, threads and clients coming and going"""
-    # Short intervals and frequent stalls fill the bounded history and log in the first minutes.
+    # Short intervals fill the bounded history in the first minute.
     env = {"PERFMON_MONITOR": "interval 0.1"}
-    lab = Lab({"rx": "", "work": "spin=4000000 rare=20", "tx": "sleep=2000"}, workers=2, env=env)
+    lab = Lab({"rx": "", "work": "", "tx": ""}, workers=2, env=env)
     loop, dice, port = Loop(env=env), random.Random(1), free_port()
+    fill_the_log(lab)
+    fill_the_log(loop)
+    lab.do("set work spin=4000000 rare=20")
+    lab.do("set tx sleep=2000")
     sockets = [each.run_dir / "api.sock" for each in (lab, loop)]
     exporter = subprocess.Popen([CTL, "serve", "--listen", f"127.0.0.1:{port}", *sockets])
     pids = {"graphs": lab.process.pid, "ports": loop.process.pid, "exporter": exporter.pid}

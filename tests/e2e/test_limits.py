@@ -1,11 +1,13 @@
 """Limits that no other test reaches, just below and far above, with time and memory capped."""
 
+import os
 import resource
 import select
+import subprocess
 import time
 
 import pytest
-from rig import ROOT, Client, wait_for
+from rig import CTL, ROOT, Client, free_port, get, wait_for
 from wire import Raw, text
 
 pytestmark = pytest.mark.uninstrumented
@@ -150,3 +152,15 @@ def test_a_long_history_a_long_reply_and_clients_that_leave_it_unread(lab):
         assert select.select([client.socket], [], [], 20)[0]
     whole = sum(len(client.receive() or b"") > size for client in clients)
     assert room - 1 <= whole <= room + 1
+
+
+def test_the_sockets_of_one_exporter(tmp_path):
+    sockets, port = [f"{tmp_path}/{n}" for n in range(1025)], free_port()
+    serve = ["serve", "--listen", f"127.0.0.1:{port}"]
+    assert "limit of 1024 sockets" in Client(os.environ).refusal(*serve, *sockets)
+    with subprocess.Popen([CTL, *serve, *sockets[1:]], stderr=subprocess.DEVNULL) as exporter:
+        try:
+            page = wait_for(lambda: get(f"http://127.0.0.1:{port}/metrics"))
+        finally:
+            exporter.terminate()
+    assert page.count("\nperfmon_up{") == 1024
