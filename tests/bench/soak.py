@@ -41,8 +41,8 @@ def visit(dataplane, dice):
 def fill_the_log(dataplane):
     """The log and the replies that list it grow until it is full, which a quiet machine delays."""
     dataplane.do("run")
-    for _ in range(40):
-        for seconds in [0.0001, 0.0005, 0.002, 0.011] * 100:
+    for _ in range(100):
+        for seconds in [0.00005, 0.0001, 0.00015, 0.0005, 0.002, 0.011] * 100:
             dataplane.process.send_signal(signal.SIGSTOP)
             time.sleep(seconds)
             dataplane.process.send_signal(signal.SIGCONT)
