@@ -54,6 +54,10 @@ static int find_group(struct perfmon_run_dir *dir, struct perfmon_error *err)
 	dir->has_group = name;
 	if (!name)
 		return 0;
+	if (perfmon_seccomp_kills(PERFMON_CHOWN))
+		return perfmon_fail(err, -EPERM,
+				    "PERFMON_GROUP: the program's seccomp filter forbids chown; "
+				    "allow that call, or unset the variable");
 	getgrnam_r(name, &entry, room, sizeof(room), &found);
 	dir->group = found ? found->gr_gid : (gid_t)strtoul(name, &end, 10);
 	return found || !*end ? 0
@@ -131,8 +135,9 @@ static int prepare_chosen(struct perfmon_run_dir *dir, const char *chosen, mode_
 				    "PERFMON_RUN_DIR is too long for a socket's path; use at most "
 				    "%zu characters",
 				    sizeof(dir->path) - 1);
-	if (!*dir->path)
+	if (strcmp(dir->chosen, chosen) != 0)
 		perfmon_copy_text(dir->path, sizeof(dir->path), chosen);
+	perfmon_copy_text(dir->chosen, sizeof(dir->chosen), chosen);
 	int rc = make_folder(dir, dir->path, mode, stat, err);
 
 	if (!rc && *dir->path != '/' && realpath(dir->path, absolute) &&
@@ -153,6 +158,7 @@ int perfmon_run_dir_prepare(struct perfmon_run_dir *dir, struct perfmon_error *e
 	dir->is_private = !chosen;
 	if (chosen)
 		return prepare_chosen(dir, chosen, mode, err);
+	*dir->chosen = '\0';
 	if (geteuid())
 		snprintf(parent, sizeof(parent), USERS_FOLDER "%u", geteuid());
 	snprintf(dir->path, sizeof(dir->path), "%s/%d", parent, getpid());

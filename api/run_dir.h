@@ -13,7 +13,9 @@ enum {
 
 struct perfmon_run_dir {
 	char path[PERFMON_SOCKET_PATH_SIZE - sizeof("/api.sock") + 1];
-	bool is_private; /* made for this process, and removed with it */
+	char chosen[PERFMON_SOCKET_PATH_SIZE]; /* the PERFMON_RUN_DIR that `path` came from, or ""
+						*/
+	bool is_private;		       /* made for this process, and removed with it */
 	bool has_group;
 	gid_t group;
 };

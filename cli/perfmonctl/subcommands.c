@@ -170,13 +170,29 @@ static int read_options(const struct subcommand *subcommand, int argc, char **ar
 	return 0;
 }
 
+/* In the shell, only `attach` changes the dataplane that later lines go to. */
+static int run_in_place(struct ctl *ctl, const struct subcommand *subcommand,
+			const struct arguments *given)
+{
+	struct ctl before = *ctl;
+	int status = subcommand->run(ctl, given);
+
+	if (subcommand->run == attach_process && !status)
+		return status;
+	if (ctl->pid != before.pid || ctl->timeout != before.timeout)
+		ctl_disconnect(ctl);
+	ctl->pid = before.pid;
+	ctl->timeout = before.timeout;
+	return status;
+}
+
 int subcommand_run(struct ctl *ctl, size_t index, int argc, char **argv)
 {
 	struct arguments given = { .seconds = NAN, .delay = NAN, .fail_above = NAN };
 	int outcome = read_options(&subcommands[index], argc, argv, &given);
 
 	if (!outcome)
-		return subcommands[index].run(ctl, &given);
+		return run_in_place(ctl, &subcommands[index], &given);
 	print_usage(index, outcome == 'h' ? stdout : stderr, "Usage: perfmonctl ");
 	return outcome == 'h' ? EXIT_SUCCESS : EXIT_USAGE;
 }

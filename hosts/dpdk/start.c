@@ -177,9 +177,7 @@ static int attach(const struct perfmon_attach_request *request, struct perfmon_e
 
 	if (rc)
 		return rc;
-	for (const char *variable = request->environment; *variable;
-	     variable += strlen(variable) + 1)
-		perfmon_environment_set(variable);
+	perfmon_environment_override(request->environment);
 	PERFMON_RELEASE(started, true);
 	perfmon_engine_prepare();
 	rc = start(true, err);

@@ -8,6 +8,14 @@
 #define PERFMON_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define PERFMON_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define PERFMON_MAX(a, b) ((a) > (b) ? (a) : (b))
+
+/* For qsort(). */
+static inline int perfmon_compare_reals(const void *left, const void *right)
+{
+	const double *a = left, *b = right;
+
+	return (*a > *b) - (*a < *b);
+}
 #define PERFMON_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define PERFMON_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define PERFMON_INLINE static inline __attribute__((__always_inline__))

@@ -7,7 +7,7 @@
 
 static struct {
 	const char *name;
-	char *value;
+	char *value, *own; /* the second is what the program was started with */
 } variables[] = {
 	{ "PERFMON_RUN_DIR" },	       { "PERFMON_GROUP" },
 	{ "PERFMON_BUNDLE_DIR" },      { "PERFMON_CPU" },
@@ -21,23 +21,27 @@ void perfmon_environment_copy(void)
 	for (size_t i = 0; i < PERFMON_COUNT_OF(variables) && !copied; i++) {
 		const char *value = perfmon_getenv(variables[i].name);
 
-		variables[i].value = value ? strdup(value) : NULL;
+		variables[i].value = variables[i].own = value ? strdup(value) : NULL;
 	}
 	PERFMON_RELEASE(copied, true);
 }
 
-void perfmon_environment_set(const char *assignment)
+void perfmon_environment_override(const char *assignments)
 {
-	size_t length = strcspn(assignment, "=");
-
 	perfmon_environment_copy();
-	for (size_t i = 0; i < PERFMON_COUNT_OF(variables) && assignment[length]; i++) {
-		if (strncmp(variables[i].name, assignment, length) != 0 ||
-		    variables[i].name[length])
-			continue;
-		free(variables[i].value);
-		variables[i].value =
-			assignment[length + 1] ? strdup(assignment + length + 1) : NULL;
+	for (size_t i = 0; i < PERFMON_COUNT_OF(variables); i++) {
+		size_t length = strlen(variables[i].name);
+		const char *found = assignments;
+
+		while (*found &&
+		       (strncmp(found, variables[i].name, length) != 0 || found[length] != '='))
+			found += strlen(found) + 1;
+		if (variables[i].value != variables[i].own)
+			free(variables[i].value);
+		if (*found)
+			variables[i].value = found[length + 1] ? strdup(found + length + 1) : NULL;
+		else
+			variables[i].value = variables[i].own;
 	}
 }
 

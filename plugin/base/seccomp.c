@@ -44,6 +44,8 @@ __attribute__((no_sanitize("address", "thread"))) static int make_call(void *cal
 		syscall(SYS_getrusage, RUSAGE_THREAD, &(struct rusage){ 0 });
 		return 0;
 	}
+	if (*(enum perfmon_risky_call *)call == PERFMON_CHOWN)
+		return !chown("", (uid_t)-1, (gid_t)-1);
 	long fd = syscall(SYS_perf_event_open, &attr, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
 
 	if (fd >= 0)

@@ -62,8 +62,11 @@ bool perfmon_each_thread(void (*found)(pid_t tid, void *context), void *context)
 /* Copies the PERFMON_ variables, because getenv() races with a setenv() of the host. */
 void perfmon_environment_copy(void);
 
-/* Changes the copy by NAME=VALUE, unless that is no variable of ours. Not while our threads run. */
-void perfmon_environment_set(const char *assignment);
+/*
+ * Lays a list of NAME=VALUE, which ends with an empty string, over the copy, in place of any
+ * earlier list. Not while our threads run.
+ */
+void perfmon_environment_override(const char *assignments);
 
 /* A variable from the copy, if there is one. NULL if it is unset or empty. */
 const char *perfmon_getenv(const char *name);
@@ -81,6 +84,7 @@ enum perfmon_risky_call {
 	PERFMON_PERF_EVENT_OPEN,
 	PERFMON_SCHED_SETSCHEDULER,
 	PERFMON_GETRUSAGE,
+	PERFMON_CHOWN,
 	PERFMON_RISKY_CALLS
 };
 

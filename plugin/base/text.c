@@ -122,19 +122,27 @@ bool perfmon_list_has(const char *list, const char *word)
 	return false;
 }
 
+bool perfmon_take_pattern(const char **patterns, char pattern[PERFMON_PATTERN_SIZE])
+{
+	if (!*patterns || !**patterns)
+		return false;
+	size_t length = strcspn(*patterns, ",");
+
+	perfmon_copy_text(pattern, PERFMON_MIN((size_t)PERFMON_PATTERN_SIZE, length + 1),
+			  *patterns);
+	*patterns += length + ((*patterns)[length] == ',');
+	return true;
+}
+
 bool perfmon_matches(const char *patterns, const char *name)
 {
+	char pattern[PERFMON_PATTERN_SIZE];
+
 	if (!patterns || !*patterns || !strcmp(patterns, name))
 		return true;
-	while (*patterns) {
-		size_t length = strcspn(patterns, ",");
-		char pattern[256];
-
-		perfmon_copy_text(pattern, PERFMON_MIN(sizeof(pattern), length + 1), patterns);
+	while (perfmon_take_pattern(&patterns, pattern))
 		if (!fnmatch(pattern, name, FNM_CASEFOLD))
 			return true;
-		patterns += length + (patterns[length] == ',');
-	}
 	return false;
 }
 

@@ -25,6 +25,13 @@ bool perfmon_list_has(const char *list, const char *word);
 /* Whether `name` matches one of the comma-separated shell patterns. NULL and "" match all. */
 bool perfmon_matches(const char *patterns, const char *name);
 
+enum {
+	PERFMON_PATTERN_SIZE = 256
+};
+
+/* Takes the first pattern off such a list. False at its end. */
+bool perfmon_take_pattern(const char **patterns, char pattern[PERFMON_PATTERN_SIZE]);
+
 /* strtod and "%.*f" with a decimal point, whatever locale the host has set. */
 double perfmon_parse_real(const char *text, char **end);
 void perfmon_format_real(struct perfmon_buffer *out, double value, unsigned decimals);

@@ -52,12 +52,6 @@ struct calibration {
 	double samples[SUBJECTS][PERFMON_MAX_GROUP_EVENTS][MOST_ROUNDS];
 };
 
-static int compare_reals(const void *a, const void *b)
-{
-	return (*(const double *)a > *(const double *)b) -
-	       (*(const double *)a < *(const double *)b);
-}
-
 /*
  * The mean without its outliers: interrupts above, and below, readings that took the slow path
  * after a preemption. Some clocks are too coarse for a median.
@@ -68,7 +62,7 @@ static double typical(double *samples, size_t count)
 
 	if (!count)
 		return 0;
-	qsort(samples, count, sizeof(*samples), compare_reals);
+	qsort(samples, count, sizeof(*samples), perfmon_compare_reals);
 	double upper = samples[3 * count / 4], lower = samples[count / 4];
 	double highest = upper + 2 * (upper - samples[count / 8]),
 	       lowest = lower - 2 * (samples[count - 1 - count / 8] - lower);

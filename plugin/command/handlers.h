@@ -43,7 +43,8 @@ const struct perfmon_summary *perfmon_summary_at(const struct perfmon_monitor *m
 						 size_t index);
 
 /* The worker's state now. A monitor that has stopped knows none, and says PERFMON_WORKER_STATES. */
-enum perfmon_worker_state perfmon_worker_now(const struct perfmon_monitor *monitor, unsigned thread,
+enum perfmon_worker_state perfmon_worker_now(const struct perfmon_monitor *monitor,
+					     const struct perfmon_thread_name *thread,
 					     struct perfmon_stall *stall);
 
 void perfmon_add_real_field(struct perfmon_table *table, const char *key, const char *header,

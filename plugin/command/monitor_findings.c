@@ -173,13 +173,21 @@ static const char *stalls_text(struct perfmon_arena *arena, const struct perfmon
 		    perfmon_time_text(arena, group->longest), cause_text(arena, group->example));
 }
 
-/* What the group costs beyond the rings, which is what loses packets. */
-static double harm_of(const struct finder *finder, const struct perfmon_stall_group *group)
+/* The group that has lost the most packets; `count` if stalls do not explain the loss. */
+static size_t find_culprit(const struct finder *finder, const struct perfmon_stall_group *groups,
+			   size_t count)
 {
-	if (group->latest + group->longest < finder->monitor->recent.start ||
-	    group->longest < finder->loss.ring_seconds)
-		return 0;
-	return group->total;
+	size_t culprit = count;
+	double most = 0;
+
+	for (size_t i = 0; finder->loss.cause == PERFMON_LOSS_BY_STALLS && i < count; i++) {
+		double lost = perfmon_lost_in_stalls(&finder->monitor->recent, groups[i].members,
+						     finder->loss.ring_seconds);
+
+		culprit = lost > most ? i : culprit;
+		most = fmax(most, lost);
+	}
+	return culprit;
 }
 
 /* Returns whether one of them has taken the blame for the loss. */
@@ -188,18 +196,16 @@ static bool add_stalls(struct finder *finder)
 	struct perfmon_arena *arena = finder->arena;
 	struct perfmon_stall_group *groups;
 	size_t count = perfmon_group_stalls(news_of(finder->monitor, arena), &groups, arena);
-	bool blamed = false;
+	size_t culprit = find_culprit(finder, groups, count);
 
 	for (size_t i = 0; i < count; i++) {
 		const struct perfmon_stall *example = groups[i].example;
-		bool loses = finder->loss.cause == PERFMON_LOSS_BY_STALLS && !blamed &&
-			     harm_of(finder, &groups[i]) > 0;
 		enum rank rank =
 			perfmon_is_programs_own(example->cause) ? OF_THE_PROGRAM : OF_THE_MACHINE;
 		double share = fmin(0.99, share_of(&groups[i], finder->monitor));
 		const char *text = stalls_text(arena, &groups[i]);
 
-		if (loses)
+		if (i == culprit)
 			add(finder, LOSS + share, example->thread.name, "drops_by_stalls",
 			    TEXT("the ports miss %s%% of their packets: %s",
 				 perfmon_short_text(arena, 100 * finder->loss.share), text),
@@ -208,9 +214,8 @@ static bool add_stalls(struct finder *finder)
 			add(finder, (share > LITTLE_HEADROOM ? OF_THE_PROGRAM : rank) + share,
 			    example->thread.name, "stalls", text,
 			    remedy_for(finder, example->cause), example->address);
-		blamed |= loses;
 	}
-	return blamed;
+	return culprit < count;
 }
 
 static const char MORE_CAPACITY[] =
@@ -243,7 +248,7 @@ static void add_worker(struct finder *finder, const struct perfmon_load *load)
 	double used = load->packets_per_second / load->capacity;
 	struct perfmon_stall stall;
 
-	if (perfmon_worker_now(finder->monitor, load->thread.index, &stall) == PERFMON_STUCK)
+	if (perfmon_worker_now(finder->monitor, &load->thread, &stall) == PERFMON_STUCK)
 		add(finder, STUCK, name, "stuck",
 		    TEXT("%s has been stuck%s for %s, %s", name, place_text(arena, stall.node),
 			 perfmon_time_text(arena, stall.seconds), cause_text(arena, &stall)),

@@ -27,7 +27,7 @@ const struct perfmon_monitor *perfmon_updated_monitor(const struct perfmon_reque
 	if (!monitor->running)
 		perfmon_table_note(table,
 				   "The monitor has stopped. This is what it had found by then.");
-	else if (perfmon_hook_problem()->code)
+	else if (perfmon_lacks_hooks())
 		perfmon_table_note(table, "Some nodes are not watched: %s.",
 				   perfmon_hook_problem()->text);
 	for (size_t i = 0; i < monitor->subscription.problem_count; i++)
@@ -57,12 +57,14 @@ const struct perfmon_summary *perfmon_summary_at(const struct perfmon_monitor *m
 	return &monitor->intervals[(first + index) % PERFMON_MAX_INTERVALS];
 }
 
-enum perfmon_worker_state perfmon_worker_now(const struct perfmon_monitor *monitor, unsigned thread,
+enum perfmon_worker_state perfmon_worker_now(const struct perfmon_monitor *monitor,
+					     const struct perfmon_thread_name *thread,
 					     struct perfmon_stall *stall)
 {
 	*stall = (struct perfmon_stall){ 0 };
 	for (size_t record = 0; monitor->running && record < PERFMON_MAX_THREADS; record++)
-		if (perfmon_collect_probe(record) && perfmon_thread_name(record)->index == thread)
+		if (perfmon_collect_probe(record) &&
+		    perfmon_is_same_thread(perfmon_thread_name(record), thread))
 			return perfmon_explain_present(stall, record,
 						       perfmon_collect_probe(record));
 	return PERFMON_WORKER_STATES;

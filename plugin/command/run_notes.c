@@ -161,10 +161,11 @@ static void note_poll_loop(struct perfmon_table *table, const struct perfmon_vie
 
 static bool is_unhooked(const struct perfmon_view *view)
 {
-	return view->kind == PERFMON_ROW_NODE && !perfmon_view_has_calls(view) &&
-	       view->counts[PERFMON_ELAPSED] &&
-	       (double)view->counts[PERFMON_ON_CPU] >
-		       BUSY_SHARE * (double)view->counts[PERFMON_ELAPSED];
+	/* A thread on a shared CPU is no less busy for the time that it waits. */
+	double free_to_run = (double)view->counts[PERFMON_ELAPSED] - perfmon_waiting_ticks(view);
+
+	return view->kind == PERFMON_ROW_NODE && !perfmon_view_has_calls(view) && free_to_run > 0 &&
+	       (double)view->counts[PERFMON_ON_CPU] > BUSY_SHARE * free_to_run;
 }
 
 static void note_threads(struct perfmon_table *table, const struct perfmon_run *run)

@@ -72,7 +72,7 @@ static void add_gauges(struct perfmon_table *table, const struct perfmon_monitor
 {
 	const char *thread = load->thread.name;
 	struct perfmon_stall present;
-	bool is_stuck = perfmon_worker_now(monitor, load->thread.index, &present) == PERFMON_STUCK;
+	bool is_stuck = perfmon_worker_now(monitor, &load->thread, &present) == PERFMON_STUCK;
 
 	add(table, (struct series){ "worker_stuck_seconds", thread },
 	    is_stuck ? present.seconds : 0);

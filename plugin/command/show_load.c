@@ -104,7 +104,7 @@ static void add_state(struct perfmon_table *table, struct perfmon_cell *cell,
 		      struct perfmon_modules *modules)
 {
 	struct perfmon_stall present;
-	enum perfmon_worker_state state = perfmon_worker_now(monitor, load->thread.index, &present);
+	enum perfmon_worker_state state = perfmon_worker_now(monitor, &load->thread, &present);
 
 	*cell++ = perfmon_text_cell(table, state_names[state]);
 	perfmon_put_code(table, cell, modules, present.address);

@@ -119,7 +119,7 @@ static void add_stuck(struct perfmon_table *table, const struct perfmon_monitor 
 	struct perfmon_stall stall;
 
 	for (size_t i = 0; !request->last_stall && i < monitor->recent.load_count; i++) {
-		if (perfmon_worker_now(monitor, monitor->recent.loads[i].thread.index, &stall) !=
+		if (perfmon_worker_now(monitor, &monitor->recent.loads[i].thread, &stall) !=
 			    PERFMON_STUCK ||
 		    !is_wanted(request, &stall))
 			continue;

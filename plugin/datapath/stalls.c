@@ -35,7 +35,10 @@ void perfmon_stalls_read_usage(struct perfmon_stall_watch *watch, uint64_t now)
 	struct perfmon_usage usage = { (uint32_t)used.ru_nvcsw, (uint32_t)used.ru_nivcsw,
 				       (uint32_t)(used.ru_minflt + used.ru_majflt) };
 
-	/* One stall can make us ask twice, and the second answer must not wipe out the first. */
+	/*
+	 * The timing and then the loop's check may both ask about one stall, and the second answer
+	 * must not wipe out the first. No new stall fits between two questions that are so close.
+	 */
 	if (now - watch->usage_at < watch->threshold && usage.sleeps == watch->usage.sleeps &&
 	    usage.preemptions == watch->usage.preemptions)
 		return;

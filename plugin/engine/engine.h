@@ -83,8 +83,11 @@ void perfmon_reader_reset(struct perfmon_reader *reader);
 /* Whether any run, profile or monitor is in progress. */
 bool perfmon_readers_active(void);
 
-/* Why some nodes are not hooked; its code is 0 if all are. */
+/* Why some nodes have gone without a hook since the latest start; its code is 0 if none has. */
 const struct perfmon_error *perfmon_hook_problem(void);
+
+/* Whether that is still so. */
+bool perfmon_lacks_hooks(void);
 
 /* For engine.c. */
 void perfmon_readers_follow_threads(void);

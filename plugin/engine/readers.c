@@ -13,6 +13,7 @@ static const double SEARCH_SHARE = 0.02, LONGEST_SEARCH_PAUSE = 0.25;
 static struct perfmon_reader shared; /* the head of the list of all */
 static struct perfmon_profile *running_profile;
 static struct perfmon_error hook_problem;
+static bool lacks_hooks;
 static uint32_t runs_started;
 static uint64_t announced_stalls;
 static double next_search;
@@ -28,6 +29,11 @@ struct perfmon_reader *perfmon_shared_reader(void)
 const struct perfmon_error *perfmon_hook_problem(void)
 {
 	return &hook_problem;
+}
+
+bool perfmon_lacks_hooks(void)
+{
+	return lacks_hooks;
 }
 
 static bool is_running(const struct perfmon_run *run)
@@ -71,9 +77,11 @@ static int sync_hooks(struct perfmon_error *err)
 {
 	int rc = perfmon_hooks_sync(perfmon_collect_hook_mode(), err);
 
+	perfmon_monitors_count_released();
 	perfmon_nodes_reclaim(may_be_shown);
 	if (rc == -E2BIG)
 		rc = perfmon_hooks_sync(perfmon_collect_hook_mode(), err);
+	lacks_hooks = rc;
 	if (rc)
 		hook_problem = *err;
 	return rc;

@@ -15,6 +15,7 @@ const char *const perfmon_cause_names[PERFMON_CAUSES] = { "running",   "blocked"
 static const double SLOW_FAULT = 50e-6;
 static const double STUCK_AFTER = 0.1;
 static const double RECENT_TRAFFIC = 0.02, LONG_SLEEP = 0.001;
+/* A loop that naps polls each queue a few times between naps; one that never naps, far more. */
 static const uint64_t POLLS_FOR_A_NAP = 256, POLLS_WITHOUT_NAP = 20000;
 
 /* The length of each node's latest stall that a sample has caught running, or 0. */
@@ -160,6 +161,13 @@ static bool was_wide_awake(struct perfmon_wakefulness awake, uint64_t at)
 	       awake.batch_at + perfmon_ticks_in(RECENT_TRAFFIC) > at;
 }
 
+/* An lcore whose function has returned waits in read() for the next. */
+static bool has_returned(const struct perfmon_sighting *sighting, size_t node, uint64_t ticks)
+{
+	return node == PERFMON_OUTSIDE && sighting->syscall == SYS_read &&
+	       seconds_of(ticks) > STUCK_AFTER;
+}
+
 /* A sleep after an empty poll, unless it is in a call that nobody uses to wait for work. */
 static bool is_nap(size_t record, const struct perfmon_stall_record *raw,
 		   const struct perfmon_sighting *sighting, size_t node)
@@ -167,6 +175,8 @@ static bool is_nap(size_t record, const struct perfmon_stall_record *raw,
 	if (sighting->activity == PERFMON_SLEEPING && sighting->syscall >= 0 &&
 	    !perfmon_syscall_waits(sighting->syscall))
 		return false;
+	if (has_returned(sighting, node, raw->ticks))
+		return true;
 	if (seconds_of(raw->ticks) >= LONG_SLEEP && was_wide_awake(raw->awake, raw->start))
 		return false;
 	if (raw->node >= PERFMON_FIRST_NODE)
@@ -179,11 +189,12 @@ static bool is_nap(size_t record, const struct perfmon_stall_record *raw,
 	       (rested || perfmon_watchdog_saw_naps(record, raw->start));
 }
 
-/* In a loop that naps, the sleeps that the kernel has counted may be from before the stall. */
+/* Outside a graph's calls, the sleeps that the kernel has counted may be naps from before. */
 static bool may_be_earlier_naps(const struct perfmon_stall_record *raw,
 				const struct perfmon_sighting *sighting)
 {
-	return sighting->activity != PERFMON_SLEEPING && raw->awake.empty_polls &&
+	return raw->node < PERFMON_FIRST_NODE && sighting->activity != PERFMON_SLEEPING &&
+	       raw->awake.empty_polls &&
 	       raw->awake.empty_polls <= raw->usage.sleeps * POLLS_FOR_A_NAP;
 }
 
@@ -199,7 +210,11 @@ static bool is_idle_between_nodes(size_t record, size_t node)
 bool perfmon_explain_stall(struct perfmon_stall *stall, size_t record,
 			   const struct perfmon_stall_record *raw)
 {
-	struct perfmon_sighting sighting = perfmon_watchdog_sighting(record, raw->start, raw->end);
+	bool has_mostly_slept =
+		2 * raw->off_cpu >= raw->ticks && (raw->usage.sleeps || !raw->knows_usage);
+	struct perfmon_sighting sighting =
+		perfmon_watchdog_sighting(record, raw->start, raw->end,
+					  has_mostly_slept ? PERFMON_SLEEPING : PERFMON_ON_A_CPU);
 	bool is_off_cpu = was_off_cpu(raw, &sighting);
 	size_t node = raw->node;
 
@@ -226,6 +241,7 @@ bool perfmon_explain_stall(struct perfmon_stall *stall, size_t record,
 	if (stall->cause == PERFMON_CAUSE_BLOCKED && may_be_earlier_naps(raw, &sighting))
 		stall->cause =
 			raw->usage.preemptions ? PERFMON_CAUSE_PREEMPTED : PERFMON_CAUSE_UNKNOWN;
+	stall->has_slept = raw->usage.sleeps || stall->cause == PERFMON_CAUSE_BLOCKED;
 	return true;
 }
 
@@ -282,18 +298,16 @@ enum perfmon_worker_state perfmon_explain_present(struct perfmon_stall *stall, s
 		return PERFMON_UNSEEN;
 	if (is_idle_between_nodes(record, node))
 		return PERFMON_IS_ASLEEP;
-	/* A thread that only sends has nothing to do between its bursts, however it waits. */
-	if (sighting.in_poll_loop && !PERFMON_LOAD(probe->loop.receives) && !sighting.in_hook)
+	if (perfmon_rests_between_sends(&sighting, probe))
 		return PERFMON_IS_ASLEEP;
 	bool waits = stall->cause == PERFMON_CAUSE_BLOCKED &&
 		     (sighting.syscall < 0 || perfmon_syscall_waits(sighting.syscall));
 	bool naps =
 		sighting.rests &&
 		!was_wide_awake(perfmon_stalls_wakefulness(&probe->timing.stalls), sighting.since);
-	/* An lcore whose function has returned waits in read(), and a main thread may wait
-	 * anywhere. */
-	bool has_ended =
-		node == PERFMON_OUTSIDE && (stall->thread.is_main || sighting.syscall == SYS_read);
+	/* A main thread may wait anywhere. */
+	bool has_ended = (node == PERFMON_OUTSIDE && stall->thread.is_main) ||
+			 has_returned(&sighting, node, sighting.at - sighting.since);
 
 	return waits && (naps || has_ended) ? PERFMON_IS_ASLEEP : PERFMON_STUCK;
 }

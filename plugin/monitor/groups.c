@@ -36,13 +36,6 @@ static int by_key_then_longest(const void *left, const void *right)
 		       ?: ((*a)->seconds < (*b)->seconds) - ((*a)->seconds > (*b)->seconds);
 }
 
-static int compare_reals(const void *left, const void *right)
-{
-	const double *a = left, *b = right;
-
-	return (*a > *b) - (*a < *b);
-}
-
 static double find_period(struct perfmon_stall_list list, double *times)
 {
 	size_t gaps = list.count - 1, regular = 0;
@@ -51,10 +44,10 @@ static double find_period(struct perfmon_stall_list list, double *times)
 		return NAN;
 	for (size_t i = 0; i < list.count; i++)
 		times[i] = list.stalls[i]->start;
-	qsort(times, list.count, sizeof(*times), compare_reals);
+	qsort(times, list.count, sizeof(*times), perfmon_compare_reals);
 	for (size_t i = 0; i < gaps; i++)
 		times[i] = times[i + 1] - times[i];
-	qsort(times, gaps, sizeof(*times), compare_reals);
+	qsort(times, gaps, sizeof(*times), perfmon_compare_reals);
 	double median = times[gaps / 2];
 
 	for (size_t i = 0; i < gaps; i++)
@@ -94,14 +87,14 @@ static struct perfmon_stall_group sum_up(struct perfmon_stall_list list, double 
 {
 	struct perfmon_stall_group group = { .node = list.stalls[0]->node,
 					     .count = list.count,
-					     .longest = list.stalls[0]->seconds };
+					     .longest = list.stalls[0]->seconds,
+					     .members = list };
 	struct perfmon_stall_list longer = { list.stalls };
 	double so_far = 0;
 
 	for (size_t i = 0; i < list.count; i++) {
 		group.total += list.stalls[i]->seconds;
 		group.earliest = fmin(i ? group.earliest : INFINITY, list.stalls[i]->start);
-		group.latest = fmax(group.latest, list.stalls[i]->start);
 		if (group.node && strcmp(group.node, list.stalls[i]->node) != 0)
 			group.node = NULL;
 	}
@@ -120,7 +113,7 @@ static int by_total(const void *left, const void *right)
 {
 	const struct perfmon_stall_group *a = left, *b = right;
 
-	return compare_reals(&b->total, &a->total);
+	return perfmon_compare_reals(&b->total, &a->total);
 }
 
 size_t perfmon_group_stalls(struct perfmon_stall_list list, struct perfmon_stall_group **groups,

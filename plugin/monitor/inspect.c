@@ -65,17 +65,23 @@ bool perfmon_is_on_a_cpu(const struct perfmon_thread *thread)
 	return perfmon_nanoseconds(thread->cpu_clock) != before;
 }
 
+/* An address and a system call belong to one activity. */
+static void set_activity(struct perfmon_sighting *sighting, enum perfmon_task_state activity)
+{
+	if (sighting->activity == activity)
+		return;
+	sighting->activity = activity;
+	sighting->address = 0;
+	sighting->syscall = PERFMON_UNKNOWN_SYSCALL;
+}
+
 void perfmon_inspect_running(struct perfmon_sighting *sighting, const struct perfmon_thread *thread)
 {
 	struct perfmon_task_stat stat;
 
-	if (sighting->activity == PERFMON_ON_A_CPU)
-		return;
-	if (perfmon_read_task_stat(&stat, 0, thread->tid))
+	if (sighting->activity != PERFMON_ON_A_CPU && perfmon_read_task_stat(&stat, 0, thread->tid))
 		sighting->faults = stat.faults;
-	sighting->activity = PERFMON_ON_A_CPU;
-	sighting->address = 0;
-	sighting->syscall = PERFMON_UNKNOWN_SYSCALL;
+	set_activity(sighting, PERFMON_ON_A_CPU);
 }
 
 /* They stay open, because unmapping a ring would interrupt every worker to flush its TLB. */
@@ -128,12 +134,13 @@ enum perfmon_task_state perfmon_inspect_waiting(struct perfmon_sighting *sightin
 	if (!perfmon_read_task_stat(&stat, 0, thread->tid))
 		return PERFMON_NOT_SEEN;
 	if (stat.state == 'R') {
-		sighting->activity = sighting->activity ?: PERFMON_RUNNABLE;
+		if (sighting->activity != PERFMON_ON_A_CPU)
+			set_activity(sighting, PERFMON_RUNNABLE);
 		if (may_sample && !*sighting->intruder)
 			name_intruder(sighting, thread->tid, stat.cpu);
 		return PERFMON_RUNNABLE;
 	}
-	sighting->activity = PERFMON_SLEEPING;
+	set_activity(sighting, PERFMON_SLEEPING);
 	/* The line starts with the call's number, and ends with the program counter. */
 	if (perfmon_read_line(line, sizeof(line), "/proc/self/task/%d/syscall", thread->tid) &&
 	    strrchr(line, ' ')) {

@@ -20,7 +20,7 @@ void perfmon_inspect_running(struct perfmon_sighting *sighting,
 
 /*
  * For one that is not: its system call, or with `may_sample` the task that has its CPU. Returns its
- * state now. In the sighting, a wait for a CPU does not replace what the thread was doing.
+ * state now. In the sighting, a wait for a CPU does not replace having run.
  */
 enum perfmon_task_state perfmon_inspect_waiting(struct perfmon_sighting *sighting,
 						const struct perfmon_thread *thread,

@@ -18,27 +18,25 @@ double perfmon_ring_seconds(const struct perfmon_port *port, const struct perfmo
 		       : NAN;
 }
 
-static const struct perfmon_load *load_of(const struct perfmon_summary *summary, unsigned thread)
+static const struct perfmon_load *load_of(const struct perfmon_summary *summary,
+					  const struct perfmon_thread_name *thread)
 {
 	for (size_t i = 0; i < summary->load_count; i++)
-		if (summary->loads[i].thread.index == thread)
+		if (perfmon_is_same_thread(&summary->loads[i].thread, thread))
 			return &summary->loads[i];
 	return NULL;
 }
 
-/* The share of all packets that came for a worker while it was stalled and its ring was full. */
-static double lost_in_stalls(const struct perfmon_monitor *monitor, double ring_seconds,
-			     struct perfmon_arena *arena)
+double perfmon_lost_in_stalls(const struct perfmon_summary *recent, struct perfmon_stall_list list,
+			      double ring_seconds)
 {
-	const struct perfmon_summary *recent = &monitor->recent;
-	struct perfmon_stall_list list = perfmon_stall_log_list(&monitor->log, 0, arena);
 	double lost = 0, all_rates = 0;
 
 	for (size_t i = 0; i < recent->load_count; i++)
 		all_rates += fmax(0, recent->loads[i].packets_per_second);
 	for (size_t i = 0; i < list.count; i++) {
 		const struct perfmon_stall *stall = list.stalls[i];
-		const struct perfmon_load *load = load_of(recent, stall->thread.index);
+		const struct perfmon_load *load = load_of(recent, &stall->thread);
 		double inside = fmin(stall->seconds, stall->start + stall->seconds - recent->start);
 
 		if (!load || !(load->packets_per_second > 0))
@@ -85,7 +83,9 @@ struct perfmon_loss perfmon_explain_loss(const struct perfmon_monitor *monitor,
 		loss.share = missed ? (double)missed / (double)(received + missed) : 0;
 	if (!missed)
 		return loss;
-	if (lost_in_stalls(monitor, loss.ring_seconds, arena) >= EXPLAINED * loss.share)
+	struct perfmon_stall_list stalls = perfmon_stall_log_list(&monitor->log, 0, arena);
+
+	if (perfmon_lost_in_stalls(recent, stalls, loss.ring_seconds) >= EXPLAINED * loss.share)
 		loss.cause = PERFMON_LOSS_BY_STALLS;
 	else if (used_share(loss.busiest) >= OVERLOADED)
 		loss.cause = PERFMON_LOSS_BY_OVERLOAD;

@@ -20,8 +20,7 @@ static void log_stall(struct perfmon_monitor *monitor, size_t record,
 {
 	struct perfmon_stalled *stalled = &monitor->now.stalled[record];
 	double off_cpu = stall->off_cpu_seconds * perfmon_ticks_per_second();
-	bool was_asleep =
-		stall->cause == PERFMON_CAUSE_BLOCKED || stall->cause == PERFMON_CAUSE_PAGE_FAULTS;
+	bool was_asleep = stall->has_slept && perfmon_is_programs_own(stall->cause);
 
 	if (stall->seconds * 1e6 < monitor->settings.stall_microseconds ||
 	    stall->start + stall->seconds < monitor->started)
@@ -157,6 +156,17 @@ int perfmon_monitor_count_nodes(struct perfmon_monitor *monitor, struct perfmon_
 		rc = perfmon_fail_memory(err);
 	perfmon_snapshot_free(&now);
 	return rc;
+}
+
+void perfmon_monitors_count_released(void)
+{
+	static double counted;
+
+	if (counted == perfmon_nodes_latest_release())
+		return;
+	counted = perfmon_nodes_latest_release();
+	EACH_MONITOR(each)
+		perfmon_monitor_count_nodes(each, NULL);
 }
 
 int perfmon_monitor_begin(struct perfmon_monitor *monitor, struct perfmon_error *err)

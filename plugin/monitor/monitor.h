@@ -64,6 +64,9 @@ int perfmon_monitor_update(struct perfmon_monitor *monitor, struct perfmon_error
 /* Brings the counters of the nodes up to date, which takes too long to do at each interval. */
 int perfmon_monitor_count_nodes(struct perfmon_monitor *monitor, struct perfmon_error *err);
 
+/* The same for all, if a name has lost its users since. Call it before names are reclaimed. */
+void perfmon_monitors_count_released(void);
+
 /* It keeps what it has found. */
 void perfmon_monitor_stop(struct perfmon_monitor *monitor);
 
@@ -123,6 +126,10 @@ struct perfmon_loss {
 
 struct perfmon_loss perfmon_explain_loss(const struct perfmon_monitor *monitor,
 					 struct perfmon_arena *arena);
+
+/* The share of all packets that came for a worker while it was in one of these with a full ring. */
+double perfmon_lost_in_stalls(const struct perfmon_summary *recent, struct perfmon_stall_list list,
+			      double ring_seconds);
 
 /* How long a port's rx rings last at the rate of `summary`; NaN if that is not known. */
 double perfmon_ring_seconds(const struct perfmon_port *port, const struct perfmon_summary *summary);

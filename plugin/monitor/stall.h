@@ -26,6 +26,7 @@ struct perfmon_stall {
 	uint64_t unix_microseconds;
 	double start; /* as perfmon_seconds() counts */
 	double seconds, off_cpu_seconds;
+	bool has_slept; /* its time off the CPU was sleep, and no wait for a CPU */
 	enum perfmon_cause cause;
 	uintptr_t address; /* 0 if it is not known */
 	struct perfmon_thread_name thread;
@@ -85,7 +86,8 @@ struct perfmon_stall_group {
 	const struct perfmon_stall *example; /* the one whose address is most typical */
 	const char *node;		     /* NULL if they differ */
 	size_t count;
-	double longest, total, earliest, latest;
+	double longest, total, earliest;
+	struct perfmon_stall_list members;
 	double period; /* NaN unless they come regularly */
 };
 

@@ -9,8 +9,8 @@ static const double GLANCE = 3e-6;
 static const double SAMPLE_DELAY = 50e-6;
 /* A thread that was seen to nap is not asked for its system call again for this long. */
 static const double NAP_MEMORY = 0.1;
-/* A standstill that lasts is looked at again after this long, then whenever its age has doubled. */
-static const double SECOND_LOOK = 0.05;
+/* A standstill that lasts is looked at again each time that its age has doubled, within these. */
+static const double SOONEST_REVISIT = 0.05, LATEST_REVISIT = 5;
 
 enum {
 	SIGHTINGS = 16,
@@ -81,8 +81,8 @@ static bool has_napped(const struct watched *watched, uint64_t now)
 }
 
 /*
- * A sample counts only if the thread has not moved by the time that it is read. One in the kernel
- * may have met a passing interrupt or page fault, so only one outside it gives true.
+ * A sample counts only if the thread has not moved by the time that it is read. Returns whether it
+ * will do: one in the kernel may have met a passing interrupt or page fault.
  */
 static bool take_sample(struct watched *watched)
 {
@@ -132,7 +132,22 @@ static void look_again_later(struct watched *watched, uint64_t now)
 {
 	perfmon_one_shot_disarm(&watched->sampler);
 	watched->samples = 0;
-	watched->due = now + PERFMON_MAX(now - watched->still_since, perfmon_ticks_in(SECOND_LOOK));
+	uint64_t pause = PERFMON_MAX(now - watched->still_since, perfmon_ticks_in(SOONEST_REVISIT));
+
+	/* A thread that enters no hook only seems to stand still. */
+	watched->due = PERFMON_LOAD(watched->probe->walks)
+			       ? now + PERFMON_MIN(pause, perfmon_ticks_in(LATEST_REVISIT))
+			       : UINT64_MAX;
+}
+
+/* A stall may both run and sleep, and only its record will tell which mattered. */
+static void keep_sighting(struct watched *watched, const struct perfmon_sighting *seen)
+{
+	enum perfmon_task_state before = latest_sighting(watched)->activity;
+
+	if (seen->activity != before && (before == PERFMON_ON_A_CPU || before == PERFMON_SLEEPING))
+		watched->sighting_count++;
+	*latest_sighting(watched) = *seen;
 }
 
 /* What the thread does at this moment. It is not seen if it is taken to be in another nap. */
@@ -155,6 +170,10 @@ static void inspect(struct watched *watched, uint64_t now)
 {
 	if (!watched->is_sighted && !begin_sighting(watched, now))
 		return;
+	if (perfmon_rests_between_sends(latest_sighting(watched), watched->probe)) {
+		watched->due = UINT64_MAX;
+		return;
+	}
 	if (take_sample(watched) || watched->samples == MOST_SAMPLES) {
 		look_again_later(watched, now);
 		return;
@@ -169,12 +188,13 @@ static void inspect(struct watched *watched, uint64_t now)
 		perfmon_inspect_running(&seen, thread_of(watched));
 	if (has_moved(watched, now))
 		return;
-	if (is_running) {
+	bool was_armed = watched->sampler.is_armed;
+
+	if (is_running)
 		perfmon_one_shot_arm(&watched->sampler);
-		seen.was_sampled |= watched->sampler.is_armed;
-	}
-	*latest_sighting(watched) = seen;
-	if (state == PERFMON_ON_A_CPU) {
+	seen.was_sampled |= watched->sampler.is_armed;
+	keep_sighting(watched, &seen);
+	if (state == PERFMON_ON_A_CPU || (watched->sampler.is_armed && !was_armed)) {
 		watched->samples++;
 		watched->due = perfmon_ticks() + perfmon_ticks_in(SAMPLE_DELAY);
 	} else if (state == PERFMON_RUNNABLE) {
@@ -310,14 +330,21 @@ const struct perfmon_error *perfmon_watchdog_problem(void)
 	return &problem;
 }
 
-struct perfmon_sighting perfmon_watchdog_sighting(size_t record, uint64_t start, uint64_t end)
+static int worth_of(const struct perfmon_sighting *sighting, enum perfmon_task_state wanted)
+{
+	return 2 * (sighting->activity == wanted) + !!sighting->address;
+}
+
+struct perfmon_sighting perfmon_watchdog_sighting(size_t record, uint64_t start, uint64_t end,
+						  enum perfmon_task_state wanted)
 {
 	struct perfmon_sighting found = { .syscall = PERFMON_UNKNOWN_SYSCALL };
 
 	pthread_mutex_lock(&lock);
 	for (const struct perfmon_sighting *each = all[record].sightings;
 	     each < all[record].sightings + SIGHTINGS; each++)
-		if (each->at > start && each->at < end && (!found.address || each->address))
+		if (each->at > start && each->at < end &&
+		    worth_of(each, wanted) >= worth_of(&found, wanted))
 			found = *each;
 	pthread_mutex_unlock(&lock);
 	return found;

@@ -36,6 +36,13 @@ struct perfmon_sighting {
 	char intruder[48]; /* the task that had its CPU, or "" */
 };
 
+/* A thread that only sends has nothing to do between its bursts, however it waits. */
+static inline bool perfmon_rests_between_sends(const struct perfmon_sighting *sighting,
+					       const struct perfmon_probe *probe)
+{
+	return sighting->in_poll_loop && !sighting->in_hook && !PERFMON_LOAD(probe->loop.receives);
+}
+
 /* Starting it twice does no harm. Its thread ends within a period of the stop. */
 int perfmon_watchdog_start(struct perfmon_error *err);
 void perfmon_watchdog_stop(void);
@@ -50,8 +57,9 @@ void perfmon_watchdog_set_pace(uint64_t threshold, bool slow);
 /* Why stalls get no function; its code is 0 if they do. */
 const struct perfmon_error *perfmon_watchdog_problem(void);
 
-/* What it saw of a thread between two ticks. The activity is PERFMON_NOT_SEEN if nothing. */
-struct perfmon_sighting perfmon_watchdog_sighting(size_t record, uint64_t start, uint64_t end);
+/* What it saw of a thread between two ticks, of the activity `wanted` if it has a choice. */
+struct perfmon_sighting perfmon_watchdog_sighting(size_t record, uint64_t start, uint64_t end,
+						  enum perfmon_task_state wanted);
 
 /* Whether it saw the thread make progress for so long between them that no stall can be there. */
 bool perfmon_watchdog_saw_progress(size_t record, uint64_t start, uint64_t end);

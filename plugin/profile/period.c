@@ -85,9 +85,13 @@ bool perfmon_period_update(struct perfmon_profiled_thread *thread, uint64_t cpu_
 
 	if (!period)
 		return false;
-	/* The kernel starts the new period afresh, and on average half of the old one had passed.
+	/*
+	 * The kernel starts the new period afresh, and on average half of the old one had passed.
+	 * That does not hold for an event so rare that it gave no sample.
 	 */
-	thread->forfeited += period != before ? before / 2 : 0;
+	if (period != before &&
+	    (thread->samples_of_period || thread->event->class == PERFMON_EVENT_TIMER))
+		thread->forfeited += before / 2;
 	thread->period = period;
 	thread->samples_of_period = 0;
 	thread->cpu_ns_at_period = cpu_ns;

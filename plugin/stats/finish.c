@@ -123,16 +123,11 @@ static void finish_row(const struct perfmon_plan *plan, struct perfmon_totals *r
 	time->estimate = PERFMON_MAX(estimate, least);
 }
 
-static double clamp(double value, double most)
-{
-	return fmax(0, fmin(value, most));
-}
-
 /* The parts of a worker's time that are no node's. The program's loop gets what is left. */
 static void split_time(struct perfmon_view *view, double dispatch_ticks)
 {
 	double elapsed = (double)view->counts[PERFMON_ELAPSED], in_nodes = 0;
-	double off_cpu = clamp((double)(int64_t)view->counts[PERFMON_OFF_CPU], elapsed);
+	double off_cpu = perfmon_off_cpu_ticks(view);
 	double timing = (double)view->counts[PERFMON_OWN_TICKS], parts[PERFMON_FIRST_NODE];
 
 	for (size_t node = 0; node < view->row_count; node++) {
@@ -144,10 +139,9 @@ static void split_time(struct perfmon_view *view, double dispatch_ticks)
 		timing += (double)row->calls * dispatch_ticks;
 	}
 	/* A CPU overlaps the clock reads with the nodes' work, so they may take less than alone. */
-	parts[PERFMON_TIMING] = clamp(timing, elapsed - off_cpu - in_nodes);
+	parts[PERFMON_TIMING] = perfmon_clamp(timing, elapsed - off_cpu - in_nodes);
 	parts[PERFMON_OUTSIDE] = fmax(0, elapsed - off_cpu - in_nodes - parts[PERFMON_TIMING]);
-	parts[PERFMON_WAITING_FOR_CPU] =
-		clamp((double)(int64_t)view->counts[PERFMON_WAITING_TICKS], off_cpu);
+	parts[PERFMON_WAITING_FOR_CPU] = perfmon_waiting_ticks(view);
 	parts[PERFMON_ASLEEP] = off_cpu - parts[PERFMON_WAITING_FOR_CPU];
 	for (size_t node = PERFMON_OUTSIDE; node < PERFMON_FIRST_NODE; node++)
 		perfmon_time_sums(perfmon_view_row(view, node), view->plan)->estimate =

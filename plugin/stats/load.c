@@ -106,11 +106,6 @@ static void share_out_batches(struct perfmon_load *load, const uint64_t *classes
 		load->batch_shares[i] = total > 0 ? (double)classes[i] / total : NAN;
 }
 
-static double clamp(double value, double most)
-{
-	return fmax(0, fmin(value, most));
-}
-
 /* The worker's time, in ticks. The parts add up to `elapsed`. */
 struct split {
 	double elapsed, off_cpu, in_stalls, in_nodes, in_polls, in_loop;
@@ -133,15 +128,15 @@ static struct split split_time(const struct worker *worker, struct perfmon_polli
 					      PERFMON_ALL_REPLICATES);
 	struct split time = { (double)view->counts[PERFMON_ELAPSED] };
 
-	time.off_cpu = clamp((double)(int64_t)view->counts[PERFMON_OFF_CPU], time.elapsed);
-	time.waiting = clamp((double)(int64_t)view->counts[PERFMON_WAITING_TICKS], time.off_cpu);
+	time.off_cpu = perfmon_off_cpu_ticks(view);
+	time.waiting = perfmon_waiting_ticks(view);
 	time.napping = fmax(0, time.off_cpu - time.waiting - stalled.asleep);
 	/* Samples are fenced, so very light calls can add up to more than the time that is left. */
-	time.in_stalls = clamp(stalled.on_cpu, time.elapsed - time.off_cpu);
+	time.in_stalls = perfmon_clamp(stalled.on_cpu, time.elapsed - time.off_cpu);
 	double left = time.elapsed - time.off_cpu - time.in_stalls;
 
-	time.in_nodes = clamp(worker->in_nodes, left);
-	time.in_polls = clamp(fmax(0, polls), left - time.in_nodes);
+	time.in_nodes = perfmon_clamp(worker->in_nodes, left);
+	time.in_polls = perfmon_clamp(fmax(0, polls), left - time.in_nodes);
 	time.in_loop = left - time.in_nodes - time.in_polls;
 	/*
 	 * A loop that sometimes runs dry may pause then. In that case only a graph's gaps after
@@ -192,7 +187,7 @@ void perfmon_load_of(struct perfmon_load *load, const struct perfmon_view *view,
 
 	*load = (struct perfmon_load){ view->id, NAN, NAN, NAN, NAN, NAN, NAN,
 				       NAN,	 NAN, NAN, NAN, NAN, NAN };
-	load->off_cpu = clamp((double)(int64_t)view->counts[PERFMON_OFF_CPU], elapsed) / elapsed;
+	load->off_cpu = perfmon_off_cpu_ticks(view) / elapsed;
 	share_out_batches(load, &view->counts[PERFMON_FIRST_SIZE_CLASS]);
 	if (!polling.sources || !view->row_count)
 		return;

@@ -67,8 +67,8 @@ static void find_idleness(struct perfmon_row *row)
 {
 	const uint64_t *counts = row->view->counts;
 	double elapsed = (double)counts[PERFMON_ELAPSED];
-	double waiting = fmax(0, (double)(int64_t)counts[PERFMON_WAITING_TICKS]);
-	double asleep = (double)(int64_t)counts[PERFMON_OFF_CPU] - waiting;
+	double waiting = perfmon_waiting_ticks(row->view);
+	double asleep = perfmon_off_cpu_ticks(row->view) - waiting;
 
 	row->waiting_share = row->view->plan->clock ? waiting / elapsed : NAN;
 	row->saturated = counts[PERFMON_WALKS] &&

@@ -7,6 +7,8 @@
 #include "plan/plan.h"
 #include "topology/topology.h"
 
+#include <math.h>
+
 /* The totals of one node, thread or unit. */
 struct perfmon_totals {
 	uint64_t calls, packets, region_ticks, refused;
@@ -86,6 +88,25 @@ static inline size_t perfmon_row_words(const struct perfmon_plan *plan)
 static inline struct perfmon_totals *perfmon_view_row(const struct perfmon_view *view, size_t row)
 {
 	return (struct perfmon_totals *)(view->rows + row * perfmon_row_words(view->plan));
+}
+
+static inline double perfmon_clamp(double value, double most)
+{
+	return fmax(0, fmin(value, most));
+}
+
+/* The kernel's clocks and ours are not read at one instant, so a part can exceed its whole. */
+static inline double perfmon_off_cpu_ticks(const struct perfmon_view *view)
+{
+	return perfmon_clamp((double)(int64_t)view->counts[PERFMON_OFF_CPU],
+			     (double)view->counts[PERFMON_ELAPSED]);
+}
+
+/* The part of that in which the thread was ready to run. */
+static inline double perfmon_waiting_ticks(const struct perfmon_view *view)
+{
+	return perfmon_clamp((double)(int64_t)view->counts[PERFMON_WAITING_TICKS],
+			     perfmon_off_cpu_ticks(view));
 }
 
 static inline struct perfmon_time_sums *perfmon_time_sums(const struct perfmon_totals *totals,

@@ -10,6 +10,8 @@ enum {
 	BUCKETS = 2 * PERFMON_MAX_NODES
 };
 
+static double latest_release;
+
 #define REMAINDER(at, text, row_kind)                                                              \
 	[at] = { .name = (text), .kind = (row_kind), .index = (at), .exists = true }
 
@@ -80,7 +82,12 @@ int perfmon_node_get(const char *name, enum perfmon_row_kind kind, struct perfmo
 void perfmon_node_put(size_t index)
 {
 	if (!--perfmon_node(index)->users)
-		perfmon_node(index)->last_used = perfmon_seconds();
+		latest_release = perfmon_node(index)->last_used = perfmon_seconds();
+}
+
+double perfmon_nodes_latest_release(void)
+{
+	return latest_release;
 }
 
 void perfmon_node_link(size_t from, size_t to)

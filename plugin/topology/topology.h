@@ -30,6 +30,9 @@ int perfmon_node_get(const char *name, enum perfmon_row_kind kind, struct perfmo
 void perfmon_node_put(size_t index);
 void perfmon_node_link(size_t from, size_t to);
 
+/* When a name last lost its last user. */
+double perfmon_nodes_latest_release(void);
+
 /* Frees the names that have no user, unless a run or profile of their time may still show them. */
 void perfmon_nodes_reclaim(bool (*may_be_shown)(double first_used, double last_used));
 
@@ -59,6 +62,13 @@ struct perfmon_thread_name {
 	unsigned index; /* shown beside the name */
 	bool is_main;
 };
+
+/* The index alone is not enough: a static program's main thread has 0, as its worker-0 does. */
+static inline bool perfmon_is_same_thread(const struct perfmon_thread_name *a,
+					  const struct perfmon_thread_name *b)
+{
+	return a->index == b->index && a->is_main == b->is_main;
+}
 
 /* NULL unless the thread is known: perfmon_threads_follow() has seen it start, but not exit. */
 const struct perfmon_thread_name *perfmon_thread_name(size_t record);

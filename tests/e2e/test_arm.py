@@ -3,6 +3,7 @@
 import re
 import subprocess
 from functools import cache
+from statistics import median
 
 import arm
 import pytest
@@ -29,7 +30,7 @@ perfmonctl perfmon start events instructions:u,instructions:k every 1
 lab walk 1000; perfmonctl perfmon stop
 result modes perfmonctl --format json show perfmon statistics
 measure cpi cpi 1000
-measure clocks clocks 1000
+for round in 1 2 3; do measure clocks$round clocks 1000; done
 perfmonctl perfmon profile start event cycles; lab walk 5000; perfmonctl perfmon profile stop
 result profile perfmonctl --format json show perfmon profile
 result stack sh -c 'perfmonctl flamegraph --folded --node long | sed "s/.*/\"&\"/"'
@@ -121,9 +122,10 @@ def test_user_and_kernel_are_told_apart(guest):
 
 
 def test_clocks_and_the_profile_work_on_arm(guest):
-    clocks = metric(guest("clocks"), "clocks_per_packet")
-    ticks = 200 * 8e-9 * guest("clocks")["ticks_per_second"]
-    assert clocks["long"] - clocks["base"] == approx(ticks, rel=0.05)
+    # A run has few samples, and an interrupt in one of them weighs much.
+    rounds = [metric(guest(f"clocks{n}"), "clocks_per_packet") for n in (1, 2, 3)]
+    ticks = 200 * 8e-9 * guest("clocks1")["ticks_per_second"]
+    assert median(each["long"] - each["base"] for each in rounds) == approx(ticks, rel=0.05)
     assert guest("profile")["rows"][0]["node"] == "long" and guest("profile")["event"] == "cycles"
     assert guest("profile")["rows"][0]["clocks_per_packet"] == approx(200 * 8, rel=0.1)
     assert re.search(r";long;(?!\[).*;work;rte_graph_walk;process;behave", guest("stack"))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import pytest
 import stock
@@ -219,6 +220,7 @@ def test_one_worker_and_one_metric_can_be_chosen(tmp_path):
     assert verdicts("--thread", "worker-7", *runs)[0] == 1
     assert verdicts("--thread", "worker-7", "--metric", "misses*", *runs)[0] == 0
     assert "has no thread" in OFFLINE.refusal("diff", "--thread", "worker-9", *runs)
+    assert "no thread 'wroker-2'" in OFFLINE.refusal("diff", "--thread", "worker-1,wroker-2", *runs)
     assert "no per-packet cost of both" in OFFLINE.refusal("diff", "--metric", "ipc", *runs)
     assert "'typo'" in OFFLINE.refusal("diff", "--metric", "clocks*,typo", *runs)
     page = OFFLINE.ctl("report", runs[3], "--baseline", runs[2], "--thread", "worker-7", "-o", "-")
@@ -244,3 +246,24 @@ def test_markdown_keeps_names_as_text(tmp_path):
     lines = OFFLINE.attempt("--format", "markdown", "diff", *runs).stdout.splitlines()
     assert lines[0].startswith("| Node | Metric |") and lines[2].startswith(f"| {WHOLE} |")
     assert lines[3].startswith("| a&#124;b &#60;img&#62; &#64;all &#42;x&#42; ip4_lookup | ")
+
+
+def test_a_cost_that_one_side_did_not_measure_does_not_pass_unseen(tmp_path):
+    def run(name, misses):
+        content = json.loads(steady(tmp_path, name, {"a": 100}).read_text())
+        content["rows"][0]["metrics"]["misses_per_packet"] = misses
+        (tmp_path / name).write_text(json.dumps(content))
+        return tmp_path / name
+
+    runs = run("old", 1), run("new", None)
+    assert "not compared: 1, such as misses_per_packet" in OFFLINE.ctl("diff", *runs)
+    refusal = OFFLINE.refusal("diff", "--metric", "clocks_per_packet,misses_per_packet", *runs)
+    assert "'misses_per_packet' is no per-packet cost of both" in refusal
+
+
+def test_a_graph_with_a_cycle_is_drawn_in_as_many_columns_as_it_has_nodes(tmp_path):
+    costs = {f"n{i}": 1000 - i for i in range(30)}
+    edges = [{"source": f"n{i}", "target": f"n{(i + 1) % 30}"} for i in range(30)]
+    page = OFFLINE.ctl("report", saved(tmp_path, "run", costs, edges=edges), "-o", "-")
+    places = sorted(map(int, re.findall(r'<svg class="node" x="(\d+)"', page)))
+    assert places == [places[1] * column for column in range(30)]

@@ -125,6 +125,19 @@ def test_the_profile_does_not_ask_for_a_frequency(lab, opens):
     assert {words[-1] for words in opens} == {"precise"}
 
 
+@pytest.mark.uninstrumented
+def test_a_profile_on_a_rare_event_invents_none(lab, perf_events):
+    dataplane = lab({"rx": "", "busy": "spin=2000000", "faulty": ""})
+    dataplane.do("walk 1")
+    dataplane.ctl("perfmon profile start event page-faults")
+    dataplane.do("walk 500")
+    dataplane.do("set faulty faults=1")
+    dataplane.do("walk 200")
+    dataplane.ctl("perfmon profile stop")
+    row = dataplane.json("show perfmon profile")["rows"][0]
+    assert (row["node"], row["events_per_packet"]) == ("faulty", approx(200 / 700 / 32, rel=0.25))
+
+
 @pytest.mark.alone
 def test_a_profile_on_any_event_finds_its_frequency(lab, perf_events):
     dataplane = lab({"rx": "", "faulty": "faults=4"})

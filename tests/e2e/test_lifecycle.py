@@ -3,6 +3,7 @@
 import os
 import random
 import resource
+import signal
 import socket
 import subprocess
 import threading
@@ -323,3 +324,13 @@ def test_soak(lab, perf_events):
     assert dataplane.do("lost") == dataplane.do("hooked") == 0 and dataplane.do("made") > 0
     assert resources_after == resources
     assert SANITIZER or memory_after < memory + 1024
+
+
+def test_a_graph_that_a_forked_child_may_be_walking_is_not_hooked(lab):
+    dataplane = lab({"rx": "", "tx": ""})
+    child = dataplane.do("prefork")
+    assert f"child process {child} could be walking" in dataplane.refusal(
+        "perfmon start bundle clocks"
+    )
+    os.kill(child, signal.SIGKILL)
+    wait_for(lambda: not dataplane.attempt("perfmon start bundle clocks").returncode)

@@ -257,3 +257,27 @@ LOC:  9  900000000  Local timer"""
     )
     rows = dataplane.json("show perfmon placement")["rows"]
     assert {row["subject"] for row in rows if row["check"] == "numa"} == {"net_null0", "pool"}
+
+
+@pytest.mark.uninstrumented
+def test_the_stalls_that_outlast_the_ring_get_the_blame(offered, perf_events):
+    """The sleeps take more time in all, but only one of them is longer than the ring lasts."""
+    dataplane = offered("graph", "rate=500000 ring=5000")
+    dataplane.ctl("perfmon monitor start")
+    for length, period, count in (11000, 100000, 1), (5000, 10000, 80):
+        target = dataplane.do("planted") + count
+        dataplane.plant("sleep", length=length, period=period)
+        wait_for(lambda target=target: dataplane.do("planted") >= target)
+    dataplane.plant("spin", length=50000, period=100000)
+    time.sleep(0.35)
+    dataplane.do("kind 0")
+    rows = dataplane.json("show perfmon findings")["rows"]
+    blamed = [row["function"] for row in rows if row["finding"] == "drops_by_stalls"]
+    assert blamed == ["sweep_table"]
+
+
+def test_a_monitor_that_starts_during_a_profile_knows_the_full_batch(offered, perf_events):
+    dataplane = offered("graph", "rate=20000 ring=4")
+    dataplane.ctl("perfmon profile start")
+    watch(dataplane, seconds=0.3)
+    assert dataplane.load()["full_batch"] == 32

@@ -179,6 +179,23 @@ def test_a_dataplane_that_is_slow_to_die_is_still_missed(lab, exporter, own_name
 
 
 @pytest.mark.uninstrumented
+def test_a_successor_that_takes_the_socket_early_is_a_restart(lab, exporter, own_name):
+    """The name is longer than the kernel keeps."""
+    program = own_name(BUILD / "tests/perfmon-lab", "with-a-long-name")
+    old = lab(CHAIN, program=program)
+    address = exporter("--only", program.name, env={**os.environ, "PERFMON_RUN_DIR": ""})
+    assert re.search(r"^perfmon_up.* 1$", get(f"http://{address}/metrics"), re.M)
+    old.ctl("detach", old.process.pid)
+    lab(CHAIN, program=program, env={"PERFMON_RUN_DIR": str(old.run_dir)})
+    get(f"http://{address}/metrics")
+    old.process.kill()
+    old.process.wait()
+    page = get(f"http://{address}/metrics")
+    assert re.findall(r"^perfmon_(up|exited).* (\d)$", page, re.M) == [("up", "1"), ("exited", "0")]
+    assert "\nperfmon_restarted" in page
+
+
+@pytest.mark.uninstrumented
 def test_a_bad_option_does_not_make_the_exporter_undo_a_detach(loop, exporter, own_name):
     program = own_name(BUILD / "tests/poll-loop")
     dataplane = loop("walk=1", attach=False, program=program)
@@ -239,6 +256,16 @@ def test_the_monitors_counters_agree_with_known_costs_and_never_fall(offered):
         now[f'node_batch_cycles_bucket{{node="work",le="{n}"}}'] for n in (10000, 30000)
     )
     assert below < 0.01 * batches and within > 0.9 * batches
+
+
+def test_the_packets_of_a_graph_that_is_gone_stay_counted(lab):
+    dataplane = lab({"rx": "", "tx": ""})
+    dataplane.ctl("perfmon monitor start")
+    dataplane.do("walk 100")
+    with ThreadPoolExecutor() as meanwhile:
+        meanwhile.submit(dataplane.do, "rebuild 800")
+        time.sleep(0.5)
+        assert series(dataplane).get('node_packets_total{node="tx"}') == 3200
 
 
 def test_the_exported_series_are_bounded(lab):

@@ -4,6 +4,7 @@ import os
 import random
 import shutil
 import signal
+import socket
 import subprocess
 import tempfile
 import time
@@ -310,6 +311,45 @@ def test_a_seccomp_filter_is_tried_first(loop, root):
     assert "would kill it at the system call inotify_init1" in result
     assert dataplane.do("walk 1") == 0
     loop(launcher=[wrapper]).measure("clocks", 1)
+
+
+@pytest.mark.uninstrumented
+def test_a_group_is_refused_where_chown_would_kill(loop, root):
+    dataplane = loop(attach=False, launcher=[BUILD / "tests/without-perf", "--kill-at-chown"])
+    grouped = Client({**dataplane.env, "PERFMON_GROUP": "0"})
+    refusal = grouped.refusal("attach", dataplane.process.pid)
+    if "only root on the host" in refusal:
+        pytest.skip("filters cannot be read from inside this container")
+    assert "seccomp filter forbids chown" in refusal
+    dataplane.attach()
+
+
+def test_each_attach_has_its_own_variables(loop):
+    dataplane = loop("run", attach=False)
+    pid, other = dataplane.process.pid, dataplane.folder / "other"
+    unwritable = Client({**dataplane.env, "PERFMON_RUN_DIR": "/proc/nowhere"})
+    assert "set PERFMON_RUN_DIR" in unwritable.refusal("attach", pid)
+    first = Client({**dataplane.env, "PERFMON_RUN_DIR": str(other), "PERFMON_MONITOR": "1"})
+    first.ctl("attach", pid)
+    wait_for(lambda: first.json("show perfmon status")["monitoring"])
+    first.ctl("detach", pid)
+    dataplane.attach()
+    time.sleep(0.2)
+    assert not dataplane.json("show perfmon status")["monitoring"]
+
+
+def test_a_programs_own_socket_of_our_name_is_not_taken_for_ours(tmp_path):
+    with socket.socket(socket.AF_UNIX) as own:
+        own.bind(str(tmp_path / "api.sock"))
+        own.listen()
+        refusal = Client(os.environ).refusal("--timeout", 1, "attach", os.getpid())
+    assert "not a DPDK program" in refusal
+
+
+def test_a_shell_keeps_its_dataplane_after_a_look_at_another(lab, loop):
+    own, other = lab({"rx": "", "tx": ""}), loop("run")
+    own.ctl(input=f"diagnose {other.process.pid} --seconds 0.1\nperfmon start bundle clocks\n")
+    assert own.json("show perfmon status")["running"]
 
 
 def test_attaching_after_eal_cleanup_does_no_harm(loop):

@@ -242,6 +242,29 @@ def test_a_deadlock_after_an_empty_poll_is_no_nap(offered, shape):
     assert stuck == [("(outside-nodes)", "futex")]
 
 
+def test_a_stall_of_two_parts_gets_the_cause_of_the_longer(offered, perf_events):
+    dataplane = offered("graph", f"{LOADED} lock")
+    dataplane.ctl("perfmon monitor start")
+    dataplane.plant("lock")
+    time.sleep(0.8)
+    dataplane.plant("hang")
+    dataplane.do("unlock")
+    wait_for(lambda: (present_stall(dataplane) or "..")[1] == "running", 5)
+    dataplane.do("kind 0")
+    wait_for(lambda: not present_stall(dataplane))
+    stall = max(dataplane.stalls(), key=lambda row: row["microseconds"])
+    assert (stall["cause"], stall["detail"]) == ("blocked", "futex")
+
+
+def test_a_worker_that_is_launched_again_has_not_stalled(lab):
+    dataplane = lab({"rx": "", "tx": ""})
+    dataplane.ctl("perfmon monitor start")
+    for command in ("run", "leave", "run"):
+        dataplane.do(command)
+        time.sleep(0.3)
+    assert not [r for r in dataplane.json("show perfmon stalls")["rows"] if r["microseconds"] > 2e5]
+
+
 def test_a_flood_of_short_stalls_leaves_the_long_ones_and_the_memory(offered):
     dataplane = offered("graph")
     dataplane.ctl("perfmon monitor start")

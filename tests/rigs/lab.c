@@ -8,6 +8,8 @@
 #include <rte_launch.h>
 #include <rte_lcore.h>
 #include <semaphore.h>
+#include <signal.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #ifdef LAB_STATIC
@@ -141,12 +143,13 @@ static void give_graph(struct worker *worker)
 }
 
 /* The newest first: DPDK 22.11 gives two graphs one id otherwise. */
-static long rebuild(void)
+static long rebuild(long milliseconds_between)
 {
 	bool were_running = park_all();
 
 	for (unsigned i = worker_count; i--;)
 		lab_destroy_graph(workers[i].graph);
+	usleep((useconds_t)(1000 * milliseconds_between));
 	for (unsigned i = 0; i < worker_count; i++)
 		give_graph(&workers[i]);
 	return were_running ? order_all(FOREVER) : 0;
@@ -187,6 +190,17 @@ static long walk_in_child(void)
 	}
 	waitpid(child, &status, 0);
 	return status;
+}
+
+static long leave_graph_to_child(void)
+{
+	pid_t child = fork();
+
+	if (child)
+		return child;
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	for (;;)
+		rte_graph_walk(workers[0].graph);
 }
 
 static void keep_function(bool restore)
@@ -240,7 +254,7 @@ static long obey(const char *command, char *first, char *rest)
 	else if (IS("park"))
 		park_all();
 	else if (IS("rebuild"))
-		result = rebuild();
+		result = rebuild(number);
 	else if (IS("replace") || IS("chain"))
 		lab_replace_functions(workers[0].graph, IS("chain"));
 	else if (IS("save") || IS("restore"))
@@ -252,6 +266,8 @@ static long obey(const char *command, char *first, char *rest)
 		result = (long)(lab_made - (IS("lost") ? lab_delivered : 0));
 	else if (IS("fork"))
 		result = walk_in_child();
+	else if (IS("prefork"))
+		result = leave_graph_to_child();
 	else if (IS("model"))
 		result = pmu_model_knob(first, *rest ? strtol(rest, NULL, 0) : -1);
 	else if (IS("cleanup"))

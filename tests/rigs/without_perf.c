@@ -1,5 +1,5 @@
 /* Runs a program with perf_event_open denied, as Docker's default profile does.
- * With --kill-at-inotify first, the filter kills it at that call instead. */
+ * With --kill-at-inotify or --kill-at-chown first, the filter kills it at that call instead. */
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/perf_event.h>
@@ -11,13 +11,17 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#ifndef SYS_chown
+#define SYS_chown SYS_fchownat
+#endif
+
 int main(int argc, char **argv)
 {
-	bool kills = argc > 2 && !strcmp(argv[1], "--kill-at-inotify");
+	bool kills = argc > 2 && strstr(argv[1], "--kill-at-");
+	unsigned fatal = kills && strstr(argv[1], "chown") ? SYS_chown : SYS_inotify_init1;
 	struct sock_filter rules[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, kills ? SYS_inotify_init1 : SYS_perf_event_open,
-			 0, 1),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, kills ? fatal : SYS_perf_event_open, 0, 1),
 		BPF_STMT(BPF_RET | BPF_K,
 			 kills ? SECCOMP_RET_KILL_PROCESS : SECCOMP_RET_ERRNO | EPERM),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),

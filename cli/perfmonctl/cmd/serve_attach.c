@@ -33,11 +33,8 @@ static struct attempt *attempt_on(struct attacher *attacher, pid_t pid)
 	for (size_t i = 0; i < attacher->count; i++)
 		if (attacher->attempts[i].process.pid == pid)
 			return &attacher->attempts[i];
-	char name[64];
-
-	process_name(pid, name, sizeof(name));
-	if (!perfmon_matches(attacher->only, name) || perfmon_matches(TOOLS, name) ||
-	    !(process_interrupt_thread(pid) || process_has_our_threads(pid)))
+	if (!(process_interrupt_thread(pid) || process_has_our_threads(pid)) ||
+	    !process_matches(attacher->only, pid) || process_matches(TOOLS, pid))
 		return NULL;
 	struct attempt *attempt = PERFMON_APPEND(attacher->attempts, attacher->count);
 

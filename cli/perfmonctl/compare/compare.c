@@ -56,6 +56,8 @@ struct comparison {
 	size_t count;
 	size_t compared, regressions, undecided, unjudged;
 	bool has_runs_to_spare;
+	const char *uncompared; /* one of the costs that only one side has measured */
+	size_t uncompared_count;
 };
 
 static bool is_cost(const json_t *column)
@@ -183,6 +185,14 @@ static void report(struct comparison *comparison, const struct change *change, c
 		add_row(comparison, change, json_text(column, "key"));
 }
 
+static void note_uncompared(struct comparison *comparison, const json_t *column)
+{
+	if (!is_cost(column))
+		return;
+	comparison->uncompared = json_text(column, "key");
+	comparison->uncompared_count++;
+}
+
 /* A metric that is no cost, such as a share or a quantile, has no sum over the nodes. */
 static void compare_column(struct comparison *comparison, const json_t *column)
 {
@@ -190,11 +200,15 @@ static void compare_column(struct comparison *comparison, const json_t *column)
 	double limit = comparison->gate.limit_percent / 100, least = 0;
 	bool is_first = !comparison->compared && is_cost(column);
 	struct change *end = comparison->changes + comparison->count;
+	size_t compared = comparison->compared;
 
-	if (!run_find_column(comparison->old.runs, column) ||
-	    !perfmon_matches(comparison->gate.metrics, json_text(column, "key")) ||
+	if (!perfmon_matches(comparison->gate.metrics, json_text(column, "key")) ||
 	    !(is_cost(column) || comparison->gate.all))
 		return;
+	if (!run_find_column(comparison->old.runs, column)) {
+		note_uncompared(comparison, column);
+		return;
+	}
 	for (struct change *change = comparison->changes; change < end; change++) {
 		change->old = estimate_cost(comparison->old, change->node, column);
 		change->new = estimate_cost(comparison->new, change->node, column);
@@ -212,6 +226,9 @@ static void compare_column(struct comparison *comparison, const json_t *column)
 	excuse_what_has_moved(comparison);
 	for (const struct change *change = comparison->changes; change < end; change++)
 		report(comparison, change, column, is_first);
+	if (comparison->compared == compared &&
+	    isnan(comparison->changes->old.value) != isnan(comparison->changes->new.value))
+		note_uncompared(comparison, column);
 }
 
 static bool has_node(struct side side, const struct run_node *node)
@@ -269,9 +286,14 @@ static void describe(const struct comparison *comparison)
 				  "of the program, and compare them with `diff OLD... vs NEW...`.");
 	if (comparison->unjudged)
 		perfmon_table_note(table,
-				   "The noise of %zu is unknown, for lack of intervals; "
-				   "`perfmonctl record` saves them.",
+				   "The noise of %zu is unknown, so the bare limit applies; use "
+				   "`perfmonctl record`, with traffic throughout.",
 				   comparison->unjudged);
+	if (comparison->uncompared)
+		perfmon_table_note(table,
+				   "Metrics that only one side has measured were not compared: "
+				   "%zu, such as %s.",
+				   comparison->uncompared_count, comparison->uncompared);
 	if (simulated)
 		perfmon_table_note(table, "Both sides are simulated, with caches %s.",
 				   json_text(run, "simulated_caches"));
@@ -302,14 +324,11 @@ static int fail_metric(const char *name, struct perfmon_error *err)
 static int check_metrics(struct side old, struct side new, const char *list,
 			 struct perfmon_error *err)
 {
-	char pattern[256];
+	char pattern[PERFMON_PATTERN_SIZE];
 
-	for (size_t length; list && *list; list += length + (list[length] == ',')) {
-		length = strcspn(list, ",");
-		perfmon_copy_text(pattern, PERFMON_MIN(length + 1, sizeof(pattern)), list);
+	while (perfmon_take_pattern(&list, pattern))
 		if (!is_metric_of_both(old, new, pattern))
 			return fail_metric(pattern, err);
-	}
 	return 0;
 }
 
@@ -348,12 +367,19 @@ int compare_runs(struct side old, struct side new, struct gate gate, struct perf
 	     i++)
 		if (is_cost(json_array_get(new.runs->columns, i % count)) == (i < count))
 			compare_column(&comparison, json_array_get(new.runs->columns, i % count));
+	for (size_t i = 0; i < json_array_size(old.runs->columns); i++) {
+		const json_t *column = json_array_get(old.runs->columns, i);
+
+		if (!run_find_column(new.runs, column) &&
+		    perfmon_matches(gate.metrics, json_text(column, "key")))
+			note_uncompared(&comparison, column);
+	}
 	free(comparison.changes);
 	if (!are_listed)
 		return perfmon_fail_memory(err);
 	/* A gate that compared nothing must not pass. */
-	if (!comparison.compared && gate.metrics)
-		return fail_metric(gate.metrics, err);
+	if (gate.metrics && (!comparison.compared || comparison.uncompared))
+		return fail_metric(comparison.uncompared ?: gate.metrics, err);
 	if (!comparison.compared)
 		return perfmon_fail(
 			err, -EINVAL,

@@ -306,6 +306,28 @@ static int add_rows(struct saved_run *run, const json_t *rows, struct perfmon_er
 	return 0;
 }
 
+static bool has_thread(const json_t *rows, const char *pattern)
+{
+	for (size_t i = 0; i < json_array_size(rows); i++)
+		if (perfmon_matches(pattern, json_text(json_array_get(rows, i), "thread")))
+			return true;
+	return false;
+}
+
+/* A misspelt thread in a list must not go unjudged for ever. */
+static int check_threads(const struct saved_run *run, struct perfmon_error *err)
+{
+	char pattern[PERFMON_PATTERN_SIZE];
+
+	for (const char *list = run->threads; perfmon_take_pattern(&list, pattern);)
+		if (!has_thread(json_object_get(run->json, "rows"), pattern))
+			return perfmon_fail(err, -EINVAL,
+					    "%s has no thread '%.60s'; give a name from its rows, "
+					    "such as worker-1",
+					    run->path, pattern);
+	return 0;
+}
+
 int run_with_rows(struct saved_run *view, const struct saved_run *run, const json_t *rows,
 		  struct perfmon_error *err)
 {
@@ -324,13 +346,10 @@ int run_file_parse(struct saved_run *run, const char *path, const char *threads,
 		rc = check_heading(run, err);
 	if (!rc)
 		rc = add_rows(run, json_object_get(run->json, "rows"), err);
+	if (!rc)
+		rc = check_threads(run, err);
 	if (rc)
 		return rc;
-	if (threads && !run->node_count)
-		return perfmon_fail(
-			err, -EINVAL,
-			"%s has no thread '%.60s'; give a name from its rows, such as worker-1",
-			path, threads);
 	run->columns = json_is_array(json_object_get(run->json, "columns"))
 			       ? json_incref(json_object_get(run->json, "columns"))
 			       : guess_columns(run->json);

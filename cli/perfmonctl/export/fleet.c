@@ -65,8 +65,9 @@ static uint32_t hash_command_line(pid_t pid)
 
 static void set_process(struct dataplane *dataplane, pid_t pid)
 {
-	dataplane->restarted_at = dataplane->exited_at > 0 ? time(NULL) : 0;
-	dataplane->exited_at = 0;
+	dataplane->restarted_at =
+		dataplane->exited_at > 0 || dataplane->process.pid ? time(NULL) : 0;
+	dataplane->exited_at = dataplane->detached_at = 0;
 	dataplane->process = process_identify(pid);
 	dataplane->command_line = hash_command_line(pid);
 	process_name(pid, dataplane->name, sizeof(dataplane->name));
@@ -110,7 +111,8 @@ static bool follow(struct dataplane *dataplane)
 	       perfmon_seconds() < dataplane->exited_at + REMEMBERED_SECONDS;
 }
 
-/* A restart has the old socket, or else the old command line. */
+/* A restart has the old socket, even while the old process lingers, or else the old command line.
+ */
 static struct dataplane *predecessor(struct fleet *fleet, pid_t pid, const char *socket)
 {
 	uint32_t command_line = hash_command_line(pid);
@@ -118,20 +120,18 @@ static struct dataplane *predecessor(struct fleet *fleet, pid_t pid, const char 
 
 	for (struct dataplane *old = fleet->dataplanes; old < fleet->dataplanes + fleet->count;
 	     old++)
-		if (old->exited_at > 0 &&
-		    (!strcmp(old->socket, socket) || (!found && old->command_line == command_line)))
+		if (!strcmp(old->socket, socket) ||
+		    (!found && old->exited_at > 0 && old->command_line == command_line))
 			found = old;
 	return found;
 }
 
 static bool is_new(const struct fleet *fleet, pid_t pid)
 {
-	char name[64];
-
 	for (size_t i = 0; i < fleet->count; i++)
 		if (fleet->dataplanes[i].process.pid == pid)
 			return false;
-	return !fleet->only || perfmon_matches(fleet->only, process_name(pid, name, sizeof(name)));
+	return !fleet->only || process_matches(fleet->only, pid);
 }
 
 static void welcome(struct fleet *fleet, pid_t pid, const char *socket)
@@ -154,8 +154,7 @@ static void look_at_process(pid_t pid, void *fleet)
 {
 	char socket[PATH_MAX];
 
-	if (is_new(fleet, pid) && process_has_our_threads(pid) &&
-	    process_find_socket(pid, socket, sizeof(socket)))
+	if (is_new(fleet, pid) && process_find_socket(pid, socket, sizeof(socket)))
 		welcome(fleet, pid, socket);
 }
 

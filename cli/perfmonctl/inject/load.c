@@ -32,7 +32,9 @@ int find_plugin(char *path, struct perfmon_error *err)
 	char self[PATH_MAX], expected[2 * PATH_MAX];
 
 	if (!realpath("/proc/self/exe", self))
-		return perfmon_fail(err, -errno, "cannot find perfmonctl's own folder: %m");
+		return perfmon_fail(err, -errno,
+				    "cannot find perfmonctl's own folder: %m; after an upgrade, "
+				    "start perfmonctl again");
 	*strrchr(self, '/') = '\0';
 	snprintf(expected, sizeof(expected), "%s/" PERFMON_BIN_TO_LIB "/%s", self, PLUGIN);
 	if (!realpath(expected, path))

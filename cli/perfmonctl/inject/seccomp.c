@@ -161,7 +161,7 @@ static int try_filter(const struct sock_fprog *filter, pid_t pid, struct perfmon
 		return perfmon_fail(
 			err, -EPERM,
 			"the seccomp filter of process %d would kill it at the system call %s; "
-			"allow that call, or start it with `perfmonctl run`",
+			"allow that call",
 			pid, needed[passed].name);
 	return 0;
 }

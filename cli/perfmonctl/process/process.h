@@ -15,6 +15,9 @@ bool process_status(pid_t pid, pid_t tid, struct perfmon_thread_status *status);
 /* Its name as valid UTF-8, in `name`. */
 const char *process_name(pid_t pid, char *name, size_t size);
 
+/* Whether its name matches one of the comma-separated shell patterns. NULL matches all. */
+bool process_matches(const char *patterns, pid_t pid);
+
 /* EAL's interrupt thread, which every DPDK program has; or 0. */
 pid_t process_interrupt_thread(pid_t pid);
 

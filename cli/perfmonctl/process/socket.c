@@ -101,11 +101,14 @@ static bool search_sockets(pid_t pid, char *path, size_t size)
 	return found;
 }
 
-/* The kernel's list can skip a socket when another one closes while the list is being read. */
+/*
+ * A program may have an api.sock of its own, so our threads must be there too. The kernel's list
+ * can skip a socket when another one closes while the list is being read.
+ */
 bool process_find_socket(pid_t pid, char *path, size_t size)
 {
-	for (int search = 1; !search_sockets(pid, path, size); search++)
-		if (search == MOST_SEARCHES || !process_has_our_threads(pid))
-			return false;
-	return true;
+	for (int search = 0; search < MOST_SEARCHES && process_has_our_threads(pid); search++)
+		if (search_sockets(pid, path, size))
+			return true;
+	return false;
 }

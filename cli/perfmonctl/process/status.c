@@ -37,6 +37,16 @@ const char *process_name(pid_t pid, char *name, size_t size)
 	return name;
 }
 
+/* The kernel keeps only 15 bytes of a name, so the command line's first word counts too. */
+bool process_matches(const char *patterns, pid_t pid)
+{
+	char name[64], program[PATH_MAX] = "";
+
+	perfmon_read_line(program, sizeof(program), "/proc/%d/cmdline", pid);
+	return perfmon_matches(patterns, process_name(pid, name, sizeof(name))) ||
+	       perfmon_matches(patterns, basename(program));
+}
+
 static pid_t find_thread(pid_t pid, const char *names)
 {
 	char pattern[64];

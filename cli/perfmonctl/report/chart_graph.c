@@ -42,9 +42,11 @@ static void place_after(struct picture *picture, const bool (*feeds)[MOST_DRAWN]
 		DONE
 	};
 
+	if (state[node] != NEW)
+		return;
 	state[node] = OPEN;
 	for (size_t from = 0; from < picture->count; from++) {
-		if (feeds[from][node] && state[from] == NEW)
+		if (feeds[from][node])
 			place_after(picture, feeds, from, state);
 		if (feeds[from][node] && state[from] == DONE)
 			picture->boxes[node].column = PERFMON_MAX(picture->boxes[node].column,

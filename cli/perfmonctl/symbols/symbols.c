@@ -136,7 +136,8 @@ static bool is_users_line(const struct symbol_file *file, const struct source_fr
 		"libc.so*,libm.so*,ld-linux*,libstdc++*,librte_*,libvppinfra*";
 	static const char folders[] =
 		"*/usr/include/*,/usr/local/include/*,/usr/lib/*,*/include/c++/*,"
-		"*/drivers/net/*,*/vppinfra/*";
+		"*/drivers/net/*,*/drivers/common/*,*/drivers/crypto/*,*/drivers/event/*,*/drivers/"
+		"mempool/*,*/vppinfra/*";
 
 	return frame->file && frame->line && !perfmon_module_is_ours(file->path) &&
 	       !perfmon_matches(libraries, basename(file->path)) &&

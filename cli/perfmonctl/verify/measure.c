@@ -188,15 +188,9 @@ static void add_rounds(struct rounds *rounds, const struct perfmon_table *table)
 	}
 }
 
-static int compare_reals(const void *a, const void *b)
-{
-	return (*(const double *)a > *(const double *)b) -
-	       (*(const double *)a < *(const double *)b);
-}
-
 static double median(double *values, size_t count)
 {
-	qsort(values, count, sizeof(*values), compare_reals);
+	qsort(values, count, sizeof(*values), perfmon_compare_reals);
 	return count > ROUNDS / 2 ? values[count / 2] : NAN;
 }
 

@@ -74,4 +74,4 @@ bool perfmon_is_secondary(void);
 
 /* Graphs are shared memory. A secondary process that walked a hooked one would jump into nothing.
  */
-int perfmon_check_no_secondary_walks(struct perfmon_error *err);
+int perfmon_check_no_other_walks(struct perfmon_error *err);

@@ -1,4 +1,7 @@
-/* Secondary processes, known by their sockets in the runtime folder: mp_socket_PID_*. */
+/*
+ * Other processes that share DPDK's memory: secondaries, known by their sockets in the runtime
+ * folder (mp_socket_PID_*), and forked children.
+ */
 #include "hosts/dpdk/abi/abi.h"
 
 #include "api/run_dir.h"
@@ -11,6 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* Static builds of these link the graph library, but never call it. */
@@ -67,15 +71,41 @@ static bool may_walk_graphs(pid_t pid)
 	return !shares_config || !has_shared_eal || has_graphs;
 }
 
-int perfmon_check_no_secondary_walks(struct perfmon_error *err)
+/* A child that has called exec() has none of our memory, and one that sleeps is a helper. */
+static bool is_polling_fork(pid_t child)
 {
-	pid_t pid = find_secondary(may_walk_graphs);
+	struct perfmon_task_stat task;
+	struct stat ours, theirs;
+	char path[64];
 
-	if (pid)
-		return perfmon_fail(err, -EBUSY,
-				    "the DPDK secondary process %d could be walking "
-				    "these graphs; let it exit, then start",
-				    pid);
+	snprintf(path, sizeof(path), "/proc/%d/exe", child);
+	if (!perfmon_read_task_stat(&task, child, child) || task.state != 'R')
+		return false;
+	if (stat("/proc/self/exe", &ours))
+		return false;
+	return !stat(path, &theirs) && ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino;
+}
+
+static void find_fork_of(pid_t tid, void *found)
+{
+	char children[1024] = "", *rest = children;
+
+	perfmon_read_line(children, sizeof(children), "/proc/self/task/%d/children", tid);
+	for (pid_t child; (child = (pid_t)strtol(rest, &rest, 10));)
+		if (is_polling_fork(child))
+			*(pid_t *)found = child;
+}
+
+int perfmon_check_no_other_walks(struct perfmon_error *err)
+{
+	pid_t secondary = find_secondary(may_walk_graphs), child = 0;
+
+	perfmon_each_thread(find_fork_of, &child);
+	if (secondary || child)
+		return perfmon_fail(
+			err, -EBUSY,
+			"the %s process %d could be walking these graphs; let it exit, then start",
+			secondary ? "DPDK secondary" : "child", secondary ?: child);
 	return 0;
 }
 

@@ -180,6 +180,8 @@ ENTRY(watch_tx)
 ENTRY(profile_rx)
 {
 	(void)unused;
+	if (perfmon_self->loop_kind == PERFMON_LOOP_GRAPH)
+		return in_node(queue, packets, count, PERFMON_RX, hook, true);
 	perfmon_burst_enter(perfmon_self);
 	return general(queue, packets, count, PERFMON_RX, hook);
 }

@@ -236,8 +236,7 @@ static void forget_unseen(void)
 
 static int add_hooks(struct sync *sync, struct perfmon_error *err)
 {
-	int rc = sync->lacks_memory ? perfmon_fail_memory(err)
-				    : perfmon_check_no_secondary_walks(err);
+	int rc = sync->lacks_memory ? perfmon_fail_memory(err) : perfmon_check_no_other_walks(err);
 
 	for (size_t i = 0; i < known_count && (!rc || rc == -E2BIG); i++) {
 		int result = prepare(known[i], err);
