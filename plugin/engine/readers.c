@@ -163,6 +163,9 @@ static int hook_for_start(struct perfmon_error *err)
 int perfmon_reader_start(struct perfmon_reader *reader, const struct perfmon_settings *settings,
 			 struct perfmon_error *err)
 {
+	/* A script that has waited for a run's duration may be ahead of our timer. */
+	if (is_running(reader->run) && perfmon_run_is_over(reader->run, perfmon_seconds()))
+		perfmon_reader_stop(reader, NULL);
 	if (is_running(reader->run))
 		return perfmon_fail(err, -EBUSY,
 				    "please stop first: %s is running, and `perfmon stop` ends it",

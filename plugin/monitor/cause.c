@@ -5,7 +5,6 @@
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 const char *const perfmon_cause_names[PERFMON_CAUSES] = { "running",   "blocked",    "page-faults",
@@ -161,13 +160,6 @@ static bool was_wide_awake(struct perfmon_wakefulness awake, uint64_t at)
 	       awake.batch_at + perfmon_ticks_in(RECENT_TRAFFIC) > at;
 }
 
-/* An lcore whose function has returned waits in read() for the next. */
-static bool has_returned(const struct perfmon_sighting *sighting, size_t node, uint64_t ticks)
-{
-	return node == PERFMON_OUTSIDE && sighting->syscall == SYS_read &&
-	       seconds_of(ticks) > STUCK_AFTER;
-}
-
 /* A sleep after an empty poll, unless it is in a call that nobody uses to wait for work. */
 static bool is_nap(size_t record, const struct perfmon_stall_record *raw,
 		   const struct perfmon_sighting *sighting, size_t node)
@@ -175,7 +167,7 @@ static bool is_nap(size_t record, const struct perfmon_stall_record *raw,
 	if (sighting->activity == PERFMON_SLEEPING && sighting->syscall >= 0 &&
 	    !perfmon_syscall_waits(sighting->syscall))
 		return false;
-	if (has_returned(sighting, node, raw->ticks))
+	if (sighting->has_returned && node == PERFMON_OUTSIDE)
 		return true;
 	if (seconds_of(raw->ticks) >= LONG_SLEEP && was_wide_awake(raw->awake, raw->start))
 		return false;
@@ -189,7 +181,10 @@ static bool is_nap(size_t record, const struct perfmon_stall_record *raw,
 	       (rested || perfmon_watchdog_saw_naps(record, raw->start));
 }
 
-/* Outside a graph's calls, the sleeps that the kernel has counted may be naps from before. */
+/*
+ * Outside a graph's calls, the sleeps that the kernel has counted may be naps from before the
+ * stall. A nap needs an empty poll.
+ */
 static bool may_be_earlier_naps(const struct perfmon_stall_record *raw,
 				const struct perfmon_sighting *sighting)
 {
@@ -306,8 +301,8 @@ enum perfmon_worker_state perfmon_explain_present(struct perfmon_stall *stall, s
 		sighting.rests &&
 		!was_wide_awake(perfmon_stalls_wakefulness(&probe->timing.stalls), sighting.since);
 	/* A main thread may wait anywhere. */
-	bool has_ended = (node == PERFMON_OUTSIDE && stall->thread.is_main) ||
-			 has_returned(&sighting, node, sighting.at - sighting.since);
+	bool has_ended =
+		node == PERFMON_OUTSIDE && (stall->thread.is_main || sighting.has_returned);
 
 	return waits && (naps || has_ended) ? PERFMON_IS_ASLEEP : PERFMON_STUCK;
 }

@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 static const double BETWEEN_CLOCK_READS = 2e-6;
@@ -73,6 +74,7 @@ static void set_activity(struct perfmon_sighting *sighting, enum perfmon_task_st
 	sighting->activity = activity;
 	sighting->address = 0;
 	sighting->syscall = PERFMON_UNKNOWN_SYSCALL;
+	sighting->has_returned = false;
 }
 
 void perfmon_inspect_running(struct perfmon_sighting *sighting, const struct perfmon_thread *thread)
@@ -129,7 +131,7 @@ enum perfmon_task_state perfmon_inspect_waiting(struct perfmon_sighting *sightin
 						bool may_sample)
 {
 	struct perfmon_task_stat stat;
-	char line[256];
+	char line[256], bytes[20];
 
 	if (!perfmon_read_task_stat(&stat, 0, thread->tid))
 		return PERFMON_NOT_SEEN;
@@ -146,6 +148,10 @@ enum perfmon_task_state perfmon_inspect_waiting(struct perfmon_sighting *sightin
 	    strrchr(line, ' ')) {
 		sighting->syscall = strtol(line, NULL, 10);
 		sighting->address = strtoull(strrchr(line, ' '), NULL, 16);
+		/* EAL reads one byte from a pipe. */
+		sighting->has_returned = sighting->syscall == SYS_read &&
+					 sscanf(line, "%*s %*s %*s %19s", bytes) == 1 &&
+					 !strcmp(bytes, "0x1");
 	}
 	return PERFMON_SLEEPING;
 }

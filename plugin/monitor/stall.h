@@ -26,7 +26,7 @@ struct perfmon_stall {
 	uint64_t unix_microseconds;
 	double start; /* as perfmon_seconds() counts */
 	double seconds, off_cpu_seconds;
-	bool has_slept; /* its time off the CPU was sleep, and no wait for a CPU */
+	bool has_slept; /* in or just before it */
 	enum perfmon_cause cause;
 	uintptr_t address; /* 0 if it is not known */
 	struct perfmon_thread_name thread;

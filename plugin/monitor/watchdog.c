@@ -130,14 +130,19 @@ static bool has_run_in_vain(const struct watched *watched)
 
 static void look_again_later(struct watched *watched, uint64_t now)
 {
-	perfmon_one_shot_disarm(&watched->sampler);
-	watched->samples = 0;
+	const struct perfmon_sighting *sighting = latest_sighting(watched);
 	uint64_t pause = PERFMON_MAX(now - watched->still_since, perfmon_ticks_in(SOONEST_REVISIT));
 
-	/* A thread that enters no hook only seems to stand still. */
-	watched->due = PERFMON_LOAD(watched->probe->walks)
-			       ? now + PERFMON_MIN(pause, perfmon_ticks_in(LATEST_REVISIT))
-			       : UINT64_MAX;
+	/* A thread that enters no hook only seems to stand still, and these may go on to such work.
+	 */
+	bool is_done =
+		!PERFMON_LOAD(watched->probe->walks) || sighting->has_returned ||
+		(sighting->activity == PERFMON_SLEEPING && thread_of(watched)->tid == getpid());
+
+	perfmon_one_shot_disarm(&watched->sampler);
+	watched->samples = 0;
+	watched->due =
+		is_done ? UINT64_MAX : now + PERFMON_MIN(pause, perfmon_ticks_in(LATEST_REVISIT));
 }
 
 /* A stall may both run and sleep, and only its record will tell which mattered. */

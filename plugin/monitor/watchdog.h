@@ -29,6 +29,7 @@ struct perfmon_sighting {
 	bool rests; /* it was between walks, after an empty poll */
 	uint32_t faults;
 	long syscall;
+	bool has_returned; /* it is an lcore that waits for its next function */
 
 	bool was_sampled; /* the kernel was asked for a sample, whether or not one came in time */
 	bool in_kernel;

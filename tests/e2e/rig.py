@@ -133,6 +133,13 @@ class Client:
         """Until each group has had a turn, on a dataplane that is running."""
         wait_for(lambda: self.nodes().get(node, {}).get("coverage"), what="every group's turn")
 
+    def await_history(self, node, rows):
+        def has_enough():
+            time.sleep(0.3)
+            return len(self.json(f"show perfmon history node {node}")["rows"]) >= rows
+
+        wait_for(has_enough, 50, f"{rows} rows of history")
+
     def notes(self):
         return "\n".join(self.stats()["notes"])
 
@@ -152,6 +159,7 @@ class Dataplane(Client):
                 stderr=log,
                 **{"stdout": log, "text": True, **options},
             )
+        self.pid = self.process.pid
         if serves:
             wait_for(self.answers, 120, "the dataplane's socket")
 
@@ -164,6 +172,24 @@ class Dataplane(Client):
         started = time.monotonic()
         self.ctl("attach", self.process.pid)
         return time.monotonic() - started
+
+    def cpu_seconds(self):
+        """Of all its threads, by the clock that clock_getcpuclockid() would give."""
+        return time.clock_gettime(~self.pid << 3 | 2)
+
+    def let_run(self, seconds):
+        """Waits until a busy dataplane has had that much of a CPU, however shared that is."""
+        end = self.cpu_seconds() + seconds
+        wait_for(lambda: self.cpu_seconds() > end, 60, "its turn on a CPU")
+
+    def measure_for(self, options, seconds):
+        self.start(options)
+        self.let_run(seconds)
+        self.ctl("perfmon stop")
+
+    def freeze(self):
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED)
 
     def footprint(self):
         """Descriptors, threads and mappings."""

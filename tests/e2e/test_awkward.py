@@ -97,7 +97,7 @@ def test_no_stop_loses_a_row_on_a_shared_core(awkward):
     with rival():
         for _ in range(150):
             client.cli("perfmon start bundle clocks")
-            time.sleep(0.03)
+            program.let_run(0.01)
             client.cli("perfmon stop")
             assert client.cli("show perfmon statistics").count(" 32.00 ") >= 8
 
@@ -105,7 +105,9 @@ def test_no_stop_loses_a_row_on_a_shared_core(awkward):
 def test_all_nodes_of_an_interval_are_cut_at_one_instant(awkward):
     program, intervals = awkward(nodes=8, multiplies=0), {}
     with rival():
-        program.timed("clocks interval 0.02", 3)
+        program.start("clocks interval 0.02")
+        program.await_history("work", 101)
+        program.ctl("perfmon stop")
     for row in program.json("show perfmon history")["rows"]:
         intervals.setdefault(row["interval"], []).append(row["calls"])
     assert len(intervals) > 100
@@ -206,6 +208,6 @@ def test_names_of_graphs_that_are_gone_make_room_for_the_next_run(awkward):
     program.says("generation (20)")
     wait_for(lambda: "8192" in program.notes())
     program.ctl("perfmon stop")
-    program.timed("clocks", 0.1)
+    program.measure_for("clocks", 0.1)
     assert len(program.nodes()) == 500 and "work-g20" in program.nodes()
     assert "8192" not in program.notes()

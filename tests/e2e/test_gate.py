@@ -256,7 +256,9 @@ def test_a_cost_that_one_side_did_not_measure_does_not_pass_unseen(tmp_path):
         return tmp_path / name
 
     runs = run("old", 1), run("new", None)
-    assert "not compared: 1, such as misses_per_packet" in OFFLINE.ctl("diff", *runs)
+    assert "not compared: 1, such as misses_per_packet" in OFFLINE.ctl(
+        "diff", "--metric", "*", *runs
+    )
     refusal = OFFLINE.refusal("diff", "--metric", "clocks_per_packet,misses_per_packet", *runs)
     assert "'misses_per_packet' is no per-packet cost of both" in refusal
 

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.uninstrumented
 
 def assert_can_be_measured(program):
     wait_for(lambda: not program.attempt("show perfmon status").returncode, 8, "the sockets")
-    program.timed("clocks", 0.1)
+    program.measure_for("clocks", 0.05)
     assert program.nodes()["work"]["calls"] > 100
 
 
@@ -55,7 +55,7 @@ def test_a_large_reply_is_streamed(lab):
     dataplane = lab({f"n{i}": "" for i in range(512)}, workers=8, lcores=1, megabytes=512)
     dataplane.do("run")
     dataplane.start("clocks interval 0.05")
-    wait_for(lambda: dataplane.json("show perfmon status")["intervals"] >= 100, 60)
+    dataplane.await_history("n0", 620)
     dataplane.ctl("perfmon stop")
     dataplane.do("park")
     before = dataplane.resident_kib("VmHWM")

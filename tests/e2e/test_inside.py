@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import subprocess
-import time
 import xml.etree.ElementTree as xml
 from statistics import median
 
@@ -19,7 +18,7 @@ CLONES = {"rx": "", "three": "spin=300000", "one": "spin=100000"}
 def profile(dataplane, options="", seconds=1.5):
     dataplane.do("run")
     dataplane.ctl(f"perfmon profile start event cpu-clock {options}")
-    time.sleep(seconds)
+    dataplane.let_run(seconds)
     dataplane.ctl("perfmon profile stop")
     return {row["node"]: row for row in dataplane.json("show perfmon profile")["rows"]}
 

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import threading
 import time
+from pathlib import Path
 
 import pytest
 from rig import BUILD, CPUS, CYCLES, INSTRUCTIONS, PLUGIN, SANITIZER, wait_for
@@ -63,6 +64,7 @@ def test_totals_never_fall_while_graphs_are_rebuilt(lab):
     dataplane, calls = lab(CHAIN), 0
     dataplane.do("run")
     dataplane.start("clocks")
+    dataplane.wait_until_measured("acl")
     for _ in range(40):
         dataplane.do("rebuild")
         time.sleep(0.015)
@@ -329,6 +331,7 @@ def test_soak(lab, perf_events):
 def test_a_graph_that_a_forked_child_may_be_walking_is_not_hooked(lab):
     dataplane = lab({"rx": "", "tx": ""})
     child = dataplane.do("prefork")
+    wait_for(lambda: int(Path(f"/proc/{child}/stat").read_text().split()[13]) > 1)
     assert f"child process {child} could be walking" in dataplane.refusal(
         "perfmon start bundle clocks"
     )

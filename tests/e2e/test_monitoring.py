@@ -137,7 +137,7 @@ def test_hung_dataplanes_share_one_deadline(started, exporter, own_name, tmp_pat
     dataplanes = [started(stock.TwoNodes([program], env=env)) for _ in range(7)]
     address = exporter("--only", program.name, env={**os.environ, "PERFMON_RUN_DIR": ""})
     for dataplane in dataplanes[1:]:
-        dataplane.process.send_signal(signal.SIGSTOP)
+        dataplane.freeze()
     start = time.monotonic()
     with ThreadPoolExecutor(3) as scrapers:
         page = min(scrapers.map(get, [f"http://{address}/metrics"] * 3))

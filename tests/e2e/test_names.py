@@ -25,7 +25,7 @@ def start(started):
 
 def take_profile(dataplane):
     dataplane.ctl("perfmon profile start")
-    time.sleep(0.3)
+    dataplane.let_run(0.3)
     dataplane.ctl("perfmon profile stop")
 
 

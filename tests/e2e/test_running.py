@@ -71,7 +71,8 @@ def test_testpmd_has_exactly_its_own_counts(testpmd):
     wait_for(lambda: program.own_count() > 1e6)
     program.process.stdin.write("stop\n")
     program.process.stdin.flush()
-    wait_for(lambda: program.own_count() == (time.sleep(0.1) or program.own_count()))
+    worker = Path(f"/proc/{program.pid}/task/{program.worker_tid(1)}/stat")
+    wait_for(lambda: ") S " in worker.read_text(), what="the end of forwarding")
     assert packets(program, "ethdev_rx") == program.own_count() > 0
     assert packets(program, "ethdev_tx") == program.own_count("opackets")
     assert {row["thread"] for row in program.stats()["rows"]} == {"worker-1"}
@@ -191,7 +192,6 @@ def test_detach_leaves_no_hook_thread_or_socket_and_attach_works_again(loop):
     dataplane = loop("run", attach=False)
     pid, (descriptors, threads, _) = dataplane.process.pid, dataplane.footprint()
     assert f"perfmonctl attach {pid}" in dataplane.refusal("--pid", pid, "show perfmon status")
-    assert f"perfmonctl attach {pid}" in dataplane.refusal("attach")
     assert "Not attached" in dataplane.ctl("detach", pid)
     for _ in range(2):
         assert "Attached to" in dataplane.ctl("attach", pid)
@@ -223,6 +223,7 @@ def test_with_no_dataplane_the_dpdk_processes_are_listed(loop):
     if "no dataplane" not in listing:
         pytest.skip("another dataplane is running on this machine")
     assert f"perfmonctl attach {dataplane.process.pid}    # poll-loop" in listing
+    assert f"perfmonctl attach {dataplane.process.pid}" in dataplane.refusal("attach")
 
 
 @pytest.mark.uninstrumented
@@ -254,8 +255,7 @@ def test_what_cannot_be_attached_to_is_refused_and_left_alone(loop):
     refusals[dataplane.worker_tid(1)] = f"give its process, {pid}"
     for given, cause in refusals.items():
         assert cause in dataplane.refusal("attach", given)
-    dataplane.process.send_signal(signal.SIGSTOP)
-    time.sleep(0.05)
+    dataplane.freeze()
     stopped = dataplane.refusal("attach", pid)
     dataplane.process.send_signal(signal.SIGCONT)
     assert "kill -CONT" in stopped

@@ -64,10 +64,15 @@ def test_clocks_and_software_events_need_no_turn(lab, perf_events):
     dataplane.measure("clocks,noise every 1", 2000)
     assert min(coverage(dataplane).values()) >= 0.99
     for rate in ("every 1", ""):
-        dataplane.measure(f"noise,branch-mispred,cache-hierarchy {rate}", 4000)
+        dataplane.start(f"noise,branch-mispred,cache-hierarchy {rate}")
+        walks = 0
+        while walks < 100000 and not (walks and all(coverage(dataplane).values())):
+            dataplane.do("walk 4000")
+            walks += 4000
+        dataplane.ctl("perfmon stop")
         acl = dataplane.nodes()["acl"]
         assert acl["bundle_coverage"]["noise"] >= 0.99 > acl["bundle_coverage"]["branch-mispred"]
-        assert acl["counts"]["page_faults"] == approx(4000, abs=8)
+        assert acl["counts"]["page_faults"] == approx(walks, abs=8)
         assert acl["metrics"]["branches_per_packet"] == 20
 
 

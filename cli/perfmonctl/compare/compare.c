@@ -189,7 +189,10 @@ static void note_uncompared(struct comparison *comparison, const json_t *column)
 {
 	if (!is_cost(column))
 		return;
-	comparison->uncompared = json_text(column, "key");
+	/* One that the user has named is kept, because that is an error. */
+	if (!comparison->uncompared ||
+	    !perfmon_list_has(comparison->gate.metrics, comparison->uncompared))
+		comparison->uncompared = json_text(column, "key");
 	comparison->uncompared_count++;
 }
 
@@ -378,8 +381,10 @@ int compare_runs(struct side old, struct side new, struct gate gate, struct perf
 	if (!are_listed)
 		return perfmon_fail_memory(err);
 	/* A gate that compared nothing must not pass. */
-	if (gate.metrics && (!comparison.compared || comparison.uncompared))
-		return fail_metric(comparison.uncompared ?: gate.metrics, err);
+	if (comparison.uncompared && perfmon_list_has(gate.metrics, comparison.uncompared))
+		return fail_metric(comparison.uncompared, err);
+	if (!comparison.compared && gate.metrics)
+		return fail_metric(gate.metrics, err);
 	if (!comparison.compared)
 		return perfmon_fail(
 			err, -EINVAL,

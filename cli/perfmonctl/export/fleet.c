@@ -154,7 +154,8 @@ static void look_at_process(pid_t pid, void *fleet)
 {
 	char socket[PATH_MAX];
 
-	if (is_new(fleet, pid) && process_find_socket(pid, socket, sizeof(socket)))
+	if (process_has_our_threads(pid) && is_new(fleet, pid) &&
+	    process_find_socket(pid, socket, sizeof(socket)))
 		welcome(fleet, pid, socket);
 }
 

@@ -89,24 +89,40 @@ void process_keep_off_workers(pid_t pid)
 		sched_setaffinity(0, sizeof(cpus), &cpus);
 }
 
-static void list_if_dpdk(pid_t pid, void *lines)
+/* The list goes into an error's text, which is short. */
+enum {
+	MOST_LISTED = 5
+};
+
+struct listing {
+	struct perfmon_buffer *lines;
+	size_t count;
+};
+
+static void list_if_dpdk(pid_t pid, void *context)
 {
+	struct listing *listing = context;
 	char name[64];
 
-	if (!process_interrupt_thread(pid))
+	if (!process_interrupt_thread(pid) || listing->count++ >= MOST_LISTED)
 		return;
 	process_name(pid, name, sizeof(name));
 	if (process_has_our_threads(pid))
-		perfmon_buffer_printf(lines,
+		perfmon_buffer_printf(listing->lines,
 				      "\n  perfmonctl --pid %d COMMAND    # %s, attached already",
 				      pid, name);
 	else
-		perfmon_buffer_printf(lines, "\n  perfmonctl attach %d    # %s", pid, name);
+		perfmon_buffer_printf(listing->lines, "\n  perfmonctl attach %d    # %s", pid,
+				      name);
 }
 
 void process_list_dpdk(struct perfmon_buffer *lines)
 {
-	perfmon_each_id("/proc", list_if_dpdk, lines);
+	struct listing listing = { lines };
+
+	perfmon_each_id("/proc", list_if_dpdk, &listing);
+	if (listing.count > MOST_LISTED)
+		perfmon_buffer_printf(lines, "\n  and %zu more", listing.count - MOST_LISTED);
 }
 
 struct process_id process_identify(pid_t pid)

@@ -14,7 +14,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 /* Static builds of these link the graph library, but never call it. */
@@ -71,19 +70,32 @@ static bool may_walk_graphs(pid_t pid)
 	return !shares_config || !has_shared_eal || has_graphs;
 }
 
-/* A child that has called exec() has none of our memory, and one that sleeps is a helper. */
+/* DPDK's memory is files PREFIXmap_N on hugetlbfs, or else memfds. */
+static bool maps_dpdk_memory(pid_t pid)
+{
+	char line[PATH_MAX];
+	bool found = false;
+
+	snprintf(line, sizeof(line), "/proc/%d/maps", pid);
+	FILE *maps = fopen(line, "re");
+
+	while (maps && !found && fgets(line, sizeof(line), maps))
+		found = strstr(line, " rw-s ") &&
+			perfmon_matches("*map_[0-9]*,*memfd:nohuge*,*memfd:seg_*", line);
+	if (maps)
+		fclose(maps);
+	return found;
+}
+
+/* A child that sleeps is a helper, and one that has used no CPU time is about to call exec(). */
 static bool is_polling_fork(pid_t child)
 {
 	struct perfmon_task_stat task;
-	struct stat ours, theirs;
-	char path[64];
 
-	snprintf(path, sizeof(path), "/proc/%d/exe", child);
-	if (!perfmon_read_task_stat(&task, child, child) || task.state != 'R')
+	if (!perfmon_read_task_stat(&task, child, child) || task.state != 'R' ||
+	    task.cpu_seconds == 0)
 		return false;
-	if (stat("/proc/self/exe", &ours))
-		return false;
-	return !stat(path, &theirs) && ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino;
+	return maps_dpdk_memory(child) && !perfmon_list_has(HARMLESS_TOOLS, task.name);
 }
 
 static void find_fork_of(pid_t tid, void *found)
