@@ -131,7 +131,7 @@ def test_drops_are_the_ports_own_and_get_the_right_explanation(offered, shape):
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_refusals_and_failed_allocations_add_up_over_time(offered, shape):
-    dataplane = offered(shape, "rate=100000 starved=1000")
+    dataplane = offered(shape, "rate=100000 ring=60000 starved=1000")
     dataplane.ctl("perfmon monitor start interval 0.05")
     time.sleep(0.1)
     for step in ("refuse 1", "starved 1007", "refuse 0", "starved 3"):
