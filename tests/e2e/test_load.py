@@ -104,7 +104,7 @@ def test_history_has_each_interval_and_an_idle_worker_has_no_capacity(offered):
 @pytest.mark.uninstrumented
 @pytest.mark.parametrize("shape", SHAPES)
 def test_drops_are_the_ports_own_and_get_the_right_explanation(offered, shape):
-    dataplane = offered(shape, "rate=1000000 ring=30000")
+    dataplane = offered(shape, "rate=1000000 ring=60000")
 
     def explanation():
         missed = watch(dataplane, "missed")
@@ -114,7 +114,7 @@ def test_drops_are_the_ports_own_and_get_the_right_explanation(offered, shape):
 
     assert explanation() == "none"
     assert dataplane.json("show perfmon drops")["rows"][0]["ring_microseconds"] == approx(
-        30000, rel=0.03
+        60000, rel=0.03
     )
     dataplane.do("ring 1000")
     dataplane.plant("spin", length=5000, period=30000)
