@@ -12,8 +12,8 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-CORE = "include base table pmu eventset bundle datapath topology plan stats collect run profile"
-CORE += " monitor"
+CORE = "include base table pmu eventset bundle datapath topology analysis watchdog plan stats"
+CORE += " collect run profile monitor"
 CLIENT = "render process client symbols compare report verify inject export cmd"
 LAYERS = [
     *(f"plugin/{name}" for name in f"{CORE} engine command".split()),

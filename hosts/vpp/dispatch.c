@@ -10,8 +10,8 @@ enum {
 	FIRST_DUMMY_NODE = PERFMON_MAX_NODES,
 };
 
-/* For each of VPP's nodes. Its `node` is 0 until the main thread has seen it. */
-static struct perfmon_instance instances[FIRST_DUMMY_NODE + PERFMON_DUMMY_NODES];
+/* Our index for each of VPP's nodes; 0 until the main thread has seen it. */
+static uint32_t indexes[FIRST_DUMMY_NODE + PERFMON_DUMMY_NODES];
 static struct {
 	uint32_t loop;
 } __attribute__((aligned(PERFMON_CACHE_LINE))) latest[DUMMY_THREAD + 1];
@@ -22,29 +22,27 @@ static struct perfmon_error problem;
 static uword dispatch(vlib_main_t *vm, vlib_node_runtime_t *node, vlib_frame_t *frame)
 {
 	uword given = frame ? frame->n_vectors : 0;
-	struct perfmon_call call;
 
 	PERFMON_KEEP_FRAME_POINTER();
-	if (node->node_index >= PERFMON_COUNT_OF(instances) ||
-	    !PERFMON_ACQUIRE(instances[node->node_index].node))
+	if (node->node_index >= PERFMON_COUNT_OF(indexes) ||
+	    !PERFMON_ACQUIRE(indexes[node->node_index]))
 		return node->function(vm, node, frame);
-	bool starts_walk = latest[vm->thread_index].loop != vm->main_loop_count;
+	/* VPP's own clocks include its work between nodes, so the call has no site. */
+	struct perfmon_call call = {
+		.kind = PERFMON_NODE,
+		.node = PERFMON_LOAD(indexes[node->node_index]),
+		.starts_walk = latest[vm->thread_index].loop != vm->main_loop_count,
+		.is_source = !frame,
+	};
 
 	latest[vm->thread_index].loop = vm->main_loop_count;
-	perfmon_call_begin(&call, &instances[node->node_index],
-			   PERFMON_HOOK_PROBE | PERFMON_HOOK_PROFILE, starts_walk);
+	perfmon_profile_boundary(false);
+	perfmon_call_begin(&call);
 	uword packets = node->function(vm, node, frame);
 
+	perfmon_profile_boundary(!packets && !given);
 	perfmon_call_end(&call, packets ?: given);
 	return packets;
-}
-
-/* VPP's own clocks include its work between nodes, so every node is self-timed. */
-static void set_instance(size_t vpp_index, uint32_t node)
-{
-	PERFMON_STORE(instances[vpp_index].key, PERFMON_STALE_KEY);
-	PERFMON_STORE(instances[vpp_index].graph, PERFMON_SELF_TIMED);
-	PERFMON_RELEASE(instances[vpp_index].node, node);
 }
 
 static int thread_id(void)
@@ -70,7 +68,7 @@ static bool has_nothing_to_poll(int host_id)
 /* VPP renames the nodes of a deleted interface and uses them again. */
 static int find_node(const vlib_node_t *node, struct perfmon_error *err)
 {
-	uint32_t old = instances[node->index].node;
+	uint32_t old = indexes[node->index];
 	char name[PERFMON_NAME_SIZE];
 
 	snprintf(name, sizeof(name), "%.*s", (int)vec_len(node->name), node->name);
@@ -80,7 +78,7 @@ static int find_node(const vlib_node_t *node, struct perfmon_error *err)
 
 	if (index < 0)
 		return index;
-	set_instance(node->index, (uint32_t)index);
+	PERFMON_RELEASE(indexes[node->index], (uint32_t)index);
 	if (old)
 		perfmon_node_put(old);
 	return 0;
@@ -88,10 +86,9 @@ static int find_node(const vlib_node_t *node, struct perfmon_error *err)
 
 static void link_edges(const vlib_node_t *node)
 {
-	for (uint32_t i = 0; instances[node->index].node && i < vec_len(node->next_nodes); i++)
-		if (node->next_nodes[i] < FIRST_DUMMY_NODE && instances[node->next_nodes[i]].node)
-			perfmon_node_link(instances[node->index].node,
-					  instances[node->next_nodes[i]].node);
+	for (uint32_t i = 0; indexes[node->index] && i < vec_len(node->next_nodes); i++)
+		if (node->next_nodes[i] < FIRST_DUMMY_NODE && indexes[node->next_nodes[i]])
+			perfmon_node_link(indexes[node->index], indexes[node->next_nodes[i]]);
 }
 
 static int find_nodes(struct perfmon_error *err)
@@ -107,7 +104,7 @@ static int find_nodes(struct perfmon_error *err)
 				    FIRST_DUMMY_NODE, DUMMY_THREAD);
 	for (uint32_t i = 0; i < vec_len(nodes) && !rc; i++) {
 		rc = nodes[i]->type == VLIB_NODE_TYPE_PROCESS ? 0 : find_node(nodes[i], err);
-		shape = 31 * shape + instances[i].node + vec_len(nodes[i]->next_nodes);
+		shape = 31 * shape + indexes[i] + vec_len(nodes[i]->next_nodes);
 	}
 	for (uint32_t i = 0; i < vec_len(nodes) && shape != linked_shape; i++)
 		link_edges(nodes[i]);
@@ -190,7 +187,7 @@ static void calibrate(unsigned mode, unsigned walks)
 
 	(void)mode;
 	for (uint32_t i = 0; i < PERFMON_DUMMY_NODES; i++)
-		set_instance(FIRST_DUMMY_NODE + i, PERFMON_DUMMY_SOURCE + i);
+		indexes[FIRST_DUMMY_NODE + i] = PERFMON_DUMMY_SOURCE + i;
 	while (walks--) {
 		dummy.main_loop_count++;
 		for (uint32_t i = 0; i < PERFMON_DUMMY_NODES; i++) {

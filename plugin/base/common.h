@@ -36,6 +36,9 @@ static inline int perfmon_compare_reals(const void *left, const void *right)
 #define PERFMON_ACQUIRE(word) __atomic_load_n(&(word), __ATOMIC_ACQUIRE)
 #define PERFMON_RELEASE(word, value) __atomic_store_n(&(word), value, __ATOMIC_RELEASE)
 #define PERFMON_COMPILER_BARRIER() __atomic_signal_fence(__ATOMIC_SEQ_CST)
+/* Keeps a value in one register. The compiler would otherwise keep the parts that it was made of.
+ */
+#define PERFMON_OPAQUE(value) __asm__("" : "+r"(value))
 /* For a word with a single writer: no locked instruction. */
 #define PERFMON_ADD(word, amount) PERFMON_STORE(word, (word) + (amount))
 

@@ -115,7 +115,7 @@ static void sample_counters(struct calibration *calibration)
 					(double)(int64_t)sums->values[i];
 			calibration->sample_count[subject] += sums->calls;
 		}
-		memset(row, 0, group->rows.element_bytes);
+		memset(row, 0, group->rows.row_bytes);
 	}
 }
 
@@ -128,17 +128,6 @@ static void sample_clock(struct calibration *calibration)
 	hooks->calibrate(calibration->conditions.hook_mode, WALKS_TO_TIME);
 	calibration->samples[LATER_NODE][0][round] =
 		(double)(perfmon_fenced_ticks() - start) / (WALKS_TO_TIME * PERFMON_DUMMY_NODES);
-	run_regions();
-	for (size_t subject = INNER_REGION; subject <= OUTER_REGION; subject++) {
-		struct perfmon_time_sums *sums =
-			&perfmon_time_row(&calibration->target->probe.timing,
-					  subject_nodes[subject])
-				 ->sums;
-
-		calibration->samples[subject][0][calibration->sample_count[subject]++] =
-			(double)(int64_t)sums->full.ticks;
-		sums->full.ticks = 0;
-	}
 }
 
 static int add_group(struct calibration *calibration, const struct perfmon_group_spec *spec,
@@ -175,7 +164,13 @@ static int prepare_probe(struct calibration *calibration)
 	if (!target || !perfmon_target_grow(target, DUMMY_ROWS, calibration->conditions.timing))
 		return perfmon_fail_memory(calibration->err);
 	if (calibration->conditions.timing)
-		target->probe.timing.settings.rate.every = UINT32_MAX;
+		target->probe.clock_rate.every = UINT32_MAX;
+	/* No dummy is an overrun or gathers, and each has the stage of its node's number. */
+	target->tracker->settings.margin = INT64_MAX;
+	target->tracker->settings.shortest_work = 0;
+	for (uint32_t node = PERFMON_FIRST_NODE; node < DUMMY_ROWS; node++)
+		perfmon_find_stage(target->tracker, node);
+	perfmon_own_tracker = target->tracker;
 	if (!calibration->spec)
 		return 0;
 	struct perfmon_group_spec pinned = *calibration->spec;
@@ -190,8 +185,11 @@ static int run_rounds(void *argument)
 {
 	struct calibration *calibration = argument;
 	struct perfmon_thread *self = perfmon_self;
+	struct perfmon_tracker *own_tracker = perfmon_own_tracker;
 
-	calibration->target = perfmon_target_create(&calibration->dummy);
+	perfmon_tracker_clear(PERFMON_MAX_THREADS);
+	calibration->target = perfmon_target_create(&calibration->dummy,
+						    perfmon_tracker_get(PERFMON_MAX_THREADS));
 	int rc = prepare_probe(calibration);
 	/* Simulated counts repeat, and each reading is slow. */
 	size_t fewest = perfmon_simulating() ? 1 : FEWEST_ROUNDS;
@@ -201,7 +199,6 @@ static int run_rounds(void *argument)
 	calibration->dummy.probe = rc ? NULL : &calibration->target->probe;
 	if (calibration->conditions.hook_mode & PERFMON_HOOK_PROFILE)
 		calibration->dummy.context_log = &calibration->context_log;
-	calibration->dummy.loop_kind = PERFMON_LOOP_GRAPH;
 	perfmon_self = &calibration->dummy;
 	for (size_t round = 0;
 	     !rc && round < MOST_ROUNDS && (round < WARM_UP + fewest || perfmon_seconds() < end);
@@ -211,6 +208,7 @@ static int run_rounds(void *argument)
 		(calibration->spec ? sample_counters : sample_clock)(calibration);
 	}
 	perfmon_self = self;
+	perfmon_own_tracker = own_tracker;
 	perfmon_target_destroy(calibration->target);
 	return rc;
 }
@@ -276,17 +274,14 @@ int perfmon_calibrate_group(const struct perfmon_group_spec *spec, const struct 
 	return 0;
 }
 
-int perfmon_calibrate_timing(unsigned hook_mode, struct perfmon_timing_overhead *overhead,
-			     struct perfmon_error *err)
+int perfmon_calibrate_dispatch(unsigned hook_mode, double *ticks, struct perfmon_error *err)
 {
 	struct calibration *calibration = calibrate(
 		NULL, NULL, (struct perfmon_conditions){ hook_mode, .timing = true }, err);
 
 	if (!calibration)
 		return err->code;
-	overhead->dispatch = cost_of(calibration, LATER_NODE, 0);
-	overhead->region = fmax(0, cost_of(calibration, INNER_REGION, 0));
-	overhead->region_cost = fmax(0, cost_of(calibration, OUTER_REGION, 0) - overhead->region);
+	*ticks = cost_of(calibration, LATER_NODE, 0);
 	free(calibration);
 	return 0;
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "analysis/stall.h"
 #include "stats/snapshot.h"
 
 enum {
@@ -15,7 +16,12 @@ struct perfmon_subscription {
 	struct perfmon_run_plan *plan;
 	double horizon; /* seconds within which each group should have several turns; 0 if not known
 			 */
-	uint64_t stall_threshold; /* in ticks, of a monitor; else 0 */
+	/* Of a monitor; else 0. It hears of each overrun that is longer than its threshold, in
+	 * ticks. */
+	uint64_t stall_threshold;
+	void (*on_overrun)(struct perfmon_subscription *subscription, size_t record,
+			   const struct perfmon_stall_evidence *evidence);
+	uint64_t lost_stalls; /* that came too fast to be recorded */
 	/* Why some threads are not measured. These outlast the subscription. */
 	struct perfmon_error problems[PERFMON_MOST_PROBLEMS];
 	size_t problem_count;
@@ -41,14 +47,22 @@ void perfmon_collect_follow_plan(struct perfmon_subscription *subscription);
 int perfmon_collect_snapshot(struct perfmon_subscription *subscription, bool histograms,
 			     struct perfmon_snapshot *snapshot, struct perfmon_error *err);
 
-/* A known thread's probe, or NULL. It lasts until the thread's exit or the last unsubscribe. */
-struct perfmon_probe *perfmon_collect_probe(size_t record);
+/* A known thread's tracker, or NULL if nothing measures it. */
+const struct perfmon_tracker *perfmon_collect_tracker(size_t record);
+
+/* For a thread that has a tracker: what is known of it if it stands still now. */
+struct perfmon_stall_evidence perfmon_collect_standstill(size_t record);
+
+/* Adds a thread's packets so far to those of each node, or with a sign of -1 subtracts them.
+ * Returns those of all its stages together. */
+uint64_t perfmon_collect_add_packets(size_t record, uint64_t *packets, int sign);
 
 /* The hooks that the subscriptions and the profile need together. */
 unsigned perfmon_collect_hook_mode(void);
 
-/* The profile's hooks add to what the probe costs, so this calibrates anew. */
-void perfmon_collect_set_profiling(bool on);
+/* A profile needs the trackers too. Its hooks add to what the probe costs, so this calibrates anew.
+ */
+int perfmon_collect_set_profiling(bool on, struct perfmon_error *err);
 
 /* After a node or region has been added, and before any hook uses it. */
 int perfmon_collect_make_room(struct perfmon_error *err);
@@ -59,7 +73,7 @@ int perfmon_collect_add_teams(struct perfmon_error *err);
 void perfmon_collect_thread_started(size_t record);
 void perfmon_collect_thread_exited(size_t record);
 
-/* Keeps probes waiting for new threads, and starts periods and slices. Returns when it is next due.
+/* Keeps probes waiting for new threads, and learns, and starts slices. Returns when it is next due.
  */
 double perfmon_collect_tick(double now);
 

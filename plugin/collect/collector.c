@@ -3,6 +3,7 @@
 
 #include "base/system.h"
 #include "pmu/simulator.h"
+#include "watchdog/watchdog.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -11,12 +12,17 @@ enum {
 	MOST_SPARES = 64,
 	/* While probes are small, this much is kept in spares for threads that come in bursts. */
 	SPARE_BYTES = 512 << 10,
+	/* All threads together get this much in rows for stages that they have not called yet. */
+	PREALLOCATED_BYTES = 6 << 20,
+	FEWEST_PREALLOCATED_ROWS = 32,
 	MOST_ENDED_THREADS = 4 * PERFMON_MAX_THREADS
 };
 
 static const double TICK_SECONDS = 0.01;
-/* Each round costs a sample of every node, so large graphs get longer ones than a tick. */
-static const double ROUND_SECONDS_FOR_NODE = 0.00025, LONGEST_ROUND = 0.5;
+/* A bank must not overflow between two counts (datapath/tracker.h). */
+static const double LONGEST_UNCOUNTED = 0.1;
+/* Learning takes each stage's cache lines from the worker, so it is done less often for many. */
+static const double LEARNING_SECONDS_FOR_STAGE = 0.00025, LONGEST_LEARNING_PAUSE = 0.5;
 
 static struct {
 	struct perfmon_subscription *subscriptions;
@@ -24,9 +30,9 @@ static struct {
 	union perfmon_rate clock_rate;
 	uint64_t stall_threshold;
 	bool may_read_usage;
-	unsigned timing_calibrated_for; /* a hook mode */
-	struct perfmon_timing_overhead timing_overhead;
-	double next_tick, next_round;
+	unsigned dispatch_calibrated_for; /* a hook mode */
+	double dispatch_ticks;
+	double next_tick;
 } collector;
 
 #define EACH_SUBSCRIPTION(each)                                                                    \
@@ -40,13 +46,11 @@ static bool needs_probes(const struct perfmon_subscription *subscription)
 
 unsigned perfmon_collect_hook_mode(void)
 {
-	unsigned mode = collector.profiling ? PERFMON_HOOK_PROFILE : 0;
+	unsigned mode = collector.profiling ? PERFMON_HOOK_PROBE | PERFMON_HOOK_PROFILE : 0;
 
 	EACH_SUBSCRIPTION(each) {
 		mode |= needs_probes(each) ? PERFMON_HOOK_PROBE : 0;
 		mode |= each->stall_threshold ? PERFMON_HOOK_MONITOR : 0;
-		PERFMON_EACH_KIND(kind)
-			mode |= each->plan->rates[kind].every == 1 ? PERFMON_HOOK_COUNTERS : 0;
 	}
 	return mode;
 }
@@ -63,29 +67,104 @@ static void note_problem(struct perfmon_subscription *subscription,
 
 static void apply_settings(struct perfmon_target *target)
 {
-	struct perfmon_timing_settings *settings = &target->probe.timing.settings;
-	const struct perfmon_timing_overhead *overhead = &collector.timing_overhead;
+	bool may_read_usage =
+		collector.may_read_usage && !target->is_spare && !target->thread->is_sandboxed;
 
-	/* Of the dataplane's two clock reads around a node, about one lies between them. */
-	PERFMON_STORE(settings->host_overhead, (uint32_t)(overhead->dispatch / 2));
-	PERFMON_STORE(settings->region_overhead_x256, (uint32_t)(overhead->region * 256));
-	PERFMON_STORE(settings->region_cost_x256, (uint32_t)(overhead->region_cost * 256));
-	PERFMON_STORE(settings->stall_threshold, collector.stall_threshold);
-	PERFMON_STORE(settings->may_read_usage, collector.may_read_usage && !target->is_spare &&
-							!target->thread->is_sandboxed);
-	PERFMON_RELEASE(settings->rate.word, collector.clock_rate.word);
+	perfmon_target_set_limits(target, collector.stall_threshold);
+	PERFMON_STORE(target->tracker->settings.may_read_usage, may_read_usage);
+	PERFMON_RELEASE(target->probe.clock_rate.word, collector.clock_rate.word);
 	perfmon_groups_apply(target);
 	perfmon_slices_apply(collector.subscriptions, target);
-	perfmon_target_next_period(target, false);
+	perfmon_target_next_generation(target);
+}
+
+/* Each stage's next call then finds the new settings, and a new run has a sample of it. */
+static void want_all_stages(struct perfmon_target *target)
+{
+	size_t stages = PERFMON_ACQUIRE(target->tracker->stage_count);
+
+	for (size_t stage = PERFMON_FIRST_NODE; stage < stages; stage++)
+		perfmon_target_want(target, stage, 1);
+}
+
+/* Nobody knows beforehand which nodes a thread will call, and a worker cannot allocate. */
+static size_t preallocated_rows(void)
+{
+	size_t threads = 1;
+
+	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++)
+		threads += perfmon_thread_name(record) && !perfmon_thread_name(record)->is_main;
+	size_t share = PREALLOCATED_BYTES / sizeof(struct perfmon_time_row) / threads;
+
+	return PERFMON_MIN(perfmon_node_count(), share);
+}
+
+static size_t rows_for(const struct perfmon_target *target, size_t preallocated)
+{
+	size_t in_use = PERFMON_LOAD(target->tracker->stage_count);
+	size_t rows = PERFMON_MAX(preallocated, in_use + FEWEST_PREALLOCATED_ROWS);
+
+	return PERFMON_MIN(rows, PERFMON_MAX(perfmon_node_count(), in_use));
 }
 
 static int grow_targets(bool timing, struct perfmon_error *err)
 {
-	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++)
-		if (perfmon_targets[record] &&
-		    !perfmon_target_grow(perfmon_targets[record], perfmon_node_count(), timing))
+	size_t preallocated = preallocated_rows();
+
+	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++) {
+		struct perfmon_target *target = perfmon_targets[record];
+
+		if (target && !perfmon_target_grow(target, rows_for(target, preallocated), timing))
 			return perfmon_fail_memory(err);
+	}
 	return 0;
+}
+
+static struct perfmon_target *live_target(size_t record)
+{
+	struct perfmon_target *target = perfmon_targets[record];
+
+	return target && !target->is_spare ? target : NULL;
+}
+
+/* A run needs the watchdog only for threads whose overruns nothing else can place. */
+static bool needs_watchdog(size_t record)
+{
+	if (!live_target(record) || !collector.clock_rate.word)
+		return false;
+	return collector.stall_threshold ||
+	       (PERFMON_LOAD(live_target(record)->tracker->needs_watchdog) &&
+		!perfmon_simulating());
+}
+
+/* Only a monitor cannot do without it. */
+static int follow_watchdog(struct perfmon_error *err)
+{
+	bool is_needed = collector.stall_threshold;
+	struct perfmon_error ignored;
+
+	perfmon_watchdog_configure(collector.stall_threshold, perfmon_shares_a_workers_cpu());
+	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++) {
+		if (needs_watchdog(record)) {
+			perfmon_watchdog_add(record, live_target(record)->tracker);
+			is_needed = true;
+		} else {
+			perfmon_watchdog_remove(record);
+		}
+	}
+	if (!is_needed) {
+		perfmon_watchdog_stop();
+		return 0;
+	}
+	int rc = perfmon_watchdog_start(err ?: &ignored);
+
+	return collector.stall_threshold && err ? rc : 0;
+}
+
+static void drain(size_t record, bool must_learn)
+{
+	if (live_target(record) && collector.clock_rate.word)
+		perfmon_target_drain(collector.subscriptions, live_target(record), must_learn);
 }
 
 /* Brings rates and calibrations in line with the subscriptions. Without `err`, it does its best. */
@@ -108,12 +187,12 @@ static int configure(struct perfmon_error *err)
 	perfmon_simulator_switch(by_node || collector.profiling);
 	int rc = perfmon_groups_configure(collector.subscriptions, conditions, err ?: &ignored);
 
-	if (!rc && conditions.timing && collector.timing_calibrated_for != conditions.hook_mode)
-		rc = perfmon_calibrate_timing(conditions.hook_mode, &collector.timing_overhead,
-					      err ?: &ignored);
+	if (!rc && conditions.timing && collector.dispatch_calibrated_for != conditions.hook_mode)
+		rc = perfmon_calibrate_dispatch(conditions.hook_mode, &collector.dispatch_ticks,
+						err ?: &ignored);
 	if (rc && err)
 		return rc;
-	collector.timing_calibrated_for = conditions.timing && !rc ? conditions.hook_mode : 0;
+	collector.dispatch_calibrated_for = conditions.timing && !rc ? conditions.hook_mode : 0;
 	collector.clock_rate = clock_rate;
 	collector.stall_threshold = stall_threshold;
 	collector.may_read_usage = stall_threshold && !perfmon_seccomp_kills(PERFMON_GETRUSAGE);
@@ -121,15 +200,17 @@ static int configure(struct perfmon_error *err)
 	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++)
 		if (perfmon_targets[record])
 			apply_settings(perfmon_targets[record]);
-	return 0;
+	return follow_watchdog(err);
 }
 
 /* The probe counts and times from the moment that it is published. */
 static int add_target(size_t record, bool timing, struct perfmon_error *err)
 {
-	struct perfmon_target *target = perfmon_target_create(&perfmon_threads[record]);
+	struct perfmon_target *target =
+		perfmon_target_create(&perfmon_threads[record], perfmon_tracker_get(record));
 
-	if (!target || !perfmon_target_grow(target, perfmon_node_count(), timing)) {
+	if (!target ||
+	    !perfmon_target_grow(target, rows_for(target, preallocated_rows()), timing)) {
 		perfmon_target_destroy(target);
 		return perfmon_fail_memory(err);
 	}
@@ -137,6 +218,7 @@ static int add_target(size_t record, bool timing, struct perfmon_error *err)
 	apply_settings(target);
 	perfmon_targets[record] = target;
 	PERFMON_RELEASE(target->thread->probe, &target->probe);
+	want_all_stages(target);
 	return 0;
 }
 
@@ -181,6 +263,8 @@ void perfmon_collect_thread_started(size_t record)
 {
 	struct perfmon_error problem;
 
+	if (collector.profiling)
+		adopt_thread(record, collector.clock_rate.word, &problem);
 	EACH_SUBSCRIPTION(each) {
 		if (!needs_probes(each))
 			continue;
@@ -191,6 +275,7 @@ void perfmon_collect_thread_started(size_t record)
 	}
 	if (perfmon_targets[record])
 		apply_settings(perfmon_targets[record]);
+	follow_watchdog(NULL);
 }
 
 /* A thread that comes back under the same name continues its rows. */
@@ -198,6 +283,8 @@ void perfmon_collect_thread_exited(size_t record)
 {
 	struct perfmon_error problem;
 
+	drain(record, false);
+	perfmon_watchdog_remove(record);
 	EACH_SUBSCRIPTION(each) {
 		struct perfmon_snapshot *ended = &each->ended;
 		size_t known_names = ended->view_count;
@@ -222,14 +309,15 @@ void perfmon_collect_thread_exited(size_t record)
 	PERFMON_STORE(perfmon_threads[record].probe, NULL);
 	perfmon_target_destroy(perfmon_targets[record]);
 	perfmon_targets[record] = NULL;
+	perfmon_tracker_clear(record);
 }
 
 /* One for each graph that no known thread accounts for, so that new workers miss no batch. */
 static void add_spares(void)
 {
 	size_t probe_bytes =
-		sizeof(struct perfmon_target) +
-		(perfmon_node_count() + PERFMON_CHUNK_NODES) * sizeof(struct perfmon_time_row);
+		sizeof(struct perfmon_target) + sizeof(struct perfmon_tracker) +
+		(preallocated_rows() + PERFMON_CHUNK_ROWS) * sizeof(struct perfmon_time_row);
 	int spares = perfmon_graph_count() + 2, fewest = 1 + (int)(SPARE_BYTES / probe_bytes);
 
 	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++)
@@ -266,10 +354,13 @@ static int restart_maxima(const struct perfmon_subscription *newcomer, struct pe
 		perfmon_snapshot_free(&maxima);
 	}
 	for (size_t record = 0; kept && record < PERFMON_MAX_THREADS; record++) {
-		const struct perfmon_target *target = perfmon_targets[record];
+		struct perfmon_target *target = perfmon_targets[record];
 
-		for (size_t node = 0; target && node < target->node_count; node++)
-			PERFMON_STORE(perfmon_time_row(&target->probe.timing, node)->longest, 0);
+		if (!target)
+			continue;
+		PERFMON_ADD(target->tracker->settings.maxima_epoch, 1);
+		for (size_t stage = 0; stage < target->stage_count; stage++)
+			target->notes[stage].longest = 0;
 	}
 	return kept ? 0 : perfmon_fail_memory(err);
 }
@@ -316,7 +407,10 @@ int perfmon_collect_subscribe(struct perfmon_subscription *subscription, struct 
 	if (!rc)
 		rc = configure(err);
 	/* Once only, or a reader that joins would change the time that this run has already had. */
-	subscription->plan->dispatch_ticks = collector.timing_overhead.dispatch;
+	subscription->plan->dispatch_ticks = collector.dispatch_ticks;
+	for (size_t record = 0; !rc && record < PERFMON_MAX_THREADS; record++)
+		if (perfmon_targets[record])
+			want_all_stages(perfmon_targets[record]);
 	if (rc)
 		perfmon_collect_unsubscribe(subscription);
 	return rc;
@@ -339,6 +433,16 @@ void perfmon_collect_follow_plan(struct perfmon_subscription *subscription)
 	}
 }
 
+static void retire_unused_targets(void)
+{
+	for (size_t record = 0; record < PERFMON_MAX_THREADS && !perfmon_collect_hook_mode();
+	     record++) {
+		if (perfmon_targets[record])
+			perfmon_target_retire(perfmon_targets[record]);
+		perfmon_targets[record] = NULL;
+	}
+}
+
 void perfmon_collect_unsubscribe(struct perfmon_subscription *subscription)
 {
 	struct perfmon_subscription **link = &collector.subscriptions;
@@ -352,15 +456,9 @@ void perfmon_collect_unsubscribe(struct perfmon_subscription *subscription)
 		perfmon_unit_free(subscription->units[--subscription->unit_count]);
 	free(subscription->units);
 	perfmon_snapshot_free(&subscription->ended);
-	bool keep_probes = perfmon_collect_hook_mode() & PERFMON_HOOK_PROBE;
-
-	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++) {
+	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++)
 		perfmon_unit_free(subscription->threads[record]);
-		if (perfmon_targets[record] && !keep_probes) {
-			perfmon_target_retire(perfmon_targets[record]);
-			perfmon_targets[record] = NULL;
-		}
-	}
+	retire_unused_targets();
 	configure(NULL);
 }
 
@@ -369,6 +467,9 @@ int perfmon_collect_snapshot(struct perfmon_subscription *subscription, bool his
 {
 	bool copied = true;
 
+	for (size_t record = 0; needs_probes(subscription) && record < PERFMON_MAX_THREADS;
+	     record++)
+		drain(record, false);
 	*snapshot = (struct perfmon_snapshot){ .seconds = perfmon_seconds(),
 					       .lost_hooks = perfmon_hooks_lost() };
 	memcpy(snapshot->lent_slices, subscription->lent_slices, sizeof(snapshot->lent_slices));
@@ -391,17 +492,54 @@ int perfmon_collect_snapshot(struct perfmon_subscription *subscription, bool his
 	return copied ? 0 : perfmon_fail_memory(err);
 }
 
-struct perfmon_probe *perfmon_collect_probe(size_t record)
+const struct perfmon_tracker *perfmon_collect_tracker(size_t record)
 {
-	struct perfmon_target *target = perfmon_targets[record];
-
-	return target && !target->is_spare ? &target->probe : NULL;
+	return live_target(record) ? live_target(record)->tracker : NULL;
 }
 
-void perfmon_collect_set_profiling(bool on)
+struct perfmon_stall_evidence perfmon_collect_standstill(size_t record)
 {
+	const struct perfmon_target *target = live_target(record);
+	struct perfmon_observation seen = perfmon_watchdog_present(record);
+	struct perfmon_stall_evidence evidence = perfmon_target_evidence(target, seen.since);
+	uint64_t walks = PERFMON_LOAD(target->tracker->walks);
+
+	evidence.seen = seen;
+	evidence.node = perfmon_node_at(seen.place, perfmon_target_habits(target));
+	evidence.overrun.walks_awake = (uint32_t)PERFMON_MIN(
+		walks - PERFMON_LOAD(target->tracker->walks_at_sleep), UINT32_MAX);
+	return evidence;
+}
+
+uint64_t perfmon_collect_add_packets(size_t record, uint64_t *packets, int sign)
+{
+	struct perfmon_target *target = live_target(record);
+	uint64_t all = 0;
+
+	if (!target)
+		return 0;
+	perfmon_target_follow(target);
+	perfmon_target_count(target, false);
+	for (size_t stage = PERFMON_FIRST_NODE; stage < target->stage_count; stage++) {
+		uint64_t total = target->notes[stage].total.packets;
+
+		packets[target->tracker->stages[stage].node] += (uint64_t)sign * total;
+		all += total;
+	}
+	return all;
+}
+
+int perfmon_collect_set_profiling(bool on, struct perfmon_error *err)
+{
+	int rc = 0;
+
 	collector.profiling = on;
+	for (size_t record = 0; on && !rc && record < PERFMON_MAX_THREADS; record++)
+		if (perfmon_thread_name(record))
+			rc = adopt_thread(record, collector.clock_rate.word, err);
+	retire_unused_targets();
 	configure(NULL);
+	return rc;
 }
 
 int perfmon_collect_make_room(struct perfmon_error *err)
@@ -417,24 +555,32 @@ int perfmon_collect_add_teams(struct perfmon_error *err)
 	return 0;
 }
 
+static bool is_due_to_learn(const struct perfmon_target *target)
+{
+	double pause = fmin((double)target->stage_count * LEARNING_SECONDS_FOR_STAGE,
+			    LONGEST_LEARNING_PAUSE);
+
+	return perfmon_now() >= target->learnt_at + perfmon_ticks_in(pause);
+}
+
 static void tick_targets(double now)
 {
-	bool new_round = now >= collector.next_round;
-
 	collector.next_tick = now + TICK_SECONDS;
-	if (new_round)
-		collector.next_round =
-			now +
-			fmin((double)perfmon_node_count() * ROUND_SECONDS_FOR_NODE, LONGEST_ROUND);
+	grow_targets(false, NULL);
+	follow_watchdog(NULL);
 	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++) {
-		struct perfmon_target *target = perfmon_targets[record];
+		struct perfmon_target *target = live_target(record);
 
-		if (!target || target->is_spare)
+		if (!target)
 			continue;
 		if (collector.clock_rate.word)
 			perfmon_cpu_time_tick(target);
-		if (new_round)
-			perfmon_target_next_round(target, false);
+		drain(record, is_due_to_learn(target));
+		if (perfmon_now() > target->counted_at + perfmon_ticks_in(LONGEST_UNCOUNTED) &&
+		    perfmon_target_follow(target))
+			perfmon_target_count(target, false);
+		/* The worker then fits its samples to the budget, however seldom they come. */
+		perfmon_target_next_generation(target);
 	}
 }
 
@@ -453,6 +599,8 @@ void perfmon_collect_forget(void)
 {
 	memset(&collector, 0, sizeof(collector));
 	memset(perfmon_targets, 0, sizeof(perfmon_targets));
+	perfmon_trackers_forget();
+	perfmon_watchdog_forget();
 	perfmon_groups_forget();
 	perfmon_teams_init();
 }

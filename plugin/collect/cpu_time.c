@@ -34,7 +34,7 @@ static struct perfmon_thread_clocks read_clocks(const struct perfmon_thread *thr
 
 static void publish_baseline(struct perfmon_target *target)
 {
-	struct perfmon_timing_settings *settings = &target->probe.timing.settings;
+	struct perfmon_tracker_settings *settings = &target->tracker->settings;
 
 	if (!target->baseline.cpu_ns)
 		return;
@@ -85,7 +85,7 @@ void perfmon_cpu_time_start(struct perfmon_target *target)
 void perfmon_cpu_time_tick(struct perfmon_target *target)
 {
 	/* A baseline from the middle of a call would hide the time that the call lost before it. */
-	if (PERFMON_ACQUIRE(target->probe.timing.read_at) <= target->baseline.ticks)
+	if (PERFMON_ACQUIRE(target->tracker->checked_at) <= target->baseline.ticks)
 		return;
 	publish_baseline(target);
 	target->baseline = read_clocks(target->thread);

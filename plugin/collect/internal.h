@@ -1,6 +1,7 @@
 /* What the files of the collector share. */
 #pragma once
 
+#include "analysis/expected.h"
 #include "collect/collect.h"
 #include "pmu/uncore.h"
 
@@ -11,18 +12,49 @@ struct perfmon_target_group {
 	struct perfmon_probe_group group;
 };
 
+/* The engine's notes on one stage of one thread. */
+struct perfmon_stage_notes {
+	/* stages.c. `total` also has the batches that an `app` stage takes from its rx stage. */
+	uint64_t banks[2], more_packets; /* the stage's, at the latest count */
+	struct perfmon_batches step, total, not_in_app;
+
+	/* learning.c */
+	struct perfmon_batches at_window, recent;
+	struct perfmon_weighted_sums sampled[PERFMON_PARTS];
+	struct perfmon_part_model model[PERFMON_PARTS];
+	uint64_t called_at, sampled_at;
+
+	/* overruns.c */
+	struct {
+		float calls, ticks;
+	} new_long[PERFMON_PARTS]; /* that have not been learnt from yet */
+	struct perfmon_long_calls long_calls;
+	uint64_t longest;
+	struct perfmon_histogram *long_times;
+};
+
 struct perfmon_target {
 	struct perfmon_rcu_head rcu;
 	struct perfmon_thread *thread;
-	bool is_spare;	   /* published for a thread that has not come yet */
-	size_t node_count; /* that it has room for */
-	int core;	   /* the type of core that the thread runs on, or negative */
+	struct perfmon_tracker *tracker;
+	bool is_spare; /* published for a thread that has not come yet */
+	int core;      /* the type of core that the thread runs on, or negative */
 	struct perfmon_error core_problem;
 	struct perfmon_target_group *groups[PERFMON_MAX_GROUPS]; /* by a shared group's id */
+	double ticks_per_second;
 
-	/* copy.c: what its sources have brought in, and each node's counts at the latest copy. */
-	union perfmon_batches brought_in;
-	struct perfmon_node_array counted;
+	struct perfmon_stage_notes *notes;
+	size_t stage_count; /* that have notes */
+	struct perfmon_batches brought_in;
+	uint64_t earlier_walks; /* of earlier runs */
+	uint64_t counted_at;
+
+	/* learning.c and overruns.c. Times are in ticks. */
+	uint64_t created_at, learnt_at, published_at, batch_at;
+	double rise; /* of the expected ticks, when they were last published */
+	uint64_t unplaced;
+	uint32_t overruns_lost;
+	bool sends_once;
 
 	/* cpu_time.c */
 	struct perfmon_thread_clocks started, last, baseline;
@@ -37,16 +69,20 @@ struct perfmon_target {
 extern struct perfmon_target *perfmon_targets[PERFMON_MAX_THREADS];
 
 /* It only counts until it is given a rate or a group. NULL if memory ran out. */
-struct perfmon_target *perfmon_target_create(struct perfmon_thread *thread);
+struct perfmon_target *perfmon_target_create(struct perfmon_thread *thread,
+					     struct perfmon_tracker *tracker);
 
-/* Makes room for `nodes` nodes; with `timing`, also for their times, from now on. */
-bool perfmon_target_grow(struct perfmon_target *target, size_t nodes, bool timing);
+/* Makes rows for `stages` stages; with `timing`, also for their times, from now on. */
+bool perfmon_target_grow(struct perfmon_target *target, size_t stages, bool timing);
+
+/* Makes notes and rows for the stages that the worker has added. False if memory ran out. */
+bool perfmon_target_follow(struct perfmon_target *target);
+
+/* How long an interval and an overrun are. The threshold is 0 without a monitor. */
+void perfmon_target_set_limits(struct perfmon_target *target, uint64_t stall_threshold);
 
 /* Makes the worker read its settings again. */
-void perfmon_target_next_period(struct perfmon_target *target, bool swap_banks);
-
-/* The same, and each node gets a sample. */
-void perfmon_target_next_round(struct perfmon_target *target, bool swap_banks);
+void perfmon_target_next_generation(struct perfmon_target *target);
 
 /* For one that no thread can be using. */
 void perfmon_target_destroy(struct perfmon_target *target);
@@ -70,6 +106,51 @@ static inline size_t perfmon_target_core(const struct perfmon_target *target,
 	return subscription->plan->needs_pmu ? (size_t)PERFMON_MAX(target->core, 0) : 0;
 }
 
+/* trackers.c. Calibration has the record after the last thread's. */
+
+/* NULL if memory ran out. */
+struct perfmon_tracker *perfmon_tracker_get(size_t record);
+
+/* After its thread has exited. */
+void perfmon_tracker_clear(size_t record);
+void perfmon_trackers_forget(void);
+
+/* stages.c. A stage is known by its index in the tracker. */
+
+/* Brings each stage's `total` up to date. */
+void perfmon_target_count(struct perfmon_target *target, bool at_one_instant);
+
+bool perfmon_is_polled(const struct perfmon_target *target, size_t stage);
+
+/* These two give 0 for none. */
+size_t perfmon_target_stage_of(const struct perfmon_target *target, size_t node);
+size_t perfmon_target_app_of(const struct perfmon_target *target, size_t stage);
+
+/* NULL if the stage has none. */
+const struct perfmon_time_row *perfmon_target_time_row(const struct perfmon_target *target,
+						       size_t stage);
+struct perfmon_sample_totals perfmon_target_samples(const struct perfmon_target *target,
+						    size_t stage);
+
+/* Asks for a stage's next batches to take the slow path, and to be timed. */
+void perfmon_target_want(struct perfmon_target *target, size_t stage, uint32_t batches);
+
+struct perfmon_habits perfmon_target_habits(const struct perfmon_target *target);
+void perfmon_copy_under_seqlock(const uint64_t *version, const void *from, void *to, size_t words);
+
+/* learning.c. Returns the factor by which the thread's expected time has risen; at least 1. */
+double perfmon_target_learn(struct perfmon_target *target, uint64_t unplaced_ticks);
+
+/* overruns.c */
+
+/* Takes in the new records. It first learns, if there are any, or new stages, or `must_learn`. */
+void perfmon_target_drain(struct perfmon_subscription *all, struct perfmon_target *target,
+			  bool must_learn);
+
+/* What is known of the thread itself at that tick. */
+struct perfmon_stall_evidence perfmon_target_evidence(const struct perfmon_target *target,
+						      uint64_t at);
+
 /* cpu_time.c: a thread's time on and off the CPU, as the kernel counts it. */
 
 /* From now, or for a spare from when its thread registered. */
@@ -91,15 +172,12 @@ struct perfmon_conditions {
 	size_t words; /* in the group of words that is read beside it */
 };
 
-struct perfmon_timing_overhead {
-	double dispatch, region, region_cost; /* ticks */
-};
-
 int perfmon_calibrate_group(const struct perfmon_group_spec *spec, const struct perfmon_core *core,
 			    struct perfmon_conditions conditions, struct perfmon_overhead *overhead,
 			    struct perfmon_error *err);
-int perfmon_calibrate_timing(unsigned hook_mode, struct perfmon_timing_overhead *overhead,
-			     struct perfmon_error *err);
+
+/* The ticks that the dataplane and our hook add to a node's call. */
+int perfmon_calibrate_dispatch(unsigned hook_mode, double *ticks, struct perfmon_error *err);
 
 /* groups.c: the groups of runs of type node. */
 

@@ -2,6 +2,10 @@
 
 #include <stdlib.h>
 
+/* The margin of an overrun, and the most credit. A check costs about a thousandth of this. */
+static const double INTERVAL_SECONDS = 20e-6;
+static const double SHORTEST_WORK_SECONDS = 250e-9;
+
 struct perfmon_target *perfmon_targets[PERFMON_MAX_THREADS];
 
 /* The memory is written here, or a worker would take the page faults and `noise` blame its nodes.
@@ -14,77 +18,122 @@ static void *alloc_zeroed(size_t bytes)
 	return memory ? memset(memory, 0, bytes) : NULL;
 }
 
-static bool grow_array(struct perfmon_node_array *array, size_t nodes)
+static bool grow_array(struct perfmon_row_array *array, size_t rows)
 {
-	for (size_t i = 0; i * PERFMON_CHUNK_NODES < nodes; i++)
+	for (size_t i = 0; i * PERFMON_CHUNK_ROWS < rows; i++)
 		if (!array->chunks[i] &&
-		    !(array->chunks[i] = alloc_zeroed(PERFMON_CHUNK_NODES * array->element_bytes)))
+		    !(array->chunks[i] = alloc_zeroed(PERFMON_CHUNK_ROWS * array->row_bytes)))
 			return false;
 	return true;
 }
 
-static void free_array(struct perfmon_node_array *array)
+static void free_array(struct perfmon_row_array *array)
 {
 	for (size_t i = 0; i < PERFMON_COUNT_OF(array->chunks); i++)
 		free(array->chunks[i]);
 }
 
-struct perfmon_target *perfmon_target_create(struct perfmon_thread *thread)
+struct perfmon_target *perfmon_target_create(struct perfmon_thread *thread,
+					     struct perfmon_tracker *tracker)
 {
-	struct perfmon_target *target = alloc_zeroed(sizeof(*target));
+	struct perfmon_target *target = tracker ? alloc_zeroed(sizeof(*target)) : NULL;
 
 	if (!target)
 		return NULL;
 	target->thread = thread;
-	target->counted.element_bytes = sizeof(union perfmon_batches);
-	perfmon_target_next_round(target, false);
-	target->probe.random = perfmon_ticks();
+	target->tracker = target->probe.tracker = tracker;
+	target->ticks_per_second = perfmon_ticks_per_second();
+	target->created_at = target->learnt_at = target->probe.random = perfmon_now();
+	target->overruns_lost = PERFMON_LOAD(tracker->overruns_lost);
+	target->earlier_walks = PERFMON_LOAD(tracker->walks);
+	target->rise = 1;
 	target->probe.ticks_per_second = perfmon_ticks_in(1);
-	target->probe.stats.element_bytes = sizeof(struct perfmon_node_stats);
-	perfmon_loop_init(&target->probe.loop);
-	perfmon_timing_init(&target->probe.timing, &thread->fast, &target->probe.stats,
-			    &target->probe.walks);
+	target->probe.times.row_bytes = sizeof(struct perfmon_time_row);
+	PERFMON_RELEASE(tracker->settings.overruns_read, PERFMON_LOAD(tracker->overruns_written));
+	PERFMON_STORE(tracker->settings.slowest, 0);
+	PERFMON_STORE(tracker->settings.is_generator, false);
+	perfmon_target_set_limits(target, 0);
+	perfmon_target_next_generation(target);
+	if (!perfmon_target_follow(target)) {
+		perfmon_target_destroy(target);
+		return NULL;
+	}
+	/* What the tracker counted in earlier runs is no part of this target's totals. */
+	for (size_t stage = 0; stage < target->stage_count; stage++) {
+		target->notes[stage].banks[0] = PERFMON_LOAD(tracker->stages[stage].banks[0]);
+		target->notes[stage].banks[1] = PERFMON_LOAD(tracker->stages[stage].banks[1]);
+		target->notes[stage].more_packets =
+			PERFMON_LOAD(tracker->stages[stage].more_packets);
+	}
 	return target;
 }
 
-bool perfmon_target_grow(struct perfmon_target *target, size_t nodes, bool timing)
+void perfmon_target_set_limits(struct perfmon_target *target, uint64_t stall_threshold)
 {
-	struct perfmon_node_array *times = &target->probe.timing.rows;
+	struct perfmon_tracker_settings *settings = &target->tracker->settings;
+	uint64_t interval = perfmon_ticks_in(INTERVAL_SECONDS);
 
-	if (!timing && nodes <= target->node_count)
+	if (stall_threshold)
+		interval = PERFMON_MIN(interval, stall_threshold);
+	PERFMON_STORE(settings->margin, interval);
+	PERFMON_STORE(settings->most_credit, interval);
+	PERFMON_STORE(settings->shortest_work, perfmon_ticks_in(SHORTEST_WORK_SECONDS));
+	PERFMON_STORE(settings->stall_threshold, stall_threshold);
+}
+
+/* This also takes the page faults of stages that the worker has yet to add. */
+static void guess_expected(struct perfmon_target *target, size_t from, size_t to)
+{
+	struct perfmon_expected guess = perfmon_expect(
+		(struct perfmon_part_model[PERFMON_PARTS]){ 0 }, NULL, 0, target->ticks_per_second);
+
+	for (size_t stage = from; stage < to; stage++) {
+		struct perfmon_expected *expected = &target->tracker->stages[stage].expected;
+
+		PERFMON_STORE(expected->call, guess.call);
+		PERFMON_STORE(expected->packet, guess.packet);
+		PERFMON_STORE(expected->poll, guess.poll);
+	}
+}
+
+bool perfmon_target_grow(struct perfmon_target *target, size_t stages, bool timing)
+{
+	struct perfmon_probe *probe = &target->probe;
+
+	if (!timing && stages <= probe->row_count)
 		return true;
-	bool grown = grow_array(&target->probe.stats, nodes);
-
-	if (grown)
-		grown = grow_array(&target->counted, nodes);
-
-	if (grown && (timing || times->chunks[0]))
-		grown = grow_array(times, nodes);
-	for (size_t id = 0; grown && id < PERFMON_MAX_GROUPS; id++)
-		if (target->groups[id])
-			grown = grow_array(&target->groups[id]->group.rows, nodes);
-	if (grown)
-		target->node_count = nodes;
-	return grown;
+	stages = PERFMON_MAX(stages, probe->row_count);
+	if ((timing || probe->times.chunks[0]) && !grow_array(&probe->times, stages))
+		return false;
+	for (size_t id = 0; id < PERFMON_MAX_GROUPS; id++)
+		if (target->groups[id] && !grow_array(&target->groups[id]->group.rows, stages))
+			return false;
+	guess_expected(target, probe->row_count, stages);
+	PERFMON_RELEASE(probe->row_count, (uint32_t)stages);
+	return true;
 }
 
-static void set_period(struct perfmon_target *target, uint64_t period)
+bool perfmon_target_follow(struct perfmon_target *target)
 {
-	__atomic_store_n(&target->probe.period, period, __ATOMIC_SEQ_CST);
-	__atomic_store_n(&target->thread->fast.key, 0, __ATOMIC_SEQ_CST);
+	size_t stages = PERFMON_ACQUIRE(target->tracker->stage_count);
+
+	if (stages == target->stage_count)
+		return true;
+	struct perfmon_stage_notes *notes = reallocarray(target->notes, stages, sizeof(*notes));
+
+	if (!notes)
+		return false;
+	memset(notes + target->stage_count, 0, (stages - target->stage_count) * sizeof(*notes));
+	target->notes = notes;
+	target->stage_count = stages;
+	return perfmon_target_grow(target, stages, false);
 }
 
-void perfmon_target_next_period(struct perfmon_target *target, bool swap_banks)
+void perfmon_target_next_generation(struct perfmon_target *target)
 {
-	static uint64_t periods;
+	static uint64_t generations;
 
-	set_period(target, ++periods << 1 | ((target->probe.period & 1) ^ swap_banks));
-}
-
-void perfmon_target_next_round(struct perfmon_target *target, bool swap_banks)
-{
-	PERFMON_ADD(target->probe.round, 1);
-	perfmon_target_next_period(target, swap_banks);
+	PERFMON_RELEASE(target->tracker->settings.generation, ++generations);
 }
 
 static void destroy_group(struct perfmon_rcu_head *head)
@@ -103,9 +152,10 @@ void perfmon_target_destroy(struct perfmon_target *target)
 	for (size_t id = 0; id < PERFMON_MAX_GROUPS; id++)
 		if (target->groups[id])
 			destroy_group(&target->groups[id]->rcu);
-	free_array(&target->probe.timing.rows);
-	free_array(&target->probe.stats);
-	free_array(&target->counted);
+	for (size_t stage = 0; stage < target->stage_count; stage++)
+		free(target->notes[stage].long_times);
+	free(target->notes);
+	free_array(&target->probe.times);
 	free(target);
 }
 
@@ -117,7 +167,7 @@ static void destroy_retired(struct perfmon_rcu_head *head)
 void perfmon_target_retire(struct perfmon_target *target)
 {
 	PERFMON_STORE(target->thread->probe, NULL);
-	set_period(target, PERFMON_RETIRED);
+	perfmon_target_next_generation(target);
 	perfmon_rcu_defer(&target->rcu, target->thread, destroy_retired);
 }
 
@@ -132,9 +182,9 @@ int perfmon_target_open_group(struct perfmon_target *target, size_t id,
 	int rc = perfmon_group_open(&added->group.group, spec,
 				    (struct perfmon_event_target){ tid, -1 }, err);
 
-	added->group.rows.element_bytes =
+	added->group.rows.row_bytes =
 		(1 + perfmon_group_sums_words(spec->count)) * sizeof(uint64_t);
-	if (!rc && !grow_array(&added->group.rows, target->node_count))
+	if (!rc && !grow_array(&added->group.rows, target->probe.row_count))
 		rc = perfmon_fail_memory(err);
 	if (rc)
 		destroy_group(&added->rcu);
@@ -166,7 +216,7 @@ void perfmon_target_switch(struct perfmon_target *target, enum perfmon_group_kin
 			   struct perfmon_probe_group *group)
 {
 	struct perfmon_turn *turn = &target->probe.turns[kind];
-	uint32_t generation = target->probe.wanted_generation + 1;
+	uint32_t generation = target->probe.turn_generation + 1;
 
 	if (group == turn->wanted)
 		return;
@@ -175,8 +225,8 @@ void perfmon_target_switch(struct perfmon_target *target, enum perfmon_group_kin
 	if (group)
 		PERFMON_STORE(group->turn, generation);
 	PERFMON_RELEASE(turn->wanted, group);
-	PERFMON_RELEASE(target->probe.wanted_generation, generation);
-	perfmon_target_next_period(target, false);
+	PERFMON_RELEASE(target->probe.turn_generation, generation);
+	perfmon_target_next_generation(target);
 }
 
 void perfmon_target_close_group(struct perfmon_target *target, size_t id)

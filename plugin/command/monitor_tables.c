@@ -63,10 +63,9 @@ enum perfmon_worker_state perfmon_worker_now(const struct perfmon_monitor *monit
 {
 	*stall = (struct perfmon_stall){ 0 };
 	for (size_t record = 0; monitor->running && record < PERFMON_MAX_THREADS; record++)
-		if (perfmon_collect_probe(record) &&
+		if (perfmon_collect_tracker(record) &&
 		    perfmon_is_same_thread(perfmon_thread_name(record), thread))
-			return perfmon_explain_present(stall, record,
-						       perfmon_collect_probe(record));
+			return perfmon_explain_present(stall, record);
 	return PERFMON_WORKER_STATES;
 }
 

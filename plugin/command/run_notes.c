@@ -220,7 +220,7 @@ static void note_threads(struct perfmon_table *table, const struct perfmon_run *
 bool perfmon_has_poll_loop(const struct perfmon_run *run)
 {
 	for (size_t i = 0; i < run->result.view_count; i++)
-		if (run->result.views[i].counts[PERFMON_SLOW_BURSTS])
+		if (run->result.views[i].has_bursts)
 			return true;
 	return false;
 }

@@ -59,7 +59,7 @@ static void count_row(const struct perfmon_view *view, const struct perfmon_tota
 
 	if (plan->clock) {
 		measured += perfmon_timed_calls(perfmon_time_sums(row, plan));
-		batches->preempted += perfmon_time_sums(row, plan)->preempted;
+		batches->preempted += perfmon_preempted_calls(perfmon_time_sums(row, plan));
 	}
 	batches->seen += row->calls;
 	batches->measured += PERFMON_MIN(measured, row->calls - PERFMON_MIN(dropped, row->calls));

@@ -11,7 +11,8 @@ struct listing {
 	struct perfmon_table *table;
 	const struct perfmon_profile *profile;
 	double scale; /* from the sampled event's count to its cost */
-	double *packets;
+	uint64_t *packets;
+	bool *has_handled_packets; /* for each thread */
 	const char **folded_names; /* of each node, or NULL */
 	bool *stacks_listed;	   /* NULL if their words are not wanted */
 	bool *modules_used;
@@ -42,17 +43,18 @@ static void add_columns(struct perfmon_table *table, const struct perfmon_profil
 		perfmon_table_add_field(table, "events_per_packet", "Events/Packet");
 }
 
-/* A row that is no node's is divided by all the packets that came in. */
-static void count_packets(const struct perfmon_profile *profile, double *packets)
+/* A row that is no node's is divided by all the packets that came in, or else by those sent. */
+static void count_packets(struct listing *listing)
 {
-	double brought_in = 0;
+	uint64_t *packets = listing->packets, received = 0, sent = 0;
 
+	perfmon_profile_packets(listing->profile, packets, listing->has_handled_packets);
 	for (size_t node = PERFMON_FIRST_NODE; node < perfmon_node_count(); node++) {
-		packets[node] = (double)perfmon_profile_packets(profile, node);
-		brought_in += perfmon_node(node)->source ? packets[node] : 0;
+		received += perfmon_node(node)->source ? packets[node] : 0;
+		sent += perfmon_node(node)->is_tx_queue ? packets[node] : 0;
 	}
 	for (size_t node = 0; node < PERFMON_FIRST_NODE; node++)
-		packets[node] = brought_in;
+		packets[node] = received ?: sent;
 }
 
 static bool fold_family(void *context, const uint16_t *clones, size_t count)
@@ -60,7 +62,7 @@ static bool fold_family(void *context, const uint16_t *clones, size_t count)
 	struct listing *listing = context;
 	const char *name =
 		perfmon_folded_name(&listing->table->arena, perfmon_node(clones[0]), count);
-	double packets = 0;
+	uint64_t packets = 0;
 
 	for (size_t i = 0; i < count; i++)
 		packets += listing->packets[clones[i]];
@@ -112,7 +114,7 @@ static void add_row(struct listing *listing, const struct perfmon_sample_sums *s
 	if (!perfmon_matches(nodes, name) && !(within && perfmon_matches(nodes, within)))
 		return;
 	struct perfmon_cell cells[PERFMON_STACKS_FIRST_COST + PERFMON_PROFILE_COUNTS] = {
-		perfmon_text_cell(table, listing->profile->thread_names[key->thread]),
+		perfmon_text_cell(table, listing->profile->thread_names[key->thread].name),
 		perfmon_text_cell(table, listing->folded_names[node] ?: name),
 		perfmon_text_cell(table, within),
 		perfmon_integer(sums->samples),
@@ -124,10 +126,13 @@ static void add_row(struct listing *listing, const struct perfmon_sample_sums *s
 	};
 	/* Under simulation the first count only orders the rows. */
 	const uint64_t *counts = sums->counts + listing->profile->is_simulated;
+	/* The time of a thread that handles no packet, such as one that waits for a timer, is no
+	 * packet's cost. */
+	double packets =
+		listing->has_handled_packets[key->thread] ? (double)listing->packets[node] : NAN;
 
 	for (size_t i = PERFMON_STACKS_FIRST_COST; i < table->column_count; i++)
-		cells[i] =
-			perfmon_real(listing->scale * (double)*counts++ / listing->packets[node]);
+		cells[i] = perfmon_real(listing->scale * (double)*counts++ / packets);
 	perfmon_table_add_cells(table, cells);
 	listing->modules_used[perfmon_packed_module(key->code)] = true;
 	listing->modules_used[perfmon_packed_module(key->program_counter)] = true;
@@ -185,7 +190,8 @@ static void list_stacks(struct perfmon_table *table, const struct perfmon_profil
 		table,
 		profile,
 		scale_of(profile),
-		perfmon_arena_alloc(arena, perfmon_node_count() * sizeof(double)),
+		perfmon_arena_alloc(arena, perfmon_node_count() * sizeof(uint64_t)),
+		perfmon_arena_alloc(arena, profile->thread_name_count + 1),
 		perfmon_arena_alloc(arena, perfmon_node_count() * sizeof(char *)),
 		request->stacks ? perfmon_arena_alloc(arena, stacks->packed.count + 1) : NULL,
 		perfmon_arena_alloc(arena, PERFMON_IN_STACK + 1)
@@ -194,7 +200,7 @@ static void list_stacks(struct perfmon_table *table, const struct perfmon_profil
 	add_columns(table, profile);
 	if (perfmon_table_failed(table))
 		return;
-	count_packets(profile, listing.packets);
+	count_packets(&listing);
 	if (!request->unfold && (request->fold || request->is_for_people))
 		fold_clones(&listing, request->node);
 	perfmon_table_set(table, "by",

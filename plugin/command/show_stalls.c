@@ -145,9 +145,9 @@ static void add_notes(struct perfmon_table *table, const struct perfmon_monitor 
 		forgotten += monitor->log.counts[i] -
 			     PERFMON_MIN(monitor->log.counts[i], PERFMON_MAX_STALLS_OF_A_LENGTH);
 	perfmon_table_set(table, "stalls",
-			  perfmon_integer(monitor->log.count + monitor->overflowed));
+			  perfmon_integer(monitor->log.count + monitor->subscription.lost_stalls));
 	perfmon_table_set(table, "stalls_left_out",
-			  perfmon_integer(forgotten + monitor->overflowed));
+			  perfmon_integer(forgotten + monitor->subscription.lost_stalls));
 	if (!table->row_count && !monitor->log.count)
 		perfmon_table_note(
 			table, "No stall of %s or more in %s s.",
@@ -157,11 +157,11 @@ static void add_notes(struct perfmon_table *table, const struct perfmon_monitor 
 		perfmon_table_note(
 			table, "%" PRIu64 " older stalls are left out, because the log is full.",
 			forgotten);
-	if (monitor->overflowed)
+	if (monitor->subscription.lost_stalls)
 		perfmon_table_note(table,
 				   "%" PRIu64 " stalls came too fast to be logged; start the "
 				   "monitor with a larger `stall`.",
-				   monitor->overflowed);
+				   monitor->subscription.lost_stalls);
 	if (monitor->problem.code)
 		perfmon_table_note(table, "A stall that is running gets no function: %s.",
 				   monitor->problem.text);

@@ -393,7 +393,7 @@ static void describe_long_empty_polls(struct perfmon_table *table,
 			continue;
 		in_long_polls +=
 			perfmon_time_sums(perfmon_view_row(view, PERFMON_EMPTY_POLLS), view->plan)
-				->full.ticks;
+				->long_calls.ticks;
 		elapsed += view->counts[PERFMON_ELAPSED];
 	}
 	if (!elapsed)

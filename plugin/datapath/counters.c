@@ -44,14 +44,39 @@ PERFMON_INLINE bool comparable(uint32_t from_epoch, uint32_t to_epoch)
 	return from_epoch == to_epoch && to_epoch != PERFMON_NO_EPOCH;
 }
 
+static void count_dropped(const struct perfmon_probe_group *group, size_t node)
+{
+	PERFMON_ADD(perfmon_counter_row(group, node)->sums.dropped[group->group.last_break], 1);
+}
+
 void perfmon_counters_add(const struct perfmon_probe_group *group, size_t node, uint64_t packets,
 			  const struct perfmon_reading *from, const struct perfmon_reading *to)
 {
 	if (comparable(from->epoch, to->epoch))
 		add_difference(group, group->group.count, node, packets, from->values, to->values);
 	else
-		PERFMON_ADD(perfmon_counter_row(group, node)->sums.dropped[group->group.last_break],
-			    1);
+		count_dropped(group, node);
+}
+
+void perfmon_counters_add_share(const struct perfmon_probe_group *group, size_t node,
+				uint64_t packets, const struct perfmon_reading *had, double share)
+{
+	static const uint64_t zeros[PERFMON_MAX_GROUP_EVENTS];
+	uint64_t values[PERFMON_MAX_GROUP_EVENTS];
+
+	if (had->epoch == PERFMON_NO_EPOCH) {
+		count_dropped(group, node);
+		return;
+	}
+	/* add_difference() takes one whole overhead off each share. */
+	for (size_t i = 0; i < group->group.count; i++) {
+		int64_t overhead = PERFMON_LOAD(group->overhead.batch[i]);
+		int64_t net = (int64_t)had->values[i] - overhead;
+
+		values[i] =
+			(uint64_t)((share < 1 ? (int64_t)((double)net * share) : net) + overhead);
+	}
+	add_difference(group, group->group.count, node, packets, zeros, values);
 }
 
 PERFMON_INLINE void begin_node(struct perfmon_counters *counters, int method, size_t count)

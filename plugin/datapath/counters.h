@@ -1,7 +1,7 @@
 /* Reading a group's counters at node boundaries. One reading ends a node and starts the next. */
 #pragma once
 
-#include "datapath/node_stats.h"
+#include "datapath/rows.h"
 #include "datapath/sampler.h"
 
 /* A thread reads one group of each kind at a time. Words need no counter, so they are a kind apart.
@@ -20,11 +20,11 @@ static inline enum perfmon_group_kind perfmon_group_kind(enum perfmon_read_metho
 	return method == PERFMON_READ_WORDS ? PERFMON_IN_WORDS : PERFMON_ON_PMU;
 }
 
-/* The parts of a poll loop's walk (loop.h). */
+/* The pieces of a poll loop's walk. Our own code adds different counts to each. */
 enum perfmon_span_kind {
 	PERFMON_SPAN_RX,
 	PERFMON_SPAN_APP,
-	PERFMON_SPAN_TX,
+	PERFMON_SPAN_TX,      /* or any other burst inside an app call */
 	PERFMON_SPAN_LONE_TX, /* outside any app call */
 	PERFMON_SPAN_APP_RESUMED,
 	PERFMON_SPAN_KINDS
@@ -56,7 +56,7 @@ struct perfmon_probe_group {
 	union perfmon_rate rate;
 	struct perfmon_overhead overhead;
 	struct perfmon_sampler sampler;
-	struct perfmon_node_array rows;
+	struct perfmon_row_array rows;
 };
 
 struct perfmon_reading {
@@ -79,7 +79,7 @@ struct perfmon_counters {
 PERFMON_INLINE struct perfmon_counter_row *
 perfmon_counter_row(const struct perfmon_probe_group *group, size_t node)
 {
-	return perfmon_node_element(&group->rows, node, group->rows.element_bytes);
+	return perfmon_row_at(&group->rows, node);
 }
 
 /* Before the first node of a walk. With a NULL group, the walk is not measured. */
@@ -95,12 +95,25 @@ PERFMON_INLINE void perfmon_counters_begin(struct perfmon_counters *counters, bo
 		counters->begin_node(counters);
 }
 
+/* After a node or burst. Unless the readings chain, what follows is our own work. */
+PERFMON_INLINE void perfmon_counters_end(struct perfmon_counters *counters, size_t node,
+					 uint64_t packets)
+{
+	counters->end_node(counters, node, packets);
+	if (!counters->chains)
+		counters->gap_row = PERFMON_TIMING;
+}
+
 /* Before a span of a poll loop. A call that is resumed gets back the counts that it had. */
 void perfmon_counters_begin_span(struct perfmon_counters *counters, enum perfmon_span_kind kind,
 				 const struct perfmon_reading *had);
 
-/* In place of the end of a node that will be resumed: gives its counts so far. */
+/* Gives the counts of an app call so far. */
 void perfmon_counters_pause(struct perfmon_counters *counters, struct perfmon_reading *had);
+
+/* Adds a part of those counts to a row, as one call. */
+void perfmon_counters_add_share(const struct perfmon_probe_group *group, size_t node,
+				uint64_t packets, const struct perfmon_reading *had, double share);
 
 /* Adds the difference of two readings to a row, as one call. */
 void perfmon_counters_add(const struct perfmon_probe_group *group, size_t node, uint64_t packets,

@@ -1,255 +1,224 @@
 /*
- * What a host's hook does around a node. It is all inline, and the usual call only counts:
+ * What a hook does around a stage (tracker.h). The usual call only counts, and all of that is
+ * inline. Pass `kind` as a constant, so that the other kinds are compiled away.
  *
- *	struct perfmon_call call;
+ *	struct perfmon_call call = { .kind = ..., .node = ..., .starts_walk = ... };
  *
- *	perfmon_call_begin(&call, instance, mode, starts_walk);
- *	packets = original(...);
- *	perfmon_call_end(&call, packets);
+ *	if (perfmon_try_enter(&call)) {
+ *		packets = original(...);
+ *		perfmon_leave(&call, packets);
+ *	} else {
+ *		perfmon_enter_slowly(&call);
+ *		packets = original(...);
+ *		perfmon_leave_slowly(&call, packets);
+ *	}
  */
 #pragma once
 
-#include "base/clock.h"
 #include "datapath/context_log.h"
 #include "datapath/probe.h"
-#include "datapath/thread.h"
 
-/* What hooks must do. Pass it as a constant, so that the rest is compiled away. */
+/* What hooks must do. */
 enum perfmon_hook_mode {
-	PERFMON_HOOK_PROBE = 1 << 0,	/* count and measure */
-	PERFMON_HOOK_COUNTERS = 1 << 1, /* a hint: every walk reads counters */
-	PERFMON_HOOK_PROFILE = 1 << 2,	/* tell the profile which node is running */
-	PERFMON_HOOK_MONITOR = 1 << 3,	/* bursts must also watch for stalls */
+	PERFMON_HOOK_PROBE = 1 << 0,   /* count and measure */
+	PERFMON_HOOK_PROFILE = 1 << 1, /* also call perfmon_profile_boundary() */
+	PERFMON_HOOK_MONITOR = 1 << 2, /* the ports will be asked for their counts */
 };
+
+/* For a hook's entry. Where its few instructions fall in the cache lines shows in the packet rate.
+ */
+#define PERFMON_FAST_PATH __attribute__((noinline, hot, aligned(PERFMON_CACHE_LINE)))
 
 /* For a hook that serves the profile: perfmonctl can then unwind it even without our file. */
 #define PERFMON_KEEP_FRAME_POINTER() __asm__ volatile("" ::"r"(__builtin_frame_address(0)))
 
-struct perfmon_call {
-	struct perfmon_rcu_read section;
-	struct perfmon_instance *instance;
-	struct perfmon_probe *probe;
-	struct perfmon_context_log *context_log;
-	enum perfmon_call_kind kind;
-	uint32_t node;
-	unsigned mode;
-	struct perfmon_span nested;
-};
-
-PERFMON_INLINE bool perfmon_next_walk_is_drawn(const struct perfmon_probe *probe)
+PERFMON_INLINE bool perfmon_is_wanted(const struct perfmon_stage *stage)
 {
-	uint64_t random = probe->random;
-
-	return perfmon_draw(&random) < probe->threshold;
+	return (int16_t)(stage->served - PERFMON_LOAD(stage->wanted)) < 0;
 }
 
-/* Whether the next walk is no sample, and the clock need not be read before it. */
-PERFMON_INLINE bool perfmon_next_walk_is_plain(const struct perfmon_probe *probe)
+/* rte_graph adds a call's ticks to the node's total after our hook, so the next hook checks it. */
+PERFMON_INLINE bool perfmon_latest_node_was_short(const struct perfmon_tracker *tracker,
+						  const struct perfmon_site *site)
 {
-	return PERFMON_LIKELY(!perfmon_next_walk_is_drawn(probe)) &&
-	       PERFMON_LIKELY(probe->timing.fast->short_ticks <= probe->timing.stretch);
+	const struct perfmon_site *latest = tracker->site;
+
+	return PERFMON_LIKELY(PERFMON_ACQUIRE(latest->graph) == site->graph) &&
+	       PERFMON_LIKELY(*latest->host_cycles - tracker->site_cycles <=
+			      PERFMON_LOAD(tracker->settings.margin));
 }
 
-PERFMON_INLINE void perfmon_count_walk(struct perfmon_probe *probe)
+PERFMON_INLINE bool perfmon_nests_in_app(const struct perfmon_tracker *tracker,
+					 enum perfmon_stage_kind kind)
 {
-	perfmon_draw(&probe->random);
-	PERFMON_ADD(probe->walks, 1);
+	return kind == PERFMON_TX && PERFMON_LIKELY(tracker->polls) &&
+	       PERFMON_LIKELY(tracker->place.outer >= PERFMON_FIRST_NODE);
 }
 
-/* Whether the call needs counters and nothing else. A new walk must also look at the settings. */
-PERFMON_INLINE bool perfmon_call_only_reads(const struct perfmon_probe *probe, bool starts_walk)
+PERFMON_INLINE bool perfmon_generates(const struct perfmon_tracker *tracker)
 {
-	if (starts_walk)
-		return probe->counters_only && probe->usual_groups &&
-		       probe->seen_period == PERFMON_LOAD(probe->period);
-	return probe->counters_only &&
-	       probe->group_generation == PERFMON_LOAD(probe->wanted_generation);
+	return !tracker->polls && PERFMON_LOAD(tracker->settings.is_generator);
 }
 
-PERFMON_INLINE enum perfmon_call_kind perfmon_call_choose(struct perfmon_probe *probe,
-							  struct perfmon_instance *instance,
-							  bool starts_walk)
+PERFMON_INLINE bool perfmon_starts_walk(const struct perfmon_tracker *tracker,
+					const struct perfmon_call *call)
 {
-	bool plain = !starts_walk || perfmon_next_walk_is_plain(probe);
-
-	if (starts_walk)
-		perfmon_count_walk(probe);
-	if (plain && perfmon_call_only_reads(probe, starts_walk))
-		return PERFMON_CALL_UNTIMED;
-	if (plain && probe->seen_period == PERFMON_LOAD(probe->period) &&
-	    perfmon_fast_path_try(probe->timing.fast, probe->key, instance))
-		return PERFMON_CALL_HOST_TIMED;
-	return perfmon_probe_begin(probe, instance, starts_walk);
+	return call->kind == PERFMON_TX ? !tracker->polls : call->starts_walk;
 }
 
-/* `starts_walk` marks the first node of each turn of the dataplane's loop. */
-PERFMON_INLINE void perfmon_call_begin(struct perfmon_call *call, struct perfmon_instance *instance,
-				       unsigned mode, bool starts_walk)
+PERFMON_INLINE bool perfmon_enter_on_credit(struct perfmon_call *call, uint64_t credit)
 {
-	bool outermost = perfmon_rcu_read_begin(&call->section);
-	struct perfmon_thread *thread = call->section.thread;
+	struct perfmon_tracker *tracker = call->tracker;
 
-	call->mode = mode;
-	call->instance = instance;
-	call->nested = (struct perfmon_span){ 0 };
-	call->node = PERFMON_ACQUIRE(instance->node);
-	call->probe = mode & PERFMON_HOOK_PROBE ? PERFMON_ACQUIRE(thread->probe) : NULL;
-	call->context_log = mode & PERFMON_HOOK_PROFILE && outermost
-				    ? PERFMON_ACQUIRE(thread->context_log)
-				    : NULL;
-	call->kind = outermost ? PERFMON_CALL_UNTIMED : PERFMON_CALL_NESTED;
-	if (call->context_log)
-		perfmon_context_log_enter_node(call->context_log, call->node);
-	if (call->probe && outermost) {
-		call->kind = perfmon_call_choose(call->probe, instance, starts_walk);
-		/* Last, so that the node's counts do not depend on which path was taken. */
-		perfmon_probe_read_before(call->probe, starts_walk);
-	} else if (call->probe) {
-		call->nested = perfmon_probe_begin_nested(call->probe);
+	/* The whole `app` call is in `spent` already, so no interval may end inside it. */
+	if (PERFMON_UNLIKELY(perfmon_nests_in_app(tracker, call->kind) ? !credit
+								       : tracker->spent >= credit))
+		return false;
+	call->stage = (void *)((char *)tracker->stages + tracker->stage_offsets[call->node]);
+	PERFMON_OPAQUE(call->stage);
+	if (PERFMON_UNLIKELY(tracker->place.inner > PERFMON_HAS_SENT ||
+			     perfmon_is_wanted(call->stage)))
+		return false;
+	if (call->site && PERFMON_UNLIKELY(!perfmon_latest_node_was_short(tracker, call->site)))
+		return false;
+	if (perfmon_starts_walk(tracker, call)) {
+		if (PERFMON_UNLIKELY(tracker->walks >= tracker->next_sample))
+			return false;
+		PERFMON_ADD(tracker->walks, 1);
+		if (call->kind == PERFMON_TX && perfmon_generates(tracker))
+			PERFMON_STORE(tracker->place.outer, call->stage->app);
 	}
-	if (PERFMON_UNLIKELY(call->kind == PERFMON_CALL_FENCED))
-		call->probe->timing.call.start = perfmon_fenced_ticks();
+	PERFMON_STORE(tracker->place.inner, (uint16_t)call->node);
+	return true;
 }
 
-PERFMON_INLINE void perfmon_call_finish(const struct perfmon_call *call, uint64_t packets,
-					uint64_t end)
+/* False, with nothing done, if the call needs the slow path. */
+PERFMON_INLINE bool perfmon_try_enter(struct perfmon_call *call)
 {
-	struct perfmon_probe *probe = call->probe;
-	size_t node = packets ? call->node : PERFMON_EMPTY_POLLS;
+	call->tracker = perfmon_own_tracker;
+	return perfmon_enter_on_credit(call, call->tracker->credit);
+}
 
-	if (PERFMON_UNLIKELY(call->kind == PERFMON_CALL_NESTED))
-		perfmon_probe_end_nested(probe, call->nested, node, packets);
-	else if (PERFMON_UNLIKELY(call->kind > PERFMON_CALL_HOST_TIMED))
-		perfmon_probe_end(probe, call->instance, call->kind, node, packets, end);
-	else
-		perfmon_probe_read_after(probe, node, packets);
-	struct perfmon_node_stats *stats = perfmon_node_stats(&probe->stats, node);
-	/*
-	 * The period changes just before the key is cleared, and until then other nodes go by the
-	 * key. A walk that reads counters has no key.
-	 */
-	uint64_t key = call->kind == PERFMON_CALL_UNTIMED
-			       ? 0
-			       : PERFMON_LOAD(call->section.thread->fast.key);
+PERFMON_INLINE uint64_t *perfmon_bank_of(const struct perfmon_tracker *tracker,
+					 struct perfmon_stage *stage)
+{
+	return &stage->banks[PERFMON_LOAD(tracker->bank)];
+}
 
-	perfmon_count_batch(
-		perfmon_bank(stats, key ? key >> PERFMON_GRAPH_BITS : PERFMON_LOAD(probe->period)),
-		packets);
-	if (call->kind != PERFMON_CALL_HOST_TIMED)
+PERFMON_INLINE void perfmon_count_batch(uint64_t *bank, uint64_t packets)
+{
+	PERFMON_ADD(*bank, (1ULL << PERFMON_PACKET_BITS) + packets);
+}
+
+/* Returns the ticks that the call and the gap after it are expected to take. */
+PERFMON_INLINE uint64_t perfmon_count_call(const struct perfmon_call *call, uint64_t packets)
+{
+	struct perfmon_tracker *tracker = call->tracker;
+
+	if (call->kind != PERFMON_TX && PERFMON_UNLIKELY(!packets)) {
+		uint64_t *polls = perfmon_bank_of(tracker, &tracker->stages[PERFMON_EMPTY_POLLS]);
+
+		PERFMON_ADD(*polls, 1);
+		return PERFMON_LOAD(call->stage->expected.poll);
+	}
+	perfmon_count_batch(perfmon_bank_of(tracker, call->stage), packets);
+	return perfmon_expected_ticks(&call->stage->expected, packets);
+}
+
+/* Says where the worker is after a call that nests in no node or burst. */
+PERFMON_INLINE void perfmon_move_on(const struct perfmon_call *call, uint64_t packets)
+{
+	struct perfmon_tracker *tracker = call->tracker;
+	union perfmon_place place = { .outer = call->kind == PERFMON_RX ? call->stage->app
+									: PERFMON_OUTSIDE };
+
+	if (call->kind == PERFMON_TX) {
+		PERFMON_STORE(tracker->place.inner, PERFMON_HAS_SENT);
 		return;
-	call->instance->packets = (uint32_t)packets;
-	call->instance->long_above = stats->long_above;
-	/* A source's samples may all be empty polls. Its first batch in a round is then taken as
-	 * one. */
-	if (PERFMON_UNLIKELY(stats->batch_round != probe->seen_round) && packets) {
-		stats->batch_round = probe->seen_round;
-		call->instance->long_above = 0;
 	}
-	if (PERFMON_UNLIKELY(packets > stats->largest_in_round))
-		perfmon_probe_sample_large_batch(probe, call->instance);
+	if (PERFMON_UNLIKELY(!packets)) {
+		bool is_gathering = call->kind == PERFMON_RX && tracker->round_start &&
+				    call->stage->node != tracker->round_start;
+
+		place.outer = is_gathering ? tracker->place.outer : PERFMON_EMPTY_POLLS;
+	}
+	PERFMON_STORE(tracker->place.word, place.word);
+}
+
+/* A hook that knows the packets beforehand can do this part of perfmon_leave() before the call. */
+PERFMON_INLINE void perfmon_charge(const struct perfmon_call *call, uint64_t packets)
+{
+	struct perfmon_tracker *tracker = call->tracker;
+	uint64_t expected = perfmon_count_call(call, packets);
+
+	PERFMON_ADD(tracker->spent, expected);
+	if (call->site) {
+		tracker->site = call->site;
+		tracker->site_cycles = *call->site->host_cycles;
+		tracker->site_expected = (uint32_t)expected;
+	}
 }
 
 /* `packets` is 0 for an empty poll. */
-PERFMON_INLINE void perfmon_call_end(const struct perfmon_call *call, uint64_t packets)
+PERFMON_INLINE void perfmon_leave(const struct perfmon_call *call, uint64_t packets)
 {
-	uint64_t end =
-		PERFMON_UNLIKELY(call->kind == PERFMON_CALL_FENCED) ? perfmon_fenced_ticks() : 0;
-
-	if (PERFMON_LIKELY(call->probe))
-		perfmon_call_finish(call, packets, end);
-	else if (call->mode & PERFMON_HOOK_PROBE && packets)
-		__atomic_add_fetch(&call->section.thread->missed_batches, 1, __ATOMIC_RELAXED);
-	if (call->context_log) {
-		perfmon_context_log_count(call->context_log, call->node, packets);
-		perfmon_context_log_leave_node(call->context_log);
-	}
-	if (PERFMON_LIKELY(call->kind != PERFMON_CALL_NESTED))
-		perfmon_rcu_read_end(&call->section);
+	perfmon_charge(call, packets);
+	perfmon_move_on(call, packets);
 }
 
 /*
- * Shortcuts for the usual calls; all but the last are for mode PERFMON_HOOK_PROBE. Each does what
- * the pair above would, in fewer instructions. If one returns false, it has done nothing: use the
- * pair.
+ * A short cut for the commonest reason to leave the fast path: the credit ran out, and the interval
+ * was no overrun. If this returns true, perfmon_try_enter() is worth another try.
  */
-
-/* A node inside a walk, whose packets are known beforehand. The hook can then jump to the node. */
-PERFMON_INLINE bool perfmon_call_try_count(struct perfmon_instance *instance, uint64_t packets)
+PERFMON_INLINE bool perfmon_try_renew(const struct perfmon_site *site)
 {
-	struct perfmon_thread *thread = perfmon_rcu_leaf_begin();
-	bool counts =
-		PERFMON_LIKELY(packets) &&
-		perfmon_fast_path_try(&thread->fast, PERFMON_LOAD(thread->fast.key), instance);
+	struct perfmon_tracker *tracker = perfmon_own_tracker;
 
-	if (counts) {
-		instance->packets = (uint32_t)packets;
-		perfmon_count_batch(instance->bank, packets);
-	}
-	perfmon_rcu_leaf_end(thread);
-	return counts;
+	return tracker->credit && tracker->spent >= tracker->credit &&
+	       (!site || perfmon_latest_node_was_short(tracker, site)) &&
+	       perfmon_interval_renew(tracker);
 }
 
-/* Starts the read section for the next two. If it returns true, `probe` may still be NULL. */
-PERFMON_INLINE bool perfmon_call_try_open(struct perfmon_call *call,
-					  struct perfmon_instance *instance,
-					  enum perfmon_call_kind kind)
+/* First and last at a boundary, so that our own work there is in no stage's time. */
+PERFMON_INLINE void perfmon_stop_clock(struct perfmon_tracker *tracker)
 {
-	*call = (struct perfmon_call){ .instance = instance,
-				       .kind = kind,
-				       .mode = PERFMON_HOOK_PROBE };
-	if (!perfmon_rcu_try_read(&call->section))
-		return false;
-	call->node = PERFMON_ACQUIRE(instance->node);
-	call->probe = PERFMON_ACQUIRE(call->section.thread->probe);
-	return true;
+	if (tracker->clock_runs)
+		tracker->stopped = perfmon_fenced_now();
 }
 
-/* In place of perfmon_call_begin(), for a source in a walk that is not measured. */
-PERFMON_INLINE bool perfmon_call_try_source(struct perfmon_call *call,
-					    struct perfmon_instance *instance, bool starts_walk)
+PERFMON_INLINE void perfmon_start_clock(struct perfmon_tracker *tracker)
 {
-	if (!perfmon_call_try_open(call, instance, PERFMON_CALL_HOST_TIMED))
-		return false;
-	struct perfmon_fast_path *fast = &call->section.thread->fast;
-	struct perfmon_probe *probe = call->probe;
-
-	if (PERFMON_UNLIKELY(!probe || (starts_walk && !perfmon_next_walk_is_plain(probe)) ||
-			     !perfmon_fast_path_try(fast, PERFMON_LOAD(fast->key), instance))) {
-		perfmon_rcu_read_end(&call->section);
-		return false;
-	}
-	if (starts_walk)
-		perfmon_count_walk(probe);
-	return true;
+	if (tracker->clock_runs)
+		tracker->started = perfmon_fenced_now();
 }
 
-/* The same, for a node whose counters start from the reading that ended the last one. */
-PERFMON_INLINE bool perfmon_call_try_chain(struct perfmon_call *call,
-					   struct perfmon_instance *instance)
+PERFMON_INLINE void perfmon_enter_slowly(struct perfmon_call *call)
 {
-	if (!perfmon_call_try_open(call, instance, PERFMON_CALL_UNTIMED))
-		return false;
-	if (PERFMON_LIKELY(call->probe && perfmon_call_only_reads(call->probe, false) &&
-			   call->probe->counters[PERFMON_ON_PMU].gap_row == PERFMON_NO_GAP))
-		return true;
-	perfmon_rcu_read_end(&call->section);
-	return false;
+	perfmon_stop_clock(perfmon_own_tracker);
+	perfmon_probe_enter(call);
+	perfmon_start_clock(call->tracker);
 }
 
-/* In place of perfmon_call_begin(), in mode PERFMON_HOOK_PROFILE, if no sample has come. */
-PERFMON_INLINE bool perfmon_call_try_profile(struct perfmon_call *call,
-					     struct perfmon_instance *instance)
+PERFMON_INLINE void perfmon_leave_slowly(struct perfmon_call *call, uint64_t packets)
 {
-	*call = (struct perfmon_call){ .kind = PERFMON_CALL_UNTIMED, .mode = PERFMON_HOOK_PROFILE };
-	if (!perfmon_rcu_try_read(&call->section))
-		return false;
-	call->node = PERFMON_ACQUIRE(instance->node);
-	call->context_log = PERFMON_ACQUIRE(call->section.thread->context_log);
-	if (PERFMON_UNLIKELY(!call->context_log ||
-			     perfmon_context_log_is_behind(call->context_log))) {
-		perfmon_rcu_read_end(&call->section);
-		return false;
-	}
-	perfmon_context_log_set_node(call->context_log, call->node);
-	return true;
+	perfmon_stop_clock(call->tracker);
+	perfmon_probe_leave(call, packets);
+	perfmon_start_clock(call->tracker);
+}
+
+/* For a host that needs no code of its own for the usual call. */
+PERFMON_INLINE void perfmon_call_begin(struct perfmon_call *call)
+{
+	call->is_slow = !perfmon_try_enter(call) &&
+			!(perfmon_try_renew(call->site) && perfmon_try_enter(call));
+	if (PERFMON_UNLIKELY(call->is_slow))
+		perfmon_enter_slowly(call);
+}
+
+PERFMON_INLINE void perfmon_call_end(struct perfmon_call *call, uint64_t packets)
+{
+	if (PERFMON_UNLIKELY(call->is_slow))
+		perfmon_leave_slowly(call, packets);
+	else
+		perfmon_leave(call, packets);
 }

@@ -1,10 +1,12 @@
 /*
- * The probe: all that one thread measures with. It counts every batch, times nodes (timing.h), and
- * reads a group of counters of each kind (counters.h). Hosts reach it through dispatch.h.
+ * The probe: what a thread needs besides its tracker while something is measured. That is the rows
+ * for its samples, and its groups of counters (counters.h). Only the slow path uses it, in an RCU
+ * read section. Hosts reach it through dispatch.h.
  */
 #pragma once
 
-#include "datapath/loop.h"
+#include "datapath/counters.h"
+#include "datapath/thread.h"
 
 enum perfmon_region_fault {
 	PERFMON_NEVER_LEFT,
@@ -23,126 +25,164 @@ struct perfmon_region_stack {
 	uint32_t depth, refused;
 	uint64_t calls, faults[PERFMON_REGION_FAULTS];
 	struct perfmon_region_frame {
-		uint32_t node;
-		bool timed;
-		struct perfmon_span span;
-		struct perfmon_probe_group
-			*groups[PERFMON_GROUP_KINDS]; /* those that measure this call */
+		uint16_t node, within;
+		bool is_timed;
+		uint64_t start;
+		uint64_t timed_ticks, timed_off_cpu; /* the tracker's, at the start */
+		/* The groups that measure this call. */
+		struct perfmon_probe_group *groups[PERFMON_GROUP_KINDS];
 		struct perfmon_reading readings[PERFMON_GROUP_KINDS];
 	} frames[PERFMON_MAX_REGION_DEPTH];
 };
 
-/* How a call is timed. Besides, every call is counted, and ends with a reading if a group is on. */
-enum perfmon_call_kind {
-	PERFMON_CALL_UNTIMED,
-	PERFMON_CALL_HOST_TIMED,
-	PERFMON_CALL_SELF_TIMED,
-	PERFMON_CALL_FENCED, /* self-timed with fences */
-	PERFMON_CALL_NESTED, /* inside another node */
-};
-
-/* The period of a probe that is about to be freed. */
-#define PERFMON_RETIRED 0
-
 struct perfmon_probe {
-	/*
-	 * The control side changes the period after any setting. Each node's next call then takes
-	 * the slow path, which reads the settings. No two probes ever have the same period.
-	 */
-	uint64_t period;
-	uint64_t round, seen_round; /* a setting: each node's first call in a new round is timed */
-	uint64_t key; /* of the fast path, also while counters are read; 0 if it is closed */
-	uint64_t random, threshold; /* a walk whose draw is below the threshold is measured */
-	uint64_t walks;
-	bool counters_only; /* the clock is off, and a group measures this walk */
-	bool usual_groups;  /* this walk has just the groups that every walk has */
-	uint64_t seen_period;
-	uint32_t wanted_generation, group_generation; /* the first rises with each change of turn */
-	struct perfmon_counters counters[PERFMON_GROUP_KINDS];
-	struct perfmon_timing timing;
+	/* The engine writes these, and each turn's `wanted`. */
+	struct perfmon_tracker *tracker;
+	union perfmon_rate clock_rate;
+	uint32_t turn_generation; /* rises with each change of turn */
+	uint32_t row_count;	  /* the stages that have rows, for times and in each group */
+	uint64_t ticks_per_second;
+	struct perfmon_row_array times;
 
-	uint32_t walk_weight; /* the walks that this one stands for, if it is timed; else 0 */
+	/* The worker writes the rest. */
+	uint64_t seen_generation; /* 0 until it first uses this probe */
+	uint32_t seen_turn_generation;
+	uint64_t random;
+	struct perfmon_counters counters[PERFMON_GROUP_KINDS];
 	struct perfmon_turn {
-		struct perfmon_probe_group *wanted; /* set by the control side */
+		struct perfmon_probe_group *wanted;
 		struct perfmon_probe_group *group;
 		uint32_t number;
-		bool reads_all; /* the group measures every walk, with nothing to prepare */
 	} turns[PERFMON_GROUP_KINDS];
-	uint64_t ticks_per_second;
+	struct perfmon_sampler clock_sampler;
+	struct perfmon_reading app_counts[PERFMON_GROUP_KINDS]; /* of the open gap, so far */
 	struct perfmon_region_stack regions;
-	struct perfmon_node_array stats;
-	struct perfmon_loop loop;
 };
 
-/* Takes on the control side's settings, if the period has changed. */
-void perfmon_probe_refresh(struct perfmon_probe *probe);
+/* One call of a node or burst function. It lives on the hook's stack. */
+struct perfmon_call {
+	/* The hook sets these. */
+	enum perfmon_stage_kind kind;
+	uint32_t node, app;
+	bool starts_walk, is_source;
+	const struct perfmon_site *site; /* NULL where the dataplane times no call itself */
 
-/* Chooses what measures the walk that has just drawn its number. */
-void perfmon_probe_start_walk(struct perfmon_probe *probe);
+	struct perfmon_tracker *tracker;
+	struct perfmon_stage *stage;
 
-/* Whether this is a node's first call in the round. */
-bool perfmon_probe_starts_round(struct perfmon_probe *probe, struct perfmon_node_stats *stats);
+	/* Only the slow path has these. */
+	bool is_slow, is_outermost;
+	enum perfmon_nesting {
+		PERFMON_AT_TOP,
+		PERFMON_IN_APP,
+		PERFMON_IN_STAGE /* a node inside a node: its counts stay with the outer one */
+	} nesting;
+	uint16_t outer_node;
+	struct perfmon_rcu_read section;
+	struct perfmon_probe *probe;
+	struct perfmon_timer outer_timer;
+};
 
-/* The monitor samples ever larger batches, which show what a node would cost at full load. */
-static inline void perfmon_note_largest(struct perfmon_node_stats *stats, uint32_t packets)
+static inline uint16_t perfmon_stage_index(const struct perfmon_call *call)
 {
-	stats->largest_in_round = packets;
-	if (packets > stats->largest)
-		PERFMON_STORE(stats->largest, packets);
+	return (uint16_t)(call->stage - call->tracker->stages);
 }
 
-/* The fast path stays closed while counters are read. */
-void perfmon_probe_open_fast_path(struct perfmon_probe *probe, uint64_t key);
-void perfmon_probe_close_fast_path(struct perfmon_probe *probe);
+/* A stage whose rows the engine has not made yet adds to a row that nobody reads. */
+static inline size_t perfmon_row_of(const struct perfmon_probe *probe, size_t stage)
+{
+	return stage < PERFMON_ACQUIRE(probe->row_count) ? stage : PERFMON_TIMING;
+}
 
-PERFMON_INLINE bool perfmon_probe_reads_counters(const struct perfmon_probe *probe)
+static inline bool perfmon_reads_counters(const struct perfmon_probe *probe)
 {
 	return probe->counters[PERFMON_ON_PMU].group || probe->counters[PERFMON_IN_WORDS].group;
 }
 
-/* A source has brought its largest batch of the round. The rest of the walk becomes a sample. */
-void perfmon_probe_sample_large_batch(struct perfmon_probe *probe,
-				      struct perfmon_instance *instance);
+/* tracker.c: the slow path of a call. */
 
-/* The node around a region or another node must be self-timed, to have their cost taken out. */
-void perfmon_probe_end_host_timing(struct perfmon_probe *probe);
+void perfmon_probe_enter(struct perfmon_call *call);
+void perfmon_probe_leave(struct perfmon_call *call, uint64_t packets);
 
-/* The groups that measure a walk or region call with this draw; NULL for those that do not. */
-void perfmon_probe_draw_groups(struct perfmon_probe *probe, uint32_t draw,
-			       struct perfmon_probe_group *groups[PERFMON_GROUP_KINDS]);
+/* Adds the stage if this is its first call. */
+struct perfmon_stage *perfmon_find_stage(struct perfmon_tracker *tracker, uint32_t node);
 
-/* Before and after a node. The PMU's readings come nearest to it. */
-PERFMON_INLINE void perfmon_probe_read_before(struct perfmon_probe *probe, bool starts_walk)
+/* Last at each boundary: opens or closes the fast path, and says whether the clock runs on. */
+void perfmon_end_boundary(const struct perfmon_probe *probe);
+
+/* walks.c: what measures each walk. */
+
+/* A turn ends at any node. Other settings wait for a new walk, or a node would count the change. */
+static inline bool perfmon_needs_refresh(const struct perfmon_probe *probe, bool starts_walk)
 {
-	if (probe->counters[PERFMON_IN_WORDS].group)
-		perfmon_counters_begin(&probe->counters[PERFMON_IN_WORDS], starts_walk);
-	if (probe->counters[PERFMON_ON_PMU].group)
-		perfmon_counters_begin(&probe->counters[PERFMON_ON_PMU], starts_walk);
+	if (probe->seen_turn_generation != PERFMON_LOAD(probe->turn_generation))
+		return true;
+	return probe->seen_generation != PERFMON_LOAD(probe->tracker->settings.generation) &&
+	       (starts_walk || !perfmon_reads_counters(probe));
 }
 
-PERFMON_INLINE void perfmon_probe_read_after(struct perfmon_probe *probe, size_t node,
-					     uint64_t packets)
-{
-	struct perfmon_counters *pmu = &probe->counters[PERFMON_ON_PMU],
-				*words = &probe->counters[PERFMON_IN_WORDS];
+/* Takes on the engine's settings. Call it only outside other read sections. */
+void perfmon_probe_refresh(struct perfmon_probe *probe);
 
-	if (pmu->group)
-		pmu->end_node(pmu, node, packets);
-	if (words->group)
-		words->end_node(words, node, packets);
-}
+/* For a walk that has reached `next_sample`. */
+void perfmon_plan_walk(struct perfmon_probe *probe);
 
-/* The slow path. Around a fenced call, the caller reads `timing.call.start` and `end`. */
-enum perfmon_call_kind perfmon_probe_begin(struct perfmon_probe *probe,
-					   struct perfmon_instance *instance, bool starts_walk);
-void perfmon_probe_end(struct perfmon_probe *probe, struct perfmon_instance *instance,
-		       enum perfmon_call_kind kind, size_t node, uint64_t packets, uint64_t end);
-
-/* Around a node that runs inside another. It is timed like a region; counters go to the outer one.
- */
-struct perfmon_span perfmon_probe_begin_nested(struct perfmon_probe *probe);
-void perfmon_probe_end_nested(struct perfmon_probe *probe, struct perfmon_span span, size_t node,
-			      uint64_t packets);
+/* The groups that measure a region's call; NULL for those that do not. */
+void perfmon_draw_region_groups(struct perfmon_probe *probe,
+				struct perfmon_probe_group *groups[PERFMON_GROUP_KINDS]);
 
 /* In the child of a fork, which lacks the counters' pages but may return through a hook. */
 void perfmon_probe_forget_counters(struct perfmon_probe *probe);
+
+/* timer.c: timing a call between the clock reads of dispatch.h. */
+
+/* First at each boundary. Charges the ticks since the last one, and returns them. */
+int64_t perfmon_end_segment(struct perfmon_probe *probe);
+
+/* Before the clock first runs, so that the present boundary has a start. */
+void perfmon_prepare_clock(struct perfmon_tracker *tracker);
+
+/* Times two fenced reads in a row, which is what each segment has too much. */
+void perfmon_calibrate_clock(struct perfmon_tracker *tracker);
+
+void perfmon_start_timer(struct perfmon_tracker *tracker, uint32_t weight);
+
+/* Ends the timer. Returns false if its time was an overrun, which is then no sample. */
+bool perfmon_end_timer(struct perfmon_tracker *tracker, uint16_t node, enum perfmon_stage_part part,
+		       uint64_t expected);
+
+void perfmon_add_sample(const struct perfmon_probe *probe, size_t stage,
+			enum perfmon_stage_part part, uint64_t packets, int64_t ticks,
+			uint32_t weight);
+
+/* gap.c: what follows a call that was measured. After an rx burst, that is the `app` call. */
+
+void perfmon_gap_open(const struct perfmon_call *call, uint64_t packets, uint64_t expected);
+
+/* Returns whether the call nests in the gap, and pauses the gap if so. If not, it ends the gap. */
+bool perfmon_gap_meets(const struct perfmon_call *call, int64_t segment);
+
+/* After a call that nested in the gap. */
+void perfmon_gap_resume(const struct perfmon_call *call, uint64_t packets, uint64_t expected);
+
+/* interval.c: the time between two reads of the clock, and overruns. */
+
+/* Begins an interval at `now`, with no check of the one before. */
+void perfmon_interval_start(struct perfmon_tracker *tracker, uint64_t now);
+
+/* Ends the interval and begins the next. `site` is that of the call that is about to begin. */
+void perfmon_interval_check(struct perfmon_tracker *tracker, const struct perfmon_site *site);
+
+/* The same, but it does nothing and returns false unless all is as usual. */
+bool perfmon_interval_renew(struct perfmon_tracker *tracker);
+
+/* Adds what the kernel knows, and writes the record. */
+void perfmon_record_overrun(struct perfmon_tracker *tracker, struct perfmon_overrun overrun);
+
+void perfmon_grant_least(struct perfmon_tracker *tracker);
+
+/* Asks the kernel how much of the latest `ticks` was off the CPU, and notes it for their stage. */
+uint64_t perfmon_find_off_cpu(struct perfmon_tracker *tracker, uint64_t ticks);
+
+/* Makes the kernel's present counts the ones that the next overrun is compared with. */
+void perfmon_restart_usage(struct perfmon_tracker *tracker);

@@ -1,8 +1,16 @@
-/* Regions use the probe's group and rows, with readings of their own because they nest. */
+/*
+ * Regions: stages that the program marks itself. Every call is a sample. A region's time and counts
+ * stay in the stage around it, and regions may overlap, so each has readings of its own.
+ */
 #include "datapath/dispatch.h"
 #include "pmu/reader.h"
 
 #include <perfmon/region.h>
+
+enum {
+	CALLS_FOR_A_CALIBRATION = 64,
+	PACKETS_IN_A_BANK = 4096
+};
 
 int perfmon_regions_on;
 
@@ -15,11 +23,27 @@ static size_t find_frame(const struct perfmon_region_stack *stack, uint32_t node
 	return above ? above - 1 : stack->depth;
 }
 
-/* The frames above it stay, so that regions which overlap without nesting are still right. */
-static void remove_frame(struct perfmon_region_stack *stack, size_t at)
+/* The profile charges its samples to the innermost region. */
+static void publish_innermost(const struct perfmon_probe *probe)
 {
+	const struct perfmon_region_stack *stack = &probe->regions;
+
+	if (stack->depth)
+		PERFMON_STORE(probe->tracker->region_within,
+			      stack->frames[stack->depth - 1].within);
+	PERFMON_STORE(probe->tracker->region,
+		      stack->depth ? stack->frames[stack->depth - 1].node : 0);
+}
+
+/* The frames above it stay, so that regions which overlap without nesting are still right. */
+static void remove_frame(struct perfmon_probe *probe, size_t at)
+{
+	struct perfmon_region_stack *stack = &probe->regions;
+
+	probe->tracker->timed_regions -= stack->frames[at].is_timed;
 	for (stack->depth--; at < stack->depth; at++)
 		stack->frames[at] = stack->frames[at + 1];
+	publish_innermost(probe);
 }
 
 static void add_to_reading(struct perfmon_reading *reading, const int64_t *amounts, size_t count)
@@ -28,64 +52,64 @@ static void add_to_reading(struct perfmon_reading *reading, const int64_t *amoun
 		reading->values[i] += (uint64_t)PERFMON_LOAD(amounts[i]);
 }
 
-static void read_group(struct perfmon_probe *probe, struct perfmon_probe_group *group,
-		       struct perfmon_reading *reading)
+static void read_group(struct perfmon_probe_group *group, struct perfmon_reading *reading)
 {
-	uint64_t start = group->sampler.rate.share_x65536 ? perfmon_ticks() : 0;
+	uint64_t start = group->sampler.rate.share_x65536 ? perfmon_now() : 0;
 
 	reading->epoch = perfmon_group_read(&group->group, reading->values);
 	if (start)
-		group->sampler.spent += perfmon_ticks() - start;
-	if (probe->timing.on && group->group.method != PERFMON_READ_WORDS)
-		perfmon_timing_exclude(&probe->timing);
+		group->sampler.spent += perfmon_now() - start;
 }
 
-static void prepare_probe(struct perfmon_probe *probe, bool inside_node)
+static void begin_counts(struct perfmon_probe *probe, struct perfmon_region_frame *frame)
 {
-	if (!inside_node)
-		perfmon_probe_refresh(probe);
-	if (probe->timing.on)
-		perfmon_probe_end_host_timing(probe);
+	/* Zeroing PERF_METRICS would spoil the counts of any stage around this one. */
+	bool is_alone = !perfmon_is_in_hook(probe->tracker->place) &&
+			!probe->tracker->gap.is_open && probe->regions.depth == 1;
+
+	perfmon_draw_region_groups(probe, frame->groups);
+	for (size_t kind = PERFMON_GROUP_KINDS; kind--;) {
+		struct perfmon_probe_group *group = frame->groups[kind];
+
+		if (!group)
+			continue;
+		if (group->group.method == PERFMON_READ_METRICS && is_alone)
+			perfmon_group_zero_metrics(&group->group);
+		read_group(group, &frame->readings[kind]);
+		add_to_reading(&frame->readings[kind], group->overhead.region, group->group.count);
+	}
 }
 
-static void enter(struct perfmon_probe *probe, uint32_t node, bool inside_node)
+static void enter(struct perfmon_probe *probe, uint32_t node)
 {
 	struct perfmon_region_stack *stack = &probe->regions;
+	struct perfmon_tracker *tracker = probe->tracker;
 	size_t open = find_frame(stack, node);
 
 	if (open < stack->depth) {
 		PERFMON_ADD(stack->faults[PERFMON_NEVER_LEFT], 1);
-		remove_frame(stack, open);
+		remove_frame(probe, open);
 	}
 	if (stack->depth == PERFMON_MAX_REGION_DEPTH) {
 		PERFMON_ADD(stack->faults[PERFMON_TOO_DEEP], 1);
 		stack->refused++;
 		return;
 	}
-	prepare_probe(probe, inside_node);
 	struct perfmon_region_frame *frame = &stack->frames[stack->depth++];
 
-	stack->calls++;
-	frame->node = node;
-	frame->timed = probe->timing.on;
-	memset(frame->groups, 0, sizeof(frame->groups));
-	if (probe->turns[PERFMON_ON_PMU].group || probe->turns[PERFMON_IN_WORDS].group)
-		perfmon_probe_draw_groups(probe, perfmon_draw(&probe->random), frame->groups);
-	if (frame->timed)
-		perfmon_timing_enter(&probe->timing, &frame->span);
-	else
-		frame->span.start = perfmon_ticks();
-	for (size_t kind = PERFMON_GROUP_KINDS; kind--;) {
-		struct perfmon_probe_group *group = frame->groups[kind];
-
-		if (!group)
-			continue;
-		if (group->group.method == PERFMON_READ_METRICS && !inside_node &&
-		    !probe->loop.app && stack->depth == 1)
-			perfmon_group_zero_metrics(&group->group);
-		read_group(probe, group, &frame->readings[kind]);
-		add_to_reading(&frame->readings[kind], group->overhead.region, group->group.count);
-	}
+	frame->node = (uint16_t)node;
+	frame->within = perfmon_running_stage(tracker->place);
+	frame->is_timed = tracker->is_timing;
+	frame->timed_ticks = tracker->timed_ticks;
+	frame->timed_off_cpu = tracker->timed_off_cpu;
+	tracker->timed_regions += frame->is_timed;
+	if (frame->is_timed)
+		perfmon_prepare_clock(tracker);
+	if (++stack->calls % CALLS_FOR_A_CALIBRATION == 0 && frame->is_timed)
+		perfmon_calibrate_clock(tracker);
+	frame->start = frame->is_timed ? tracker->stopped : perfmon_now();
+	publish_innermost(probe);
+	begin_counts(probe, frame);
 }
 
 /* What a region's readings cost is not the work of the node or of the regions around it. */
@@ -103,12 +127,49 @@ static void exclude_from_enclosing(struct perfmon_probe *probe,
 				       group->overhead.region_cost, group->group.count);
 }
 
-static void leave(struct perfmon_probe *probe, uint32_t node, uint64_t packets, bool inside_node)
+static void end_counts(struct perfmon_probe *probe, size_t open, size_t row, uint64_t packets)
+{
+	const struct perfmon_region_frame *frame = &probe->regions.frames[open];
+	struct perfmon_reading now;
+
+	PERFMON_EACH_KIND(kind) {
+		struct perfmon_probe_group *group = frame->groups[kind];
+
+		if (!group)
+			continue;
+		read_group(group, &now);
+		perfmon_counters_add(group, row, packets, &frame->readings[kind], &now);
+		exclude_from_enclosing(probe, group, open);
+	}
+}
+
+/* The stage around a region records its overrun, so the region only needs its time on the CPU. */
+static void end_time(struct perfmon_probe *probe, const struct perfmon_region_frame *frame,
+		     const struct perfmon_call *call, uint64_t packets)
+{
+	struct perfmon_tracker *tracker = probe->tracker;
+	int64_t ticks = (int64_t)(tracker->timed_ticks - frame->timed_ticks);
+	int64_t unexplained = ticks - (int64_t)(tracker->timed_off_cpu - frame->timed_off_cpu);
+
+	if (unexplained > 0 &&
+	    perfmon_is_overrun((uint64_t)unexplained,
+			       perfmon_expected_ticks(&call->stage->expected, packets),
+			       PERFMON_LOAD(tracker->settings.margin)))
+		perfmon_find_off_cpu(tracker, (uint64_t)unexplained);
+	int64_t off_cpu = (int64_t)(tracker->timed_off_cpu - frame->timed_off_cpu);
+	size_t stage = perfmon_stage_index(call);
+	struct perfmon_time_row *row = perfmon_row_at(&probe->times, perfmon_row_of(probe, stage));
+
+	PERFMON_ADD(row->sums.preempted, off_cpu > 0);
+	perfmon_add_sample(probe, stage, PERFMON_IN_CALL, packets,
+			   off_cpu ? PERFMON_MAX(ticks - off_cpu, 0) : ticks, 1);
+}
+
+static void leave(struct perfmon_probe *probe, uint32_t node, uint64_t packets)
 {
 	struct perfmon_region_stack *stack = &probe->regions;
-	struct perfmon_node_stats *stats = perfmon_node_stats(&probe->stats, node);
+	struct perfmon_tracker *tracker = probe->tracker;
 	size_t open = find_frame(stack, node);
-	struct perfmon_reading now;
 
 	if (open == stack->depth) {
 		if (stack->refused)
@@ -117,65 +178,62 @@ static void leave(struct perfmon_probe *probe, uint32_t node, uint64_t packets, 
 			PERFMON_ADD(stack->faults[PERFMON_NEVER_ENTERED], 1);
 		return;
 	}
-	struct perfmon_region_frame *frame = &stack->frames[open];
-	uint64_t end = frame->timed ? perfmon_fenced_ticks() : perfmon_ticks();
+	const struct perfmon_region_frame *frame = &stack->frames[open];
+	uint64_t end = frame->is_timed ? tracker->stopped : perfmon_now();
+	struct perfmon_call call = { .tracker = tracker,
+				     .stage = perfmon_find_stage(tracker, node) };
 
-	prepare_probe(probe, inside_node);
-	if (frame->timed && probe->timing.on)
-		perfmon_timing_leave(&probe->timing, &frame->span, node, packets, end);
-	PERFMON_EACH_KIND(kind) {
-		struct perfmon_probe_group *group = frame->groups[kind];
+	end_counts(probe, open, perfmon_row_of(probe, perfmon_stage_index(&call)), packets);
+	if (frame->is_timed)
+		end_time(probe, frame, &call, packets);
+	perfmon_count_batch(perfmon_bank_of(tracker, call.stage), packets % PACKETS_IN_A_BANK);
+	PERFMON_ADD(call.stage->more_packets, packets - packets % PACKETS_IN_A_BANK);
+	PERFMON_ADD(call.stage->region_ticks, end - frame->start);
+	remove_frame(probe, open);
+}
 
-		if (!group)
-			continue;
-		read_group(probe, group, &now);
-		perfmon_counters_add(group, node, packets, &frame->readings[kind], &now);
-		exclude_from_enclosing(probe, group, open);
+/* Inside a node that took the slow path, the node's read section is still open. */
+PERFMON_INLINE void cross(uint32_t node, bool enters, uint64_t packets)
+{
+	struct perfmon_rcu_read section;
+
+	perfmon_stop_clock(perfmon_own_tracker);
+	perfmon_profile_boundary(false);
+	bool is_outermost = perfmon_rcu_read_begin(&section);
+	struct perfmon_probe *probe = PERFMON_ACQUIRE(section.thread->probe);
+
+	if (probe && (is_outermost || probe->seen_generation)) {
+		struct perfmon_tracker *tracker = perfmon_own_tracker = probe->tracker;
+
+		if (tracker->clock_runs)
+			perfmon_end_segment(probe);
+		if (is_outermost && perfmon_needs_refresh(probe, true))
+			perfmon_probe_refresh(probe);
+		if (enters)
+			enter(probe, node);
+		else
+			leave(probe, node, packets);
+		perfmon_end_boundary(probe);
 	}
-	perfmon_count_batch(perfmon_bank(stats, PERFMON_LOAD(probe->period)), packets);
-	PERFMON_ADD(stats->region_ticks, end - frame->span.start);
-	remove_frame(stack, open);
+	if (is_outermost)
+		perfmon_rcu_read_end(&section);
+	perfmon_start_clock(perfmon_own_tracker);
 }
 
 void perfmon_region_enter_on(struct perfmon_region *region)
 {
-	struct perfmon_rcu_read section;
-
 	if (!region)
 		return;
 	if (region->team)
 		region->team(region->node, true, 0);
-	/* Inside a node that took the slow path, the node's read section is still open. */
-	bool outermost = perfmon_rcu_read_begin(&section);
-	struct perfmon_probe *probe = PERFMON_ACQUIRE(section.thread->probe);
-	struct perfmon_context_log *log = PERFMON_ACQUIRE(section.thread->context_log);
-
-	if (log)
-		perfmon_context_log_push(log, region->node);
-	if (probe)
-		enter(probe, region->node, !outermost);
-	if (outermost)
-		perfmon_rcu_read_end(&section);
+	cross(region->node, true, 0);
 }
 
 void perfmon_region_leave_on(struct perfmon_region *region, uint64_t packets)
 {
-	struct perfmon_rcu_read section;
-
 	if (!region)
 		return;
-	bool outermost = perfmon_rcu_read_begin(&section);
-	struct perfmon_probe *probe = PERFMON_ACQUIRE(section.thread->probe);
-	struct perfmon_context_log *log = PERFMON_ACQUIRE(section.thread->context_log);
-
-	if (probe)
-		leave(probe, region->node, packets, !outermost);
-	if (log) {
-		PERFMON_ADD(log->packets[region->node], packets);
-		perfmon_context_log_pop(log, region->node);
-	}
-	if (outermost)
-		perfmon_rcu_read_end(&section);
+	cross(region->node, false, packets);
 	if (region->team)
 		region->team(region->node, false, packets);
 }

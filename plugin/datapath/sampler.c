@@ -1,6 +1,6 @@
 #include "datapath/sampler.h"
 
-#include "base/clock.h"
+#include "datapath/tracker.h"
 
 enum {
 	MOST_SHIFT = 20,
@@ -24,13 +24,31 @@ static void set_shift(struct perfmon_sampler *sampler, unsigned shift)
 {
 	uint32_t every = sampler->rate.every;
 
-	if (sampler->rate.share_x65536 && (!every || every > 1U << shift)) {
-		PERFMON_STORE(sampler->every, 1U << shift);
-		sampler->threshold = 1ULL << (32 - shift);
-	} else if (every != sampler->every) {
-		PERFMON_STORE(sampler->every, every);
-		sampler->threshold = every ? (1ULL << 32) / every : 0;
-	}
+	if (sampler->rate.share_x65536 && (!every || every > 1U << shift))
+		every = 1U << shift;
+	PERFMON_STORE(sampler->every, every);
+}
+
+/* -ln(draw / 2^32) in 65,536ths, from the draw's leading zeros and a parabola for the rest. */
+static uint64_t exponential_x65536(uint32_t draw)
+{
+	const uint64_t one = 65536, ln_2 = 45426, bulge = 22513;
+	uint64_t zeros = (uint64_t)__builtin_clz(draw | 1);
+	uint64_t mantissa = (uint32_t)((uint64_t)draw << (zeros + 1)) >> 16;
+	uint64_t log_2 = mantissa + (bulge * mantissa * (one - mantissa) >> 32);
+
+	return ((zeros + 1) * one - log_2) * ln_2 >> 16;
+}
+
+void perfmon_sampler_skip(struct perfmon_sampler *sampler, uint64_t first_walk, uint64_t *random)
+{
+	uint64_t every = sampler->every;
+
+	sampler->next_walk = every ? first_walk : UINT64_MAX;
+	/* Rounding down takes half a walk off the mean, which must be `every` - 1. */
+	if (every > 1)
+		sampler->next_walk +=
+			exponential_x65536(perfmon_draw(random)) * (2 * every - 1) >> 17;
 }
 
 static void start_window(struct perfmon_sampler *sampler, uint64_t now, uint64_t draws)
@@ -49,7 +67,7 @@ void perfmon_sampler_resume(struct perfmon_sampler *sampler, union perfmon_rate 
 			(int64_t)(ticks_per_second * rate.share_x65536 >> 16 >> SAVINGS_SHIFT);
 		set_shift(sampler, 0);
 	}
-	start_window(sampler, perfmon_ticks(), draws);
+	start_window(sampler, perfmon_now(), draws);
 }
 
 void perfmon_sampler_take(struct perfmon_sampler *sampler)
@@ -66,7 +84,7 @@ void perfmon_sampler_adapt(struct perfmon_sampler *sampler, uint64_t draws)
 {
 	if (!sampler->rate.share_x65536)
 		return;
-	uint64_t now = perfmon_ticks(),
+	uint64_t now = perfmon_now(),
 		 elapsed = PERFMON_MIN(now - sampler->window_start, UINT64_MAX >> 17);
 	uint64_t earned =
 		(elapsed - PERFMON_MIN(sampler->spent, elapsed)) * sampler->rate.share_x65536 >> 16;

@@ -1,6 +1,6 @@
 /*
- * Which walks are measured. Each walk draws a random number and is measured if that is below the
- * threshold, so no periodic load can keep step, and the rate can change at any time without bias.
+ * Which walks are measured. The walks to skip are drawn from a geometric distribution, so no
+ * periodic load can keep step, and they can be drawn again at any time without bias.
  */
 #pragma once
 
@@ -18,7 +18,7 @@ union perfmon_rate {
 struct perfmon_sampler {
 	union perfmon_rate rate;
 	uint32_t every;	    /* the walks that one sample stands for at present */
-	uint64_t threshold; /* 2^32 / every */
+	uint64_t next_walk; /* the number of the next that is measured */
 
 	/* Keeping to a budget, in ticks. Whoever measures adds to `spent`. */
 	uint64_t spent, spent_before_sample, sample_cost;
@@ -33,8 +33,11 @@ union perfmon_rate perfmon_rate_of(uint32_t every, double budget);
 void perfmon_sampler_resume(struct perfmon_sampler *sampler, union perfmon_rate rate,
 			    uint64_t draws, uint64_t ticks_per_second);
 
-/* Ends a window, and sets the threshold that would have kept it within the budget. */
+/* Ends a window, and sets the `every` that would have kept it within the budget. */
 void perfmon_sampler_adapt(struct perfmon_sampler *sampler, uint64_t draws);
+
+/* Draws `next_walk`, from `first_walk` on. */
+void perfmon_sampler_skip(struct perfmon_sampler *sampler, uint64_t first_walk, uint64_t *random);
 
 /* A walk was drawn and is about to be measured. */
 void perfmon_sampler_take(struct perfmon_sampler *sampler);

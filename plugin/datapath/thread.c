@@ -8,12 +8,15 @@
 #include <unistd.h>
 
 static struct perfmon_thread unregistered = { .rcu_sequence = 1 };
+static struct perfmon_tracker no_tracker;
 
 struct perfmon_thread perfmon_threads[PERFMON_MAX_THREADS + 1] = {
 	[PERFMON_MAX_THREADS].rcu_sequence = 1
 };
 __thread struct perfmon_thread *perfmon_self __attribute__((tls_model("initial-exec"))) =
 	&unregistered;
+__thread struct perfmon_tracker *perfmon_own_tracker __attribute__((tls_model("initial-exec"))) =
+	&no_tracker;
 
 static struct perfmon_thread *const shared_record = &perfmon_threads[PERFMON_MAX_THREADS];
 static pthread_key_t exit_key;
@@ -35,7 +38,7 @@ static void on_thread_exit(void *record)
 	struct perfmon_thread *thread = record;
 
 	perfmon_self = shared_record;
-	PERFMON_STORE(thread->fast.key, 0);
+	perfmon_own_tracker = &no_tracker;
 	thread->exited = read_clocks(thread);
 	/* The thread may have been cancelled inside a node, and so inside a read section. */
 	PERFMON_RELEASE(thread->rcu_sequence, (thread->rcu_sequence | 1) + 1);
@@ -78,9 +81,7 @@ static struct perfmon_thread *add_record(pid_t tid, int id, bool is_adopted)
 		return NULL;
 	PERFMON_STORE(thread->tid, tid);
 	thread->host_id = id;
-	thread->is_sandboxed = false;
-	thread->loop_kind = PERFMON_LOOP_UNKNOWN;
-	thread->unknown_bursts = 0;
+	thread->is_sandboxed = thread->has_called_stage = false;
 	thread->cpu_clock = perfmon_cpu_clock_of(tid);
 	thread->registered = read_clocks(thread);
 	PERFMON_RELEASE(thread->is_adopted, is_adopted);
@@ -144,4 +145,5 @@ void perfmon_thread_records_forget(void)
 	memset(perfmon_threads, 0, PERFMON_MAX_THREADS * sizeof(perfmon_threads[0]));
 	pthread_setspecific(exit_key, NULL);
 	perfmon_self = &unregistered;
+	perfmon_own_tracker = &no_tracker;
 }

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/capacity.h"
-#include "datapath/fast_path.h"
+#include "datapath/tracker.h"
 
 #include <time.h>
 
@@ -16,36 +16,18 @@ enum perfmon_thread_state {
 	PERFMON_EXITED
 };
 
-/* What a thread's bursts are part of. */
-enum perfmon_loop_kind {
-	PERFMON_LOOP_UNKNOWN,
-	PERFMON_LOOP_GRAPH,
-	PERFMON_LOOP_POLL,
-	PERFMON_LOOP_TIMING_APP /* a poll loop, between two bursts of a walk that is timed */
-};
-
 /* The tick counter and a thread's CPU clock at one moment. */
 struct perfmon_thread_clocks {
 	uint64_t ticks, cpu_ns;
 };
 
 struct perfmon_thread {
-	/* A poll loop's fast path changes both in one store, because each store there costs. */
-	union {
-		struct {
-			uint32_t rcu_sequence; /* odd inside a read section */
-			uint32_t place;	       /* for the watchdog; see stalls.h */
-		};
-		uint64_t sequence_and_place;
-	};
+	uint32_t rcu_sequence; /* odd inside a read section */
 	bool in_leaf_section;
-	struct perfmon_fast_path fast;
-	struct perfmon_probe *probe; /* while a run counts batches */
-	enum perfmon_loop_kind loop_kind;
-	uint32_t unknown_bursts;
+	bool has_called_stage;			 /* a node or a burst */
+	struct perfmon_probe *probe;		 /* while anything is measured */
 	struct perfmon_context_log *context_log; /* while a profile is being taken */
 	uint64_t missed_batches;		 /* that came before the probe did */
-	uint64_t app_resumed, app_paused; /* ticks, at the ends of a timed part of an app call */
 
 	enum perfmon_thread_state state;
 	bool is_adopted; /* the control side made the record, and the thread has not taken it yet */
@@ -61,6 +43,10 @@ extern struct perfmon_thread perfmon_threads[PERFMON_MAX_THREADS + 1];
 
 /* Never NULL. Until the thread registers, a shared record that is always in a read section. */
 extern __thread struct perfmon_thread *perfmon_self __attribute__((tls_model("initial-exec")));
+
+/* Never NULL. Until the thread first meets a probe, a shared one that has no credit. */
+extern __thread struct perfmon_tracker *perfmon_own_tracker
+	__attribute__((tls_model("initial-exec")));
 
 /* `on_change` is called by each thread that registers or exits. */
 int perfmon_thread_records_init(void (*on_change)(void), int (*host_id_of_caller)(void));
@@ -117,7 +103,7 @@ PERFMON_INLINE void perfmon_rcu_read_end(const struct perfmon_rcu_read *section)
 	PERFMON_RELEASE(section->thread->rcu_sequence, section->sequence + 2);
 }
 
-/* A cheaper read section, for a few instructions that call nothing. It may lie inside another. */
+/* A cheaper read section, for a short piece of our own code. It may lie inside another. */
 PERFMON_INLINE struct perfmon_thread *perfmon_rcu_leaf_begin(void)
 {
 	struct perfmon_thread *thread = perfmon_self;
@@ -130,14 +116,4 @@ PERFMON_INLINE struct perfmon_thread *perfmon_rcu_leaf_begin(void)
 PERFMON_INLINE void perfmon_rcu_leaf_end(struct perfmon_thread *thread)
 {
 	PERFMON_RELEASE(thread->in_leaf_section, false);
-}
-
-PERFMON_INLINE void perfmon_thread_walks_graph(void)
-{
-	if (PERFMON_LIKELY(PERFMON_LOAD(perfmon_self->loop_kind) == PERFMON_LOOP_GRAPH))
-		return;
-	perfmon_thread_register();
-	/* The record of threads that have not registered is shared, and must stay unknown. */
-	if (PERFMON_LOAD(perfmon_self->state) == PERFMON_LIVE)
-		PERFMON_STORE(perfmon_self->loop_kind, PERFMON_LOOP_GRAPH);
 }

@@ -100,17 +100,15 @@ static void settle(void)
 static void thread_started(size_t record)
 {
 	perfmon_collect_thread_started(record);
-	perfmon_monitors_thread_started(record);
 	if (running_profile)
 		perfmon_profile_thread_started(running_profile, record);
 }
 
 static void thread_exited(size_t record)
 {
-	perfmon_monitors_thread_exited(record);
-	perfmon_collect_thread_exited(record);
 	if (running_profile)
 		perfmon_profile_thread_exited(running_profile, record);
+	perfmon_collect_thread_exited(record);
 }
 
 void perfmon_readers_follow_threads(void)
@@ -239,12 +237,13 @@ int perfmon_reader_start_profile(struct perfmon_reader *reader,
 
 	if (!profile)
 		return err->code;
-	perfmon_collect_set_profiling(true);
-	int rc = hook_for_start(err);
+	int rc = perfmon_collect_set_profiling(true, err);
 
+	if (!rc)
+		rc = hook_for_start(err);
 	if (rc && rc != -E2BIG) {
 		perfmon_profile_free(profile);
-		perfmon_collect_set_profiling(false);
+		perfmon_collect_set_profiling(false, NULL);
 		settle();
 		return rc;
 	}
@@ -262,7 +261,7 @@ int perfmon_reader_stop_profile(struct perfmon_reader *reader, struct perfmon_er
 				    "not running; `perfmon profile start` starts a profile");
 	perfmon_profile_stop(reader->profile);
 	running_profile = NULL;
-	perfmon_collect_set_profiling(false);
+	perfmon_collect_set_profiling(false, NULL);
 	settle();
 	return 0;
 }
@@ -393,9 +392,10 @@ double perfmon_readers_tick(double now)
 	}
 	search_for_graphs(perfmon_seconds());
 	perfmon_profile_tick(running_profile);
+	due = fmin(due, perfmon_collect_tick(now));
 	perfmon_monitors_tick(now);
 	announce_stalls();
-	return fmin(due, perfmon_collect_tick(now));
+	return due;
 }
 
 void perfmon_readers_stop_all(void)

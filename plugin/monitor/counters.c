@@ -88,8 +88,8 @@ static bool add_node(struct perfmon_monitor_counters *counters, const struct per
 
 	if (!node->exists || node->kind != PERFMON_ROW_NODE)
 		return true;
-	bool lacks_sample =
-		perfmon_timed_calls(time) == time->full.calls && row->calls > time->full.calls;
+	bool lacks_sample = perfmon_timed_calls(time) == time->long_calls.calls &&
+			    row->calls > time->long_calls.calls;
 
 	if (!row->calls || !added->histograms || !added->histograms[index] || lacks_sample)
 		return false;
@@ -99,8 +99,9 @@ static bool add_node(struct perfmon_monitor_counters *counters, const struct per
 		ENTRY_NAMED(counters->nodes, counters->node_count, name);
 
 	sums->packets += (double)row->packets;
-	sums->ticks += fmax(0, perfmon_estimate_ticks(row, time, PERFMON_ALL_REPLICATES));
-	add_batches(sums, added->histograms[index], (double)row->calls, (double)time->full.calls);
+	sums->ticks += (double)time->estimate;
+	add_batches(sums, added->histograms[index], (double)row->calls,
+		    (double)time->long_calls.calls);
 	return true;
 }
 
@@ -114,8 +115,9 @@ bool perfmon_count_nodes(struct perfmon_monitor_counters *counters, struct perfm
 	for (size_t i = 0; added && !is_first && i < now->view_count; i++) {
 		struct perfmon_view *view = &now->views[i];
 
+		perfmon_view_estimate(view);
 		for (size_t row = PERFMON_FIRST_NODE; row < view->row_count; row++)
-			if (!add_node(counters, view, row))
+			if (view->places[row] && !add_node(counters, view, row))
 				perfmon_view_clear_row(view, row);
 	}
 	added = added && perfmon_snapshot_add(&counters->counted, now, 1, true);

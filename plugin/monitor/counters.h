@@ -1,8 +1,9 @@
 /* What a monitor has counted since it started, by name, for exporters. These only rise. */
 #pragma once
 
+#include "analysis/load.h"
 #include "monitor/stall.h"
-#include "stats/load.h"
+#include "stats/snapshot.h"
 
 enum {
 	PERFMON_STALL_BOUNDS = 6,

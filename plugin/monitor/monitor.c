@@ -1,5 +1,7 @@
 #include "monitor/monitor.h"
 
+#include "watchdog/watchdog.h"
+
 #include <math.h>
 #include <stdlib.h>
 
@@ -22,8 +24,7 @@ static void log_stall(struct perfmon_monitor *monitor, size_t record,
 	double off_cpu = stall->off_cpu_seconds * perfmon_ticks_per_second();
 	bool was_asleep = stall->has_slept && perfmon_is_programs_own(stall->cause);
 
-	if (stall->seconds * 1e6 < monitor->settings.stall_microseconds ||
-	    stall->start + stall->seconds < monitor->started)
+	if (stall->start + stall->seconds < monitor->started)
 		return;
 	perfmon_stall_log_add(&monitor->log, stall);
 	perfmon_count_stall(&monitor->counters, stall);
@@ -31,55 +32,15 @@ static void log_stall(struct perfmon_monitor *monitor, size_t record,
 	*(was_asleep ? &stalled->asleep : &stalled->waiting) += off_cpu;
 }
 
-static void drain(size_t record)
+static void on_overrun(struct perfmon_subscription *subscription, size_t record,
+		       const struct perfmon_stall_evidence *evidence)
 {
-	struct perfmon_probe *probe = perfmon_collect_probe(record);
+	struct perfmon_monitor *monitor =
+		(void *)((char *)subscription - offsetof(struct perfmon_monitor, subscription));
 	struct perfmon_stall stall;
 
-	if (!probe || !running)
-		return;
-	struct perfmon_stall_watch *watch = &probe->timing.stalls;
-	uint32_t overflowed = PERFMON_LOAD(watch->overflowed);
-
-	for (uint32_t end = PERFMON_ACQUIRE(watch->written); watch->read != end;) {
-		if (perfmon_explain_stall(&stall, record,
-					  &watch->records[watch->read % PERFMON_STALL_RECORDS]))
-			EACH_MONITOR(each)
-				log_stall(each, record, &stall);
-		PERFMON_RELEASE(watch->read, watch->read + 1);
-	}
-	EACH_MONITOR(each)
-		each->overflowed += overflowed - watch->overflows_seen;
-	watch->overflows_seen = overflowed;
-}
-
-static void drain_all(void)
-{
-	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++)
-		drain(record);
-}
-
-static void set_pace(void)
-{
-	uint64_t threshold = UINT64_MAX;
-
-	EACH_MONITOR(each) {
-		threshold = PERFMON_MIN(threshold, each->subscription.stall_threshold);
-		each->problem = *perfmon_watchdog_problem();
-	}
-	perfmon_watchdog_set_pace(threshold, perfmon_shares_a_workers_cpu());
-}
-
-void perfmon_monitors_thread_started(size_t record)
-{
-	if (running && perfmon_collect_probe(record))
-		perfmon_watchdog_add(record, perfmon_collect_probe(record));
-}
-
-void perfmon_monitors_thread_exited(size_t record)
-{
-	drain(record);
-	perfmon_watchdog_remove(record);
+	if (perfmon_explain_stall(&stall, record, evidence))
+		log_stall(monitor, record, &stall);
 }
 
 static int check_settings(struct perfmon_monitor_settings *settings, struct perfmon_error *err)
@@ -111,6 +72,7 @@ static int subscribe(struct perfmon_monitor *monitor, struct perfmon_error *err)
 			"the monitor needs the built-in bundle `clocks`, which a file has "
 			"replaced; give yours another name");
 	monitor->subscription.plan = &monitor->plan;
+	monitor->subscription.on_overrun = on_overrun;
 	monitor->subscription.stall_threshold =
 		perfmon_ticks_in(monitor->settings.stall_microseconds / 1e6);
 	return perfmon_collect_subscribe(&monitor->subscription, err);
@@ -133,15 +95,12 @@ struct perfmon_monitor *perfmon_monitor_create(const struct perfmon_monitor_sett
 	if (!rc)
 		rc = subscribe(monitor, err);
 	monitor->running = !rc;
-	if (!rc) {
-		monitor->next = running;
-		running = monitor;
-		rc = perfmon_watchdog_start(err);
+	if (rc) {
+		perfmon_monitor_free(monitor);
+		return NULL;
 	}
-	if (!rc)
-		return monitor;
-	perfmon_monitor_free(monitor);
-	return NULL;
+	monitor->next = running;
+	return running = monitor;
 }
 
 int perfmon_monitor_count_nodes(struct perfmon_monitor *monitor, struct perfmon_error *err)
@@ -171,10 +130,6 @@ void perfmon_monitors_count_released(void)
 
 int perfmon_monitor_begin(struct perfmon_monitor *monitor, struct perfmon_error *err)
 {
-	set_pace();
-	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++)
-		perfmon_monitors_thread_started(record);
-	set_pace();
 	int rc = perfmon_monitor_count_nodes(monitor, err);
 
 	if (!rc)
@@ -213,10 +168,6 @@ static void end_interval(struct perfmon_monitor *monitor)
 
 void perfmon_monitors_tick(double now)
 {
-	if (!running)
-		return;
-	drain_all();
-	set_pace();
 	EACH_MONITOR(each) {
 		if (now < each->next_interval)
 			continue;
@@ -232,7 +183,7 @@ int perfmon_monitor_update(struct perfmon_monitor *monitor, struct perfmon_error
 {
 	if (!monitor->running)
 		return 0;
-	drain_all();
+	monitor->problem = *perfmon_watchdog_problem();
 	int rc = perfmon_monitor_count(monitor, err);
 
 	if (!rc && !perfmon_summarise(&monitor->recent, &monitor->older, &monitor->now))
@@ -253,10 +204,6 @@ void perfmon_monitor_stop(struct perfmon_monitor *monitor)
 	while (*link != monitor)
 		link = &(*link)->next;
 	*link = monitor->next;
-	if (!running) {
-		perfmon_watchdog_stop();
-		perfmon_causes_forget();
-	}
 	perfmon_collect_unsubscribe(&monitor->subscription);
 	perfmon_snapshot_free(&monitor->now.snapshot);
 	perfmon_snapshot_free(&monitor->interval_start.snapshot);
@@ -281,6 +228,4 @@ void perfmon_monitor_free(struct perfmon_monitor *monitor)
 void perfmon_monitors_forget(void)
 {
 	running = NULL;
-	perfmon_watchdog_forget();
-	perfmon_causes_forget();
 }

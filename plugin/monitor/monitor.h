@@ -45,7 +45,6 @@ struct perfmon_monitor {
 	struct perfmon_summary intervals[PERFMON_MAX_INTERVALS]; /* a ring */
 	uint64_t interval_count;
 
-	uint64_t overflowed;	      /* stalls that came too fast to be logged */
 	struct perfmon_error problem; /* why stalls get no function */
 	struct perfmon_monitor_counters counters;
 	struct perfmon_stall_log log;
@@ -83,12 +82,8 @@ static inline double perfmon_monitored_seconds(const struct perfmon_monitor *mon
 	return monitor->recent.start + monitor->recent.seconds - monitor->started;
 }
 
-/* For all that are running: logs new stalls, and ends intervals. */
+/* For all that are running: ends intervals. */
 void perfmon_monitors_tick(double now);
-
-/* After the collector has seen a thread start, and before it sees one exit. */
-void perfmon_monitors_thread_started(size_t record);
-void perfmon_monitors_thread_exited(size_t record);
 
 /* In the child of a fork. */
 void perfmon_monitors_forget(void);

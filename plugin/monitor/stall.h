@@ -1,25 +1,10 @@
 /* Stalls: their causes, their log, and their groups. Under the engine's lock. */
 #pragma once
 
-#include "monitor/watchdog.h"
-
-/* In the order of the API's enum. The first three are the program's own doing. */
-enum perfmon_cause {
-	PERFMON_CAUSE_RUNNING,
-	PERFMON_CAUSE_BLOCKED,
-	PERFMON_CAUSE_PAGE_FAULTS,
-	PERFMON_CAUSE_PREEMPTED,
-	PERFMON_CAUSE_INTERRUPTS,
-	PERFMON_CAUSE_UNKNOWN,
-	PERFMON_CAUSES
-};
+#include "analysis/stall.h"
+#include "topology/topology.h"
 
 extern const char *const perfmon_cause_names[PERFMON_CAUSES];
-
-static inline bool perfmon_is_programs_own(enum perfmon_cause cause)
-{
-	return cause <= PERFMON_CAUSE_PAGE_FAULTS;
-}
 
 struct perfmon_stall {
 	uint64_t number; /* from 1, in the order of logging; 0 for one that still lasts */
@@ -31,14 +16,14 @@ struct perfmon_stall {
 	uintptr_t address; /* 0 if it is not known */
 	struct perfmon_thread_name thread;
 	char node[PERFMON_NAME_SIZE]; /* "" if it is not known */
-	char detail[48];	      /* the system call, the intruder, or the number of faults */
+	char detail[48]; /* the system call, the preempting task, or the number of faults */
 };
 
 /* cause.c */
 
-/* False if the record is of a nap, or of no stall at all. */
+/* False if the overrun is no stall. */
 bool perfmon_explain_stall(struct perfmon_stall *stall, size_t record,
-			   const struct perfmon_stall_record *raw);
+			   const struct perfmon_stall_evidence *evidence);
 
 enum perfmon_worker_state {
 	PERFMON_POLLING,
@@ -49,11 +34,7 @@ enum perfmon_worker_state {
 };
 
 /* Unless the thread is polling, `stall` says for how long it has stood still, where and why. */
-enum perfmon_worker_state perfmon_explain_present(struct perfmon_stall *stall, size_t record,
-						  const struct perfmon_probe *probe);
-
-/* In the child of a fork, and when the last monitor stops. */
-void perfmon_causes_forget(void);
+enum perfmon_worker_state perfmon_explain_present(struct perfmon_stall *stall, size_t record);
 
 /* log.c */
 

@@ -89,20 +89,84 @@ static int compare_loads(const void *left, const void *right)
 	return (a->thread.index > b->thread.index) - (a->thread.index < b->thread.index);
 }
 
-static void add_loads(struct perfmon_summary *summary, const struct perfmon_snapshot *difference,
+/* Returns the number of stages that had batches. */
+static size_t list_stages(const struct perfmon_view *view, struct perfmon_loaded_stage *stages)
+{
+	size_t count = 0;
+
+	for (size_t index = PERFMON_FIRST_NODE; index < view->row_count; index++) {
+		const struct perfmon_totals *row = perfmon_view_row(view, index);
+		const struct perfmon_node *node = perfmon_node(index);
+
+		if (!row->calls || node->kind != PERFMON_ROW_NODE)
+			continue;
+		stages[count++] = (struct perfmon_loaded_stage){
+			.calls = (double)row->calls,
+			.packets = (double)row->packets,
+			.time = perfmon_time_sums(row, view->plan),
+			.is_source = node->source,
+			.is_burst = perfmon_is_of_poll_loop(node),
+		};
+	}
+	return count;
+}
+
+/* `polling` comes from the later snapshot. False if memory ran out. */
+static bool add_load(struct perfmon_summary *summary, struct perfmon_view *view,
+		     struct perfmon_polling polling, struct perfmon_stalled stalled)
+{
+	struct perfmon_loaded_stage *stages = calloc(view->used_rows + 1, sizeof(*stages));
+
+	if (!stages)
+		return false;
+	perfmon_view_estimate(view);
+	struct perfmon_load_evidence evidence = {
+		.thread = view->id,
+		.ticks_per_second = perfmon_ticks_per_second(),
+		.elapsed = (double)view->counts[PERFMON_ELAPSED],
+		.off_cpu = perfmon_off_cpu_ticks(view),
+		.waiting = perfmon_waiting_ticks(view),
+		.stalled = stalled,
+		.batches = (double)view->brought_in.calls,
+		.packets = (double)view->brought_in.packets,
+		.walks = (double)view->counts[PERFMON_WALKS],
+		.sources = polling.sources,
+		.largest = polling.largest,
+		.rx_burst = polling.rx_burst,
+		.has_bursts = view->has_bursts,
+		.only_sends = view->only_sends,
+		.is_generator = polling.is_generator,
+		.batch_sizes = &view->counts[PERFMON_FIRST_SIZE_CLASS],
+		.stages = stages,
+		.stage_count = list_stages(view, stages),
+	};
+
+	if (view->row_count) {
+		const struct perfmon_totals *empty = perfmon_view_row(view, PERFMON_EMPTY_POLLS);
+
+		evidence.empty_polls = (double)empty->calls;
+		evidence.in_empty_polls = (double)perfmon_time_sums(empty, view->plan)->estimate;
+	}
+	summary->loads[summary->load_count++] = perfmon_judge_load(&evidence);
+	free(stages);
+	return true;
+}
+
+static bool add_loads(struct perfmon_summary *summary, const struct perfmon_snapshot *difference,
 		      const struct perfmon_totals_mark *from, const struct perfmon_totals_mark *to)
 {
 	for (size_t i = 0; i < to->snapshot.view_count; i++) {
-		const struct perfmon_view *total = &to->snapshot.views[i],
-					  *view = perfmon_snapshot_find(difference, total);
+		const struct perfmon_view *total = &to->snapshot.views[i];
+		struct perfmon_view *view = perfmon_snapshot_find(difference, total);
 		uint32_t record = total->polling.record;
 
-		if (total->polling.is_live && is_worker(view, total))
-			perfmon_load_of(
-				&summary->loads[summary->load_count++], view, total->polling,
-				stalled_between(&from->stalled[record], &to->stalled[record]));
+		if (total->polling.is_live && is_worker(view, total) &&
+		    !add_load(summary, view, total->polling,
+			      stalled_between(&from->stalled[record], &to->stalled[record])))
+			return false;
 	}
 	qsort(summary->loads, summary->load_count, sizeof(*summary->loads), compare_loads);
+	return true;
 }
 
 bool perfmon_summarise(struct perfmon_summary *summary, const struct perfmon_totals_mark *from,
@@ -123,7 +187,7 @@ bool perfmon_summarise(struct perfmon_summary *summary, const struct perfmon_tot
 		       perfmon_snapshot_add(&difference, &from->snapshot, -1, false);
 
 	if (is_made)
-		add_loads(&made, &difference, from, to);
+		is_made = add_loads(&made, &difference, from, to);
 	for (size_t port = 0; is_made && port < to->port_count; port++) {
 		made.ports[port] = to->ports[port];
 		for (size_t i = 0; i < PERFMON_PORT_COUNTS; i++)

@@ -4,6 +4,7 @@
  */
 #include "plan/plan.h"
 
+#include "analysis/cost.h"
 #include "pmu/uncore.h"
 
 #include <stdlib.h>

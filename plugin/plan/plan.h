@@ -3,7 +3,6 @@
 
 #include "bundle/compiled.h"
 #include "datapath/counters.h"
-#include "datapath/timing.h"
 
 /* What the user asked for. 0 and NULL mean "not given". */
 struct perfmon_settings {

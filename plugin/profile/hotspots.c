@@ -3,6 +3,7 @@
 #include "profile/stacks.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 struct spot {
@@ -35,6 +36,26 @@ static int compare_lines(const void *left, const void *right)
 	return compare_spots(left, right, PERFMON_BY_LINE);
 }
 
+/* The samples of a thread that handles no packet have no cost, and so come after all that have. */
+static bool has_cost(const struct spot *spot)
+{
+	return !isnan(spot->costs[0]);
+}
+
+static int compare_heat(const void *left, const void *right)
+{
+	const struct spot *a = left, *b = right;
+
+	if (has_cost(a) != has_cost(b))
+		return has_cost(a) ? -1 : 1;
+	return (a->count < b->count) - (a->count > b->count) ?: compare_lines(a, b);
+}
+
+static double add_costs(double one, double other)
+{
+	return isnan(one) || isnan(other) ? fmax(one, other) : one + other;
+}
+
 /* Merges sorted neighbours. Each keeps the location of its hottest part. */
 static size_t merge(struct spot *spots, size_t count, enum perfmon_hotspot_kind by)
 {
@@ -48,14 +69,15 @@ static size_t merge(struct spot *spots, size_t count, enum perfmon_hotspot_kind 
 			spots[kept++] = part;
 			continue;
 		}
-		if (part.count > last->hottest_count) {
+		if (has_cost(&part) != has_cost(last) ? has_cost(&part)
+						      : part.count > last->hottest_count) {
 			last->location = part.location;
 			last->hottest_count = part.count;
 		}
 		last->samples += part.samples;
 		last->count += part.count;
 		for (size_t cost = 0; cost < PERFMON_PROFILE_COUNTS; cost++)
-			last->costs[cost] += part.costs[cost];
+			last->costs[cost] = add_costs(last->costs[cost], part.costs[cost]);
 	}
 	return kept;
 }
@@ -145,10 +167,10 @@ void perfmon_hotspots(const struct perfmon_table *stacks, perfmon_resolver *reso
 		count = merge(spots, count, level);
 	for (size_t i = 0; i < count; i++)
 		any_inlined |= spots[i].location.inlined != NULL;
+	qsort(spots, count, sizeof(*spots), compare_heat);
 	add_columns(summary, stacks, by, any_inlined);
 	for (size_t i = 0; i < count; i++)
 		add_row(summary, &spots[i], cost_count(stacks), total);
 	free(spots);
-	perfmon_table_sort(summary, 0, summary->row_count, 2);
 	copy_description(summary, stacks);
 }

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/system.h"
+#include "collect/collect.h"
 #include "pmu/kernel.h"
 #include "pmu/simulator.h"
 
@@ -29,7 +30,9 @@ static void drain(struct perfmon_profiled_thread *thread)
 	/* In this order: a later change of context leaves an entry first. */
 	uint64_t head = perfmon_ring_head(thread->page);
 
-	thread->latest_context = PERFMON_ACQUIRE(thread->context_log.context);
+	thread->latest_context =
+		thread->tracker ? perfmon_context_of(thread->tracker) : PERFMON_OUTSIDE;
+	__atomic_thread_fence(__ATOMIC_ACQUIRE);
 	thread->known = PERFMON_ACQUIRE(thread->context_log.written);
 	perfmon_ring_drain(thread->page, thread->ring_pages, head, perfmon_profile_record, thread);
 	if (thread->known - thread->read >= PERFMON_CONTEXT_LOG_ENTRIES)
@@ -76,12 +79,14 @@ static int open_ring(const struct perfmon_profile *profile, const struct perfmon
 static int name_index(struct perfmon_profile *profile, const char *name)
 {
 	for (size_t i = 0; i < profile->thread_name_count; i++)
-		if (!strcmp(profile->thread_names[i], name))
+		if (!strcmp(profile->thread_names[i].name, name))
 			return (int)i;
-	const char **added = PERFMON_APPEND(profile->thread_names, profile->thread_name_count);
+	struct perfmon_profiled_name *added =
+		PERFMON_APPEND(profile->thread_names, profile->thread_name_count);
 
 	if (added)
-		*added = perfmon_arena_copy(&profile->stacks.arena, name);
+		*added = (struct perfmon_profiled_name){ perfmon_arena_copy(&profile->stacks.arena,
+									    name) };
 	return added ? (int)profile->thread_name_count - 1 : -1;
 }
 
@@ -122,7 +127,7 @@ static int add_thread(struct perfmon_profile *profile, size_t record, struct per
 	thread->fd = -1;
 	thread->name = (uint32_t)named;
 	thread->context_log.head = &never_seen;
-	thread->context_log.context = thread->context_log.stack[0] = PERFMON_OUTSIDE;
+	thread->context_log.context = PERFMON_OUTSIDE;
 	thread->context_log.is_simulated = profile->is_simulated;
 	if (!profile->is_simulated && map_ring(thread, tid, err)) {
 		destroy_thread(&thread->rcu);
@@ -135,6 +140,9 @@ static int add_thread(struct perfmon_profile *profile, size_t record, struct per
 
 static void publish(struct perfmon_profile *profile, size_t record)
 {
+	profile->threads[record]->tracker = perfmon_collect_tracker(record);
+	profile->threads[record]->packets_at_start =
+		perfmon_collect_add_packets(record, profile->packets, -1);
 	PERFMON_RELEASE(perfmon_threads[record].context_log,
 			&profile->threads[record]->context_log);
 	if (!profile->is_simulated)
@@ -162,20 +170,25 @@ void perfmon_profile_thread_exited(struct perfmon_profile *profile, size_t recor
 		ioctl(fd_of(thread), PERF_EVENT_IOC_DISABLE, 0);
 	drain(thread);
 	PERFMON_STORE(perfmon_threads[record].context_log, NULL);
-	for (size_t node = 0; node < perfmon_node_count(); node++)
-		profile->packets[node] += PERFMON_LOAD(thread->context_log.packets[node]);
+	profile->thread_names[thread->name].has_handled_packets |=
+		perfmon_collect_add_packets(record, profile->packets, 1) > thread->packets_at_start;
 	perfmon_rcu_defer(&thread->rcu, &perfmon_threads[record], destroy_thread);
 	profile->threads[record] = NULL;
 }
 
-uint64_t perfmon_profile_packets(const struct perfmon_profile *profile, size_t node)
+void perfmon_profile_packets(const struct perfmon_profile *profile, uint64_t *packets,
+			     bool *has_handled_packets)
 {
-	uint64_t packets = profile->packets[node];
+	memcpy(packets, profile->packets, perfmon_node_count() * sizeof(*packets));
+	for (size_t i = 0; i < profile->thread_name_count; i++)
+		has_handled_packets[i] = profile->thread_names[i].has_handled_packets;
+	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++) {
+		const struct perfmon_profiled_thread *thread = profile->threads[record];
 
-	for (size_t i = 0; i < PERFMON_MAX_THREADS; i++)
-		if (profile->threads[i])
-			packets += PERFMON_LOAD(profile->threads[i]->context_log.packets[node]);
-	return packets;
+		if (thread &&
+		    perfmon_collect_add_packets(record, packets, 1) > thread->packets_at_start)
+			has_handled_packets[thread->name] = true;
+	}
 }
 
 void perfmon_profile_tick(struct perfmon_profile *profile)

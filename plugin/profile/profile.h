@@ -26,6 +26,8 @@ struct perfmon_profiled_thread {
 	uint64_t period, samples_of_period, cpu_ns_at_period;
 	uint64_t forfeited; /* events that were counted towards no sample */
 	size_t ring_pages;
+	const struct perfmon_tracker *tracker;
+	uint64_t packets_at_start; /* in all its stages together */
 	int fd;
 	uint64_t id;   /* see perfmon_kernel_id() */
 	uint32_t name; /* an index into the profile's thread names */
@@ -44,11 +46,15 @@ struct perfmon_profile {
 	struct perfmon_profiled_thread *threads[PERFMON_MAX_THREADS];
 
 	struct perfmon_error join_problem;
-	const char **thread_names;
+	struct perfmon_profiled_name {
+		const char *name;
+		bool has_handled_packets; /* as of the exit of a thread of that name */
+	} * thread_names;
 	size_t thread_name_count;
 	struct perfmon_profile_counts counts;
 	struct perfmon_stacks stacks;
-	uint64_t packets[PERFMON_NODE_INDEXES]; /* of each row, on the threads that have left */
+	uint64_t packets[PERFMON_NODE_INDEXES]; /* of each row, less what its live threads have had
+						 */
 };
 
 /* All under the engine's lock. One profile can run at a time. */
@@ -69,8 +75,9 @@ void perfmon_profile_thread_exited(struct perfmon_profile *profile, size_t recor
 /* Empties the rings. Takes NULL for no profile. */
 void perfmon_profile_tick(struct perfmon_profile *profile);
 
-/* The packets of a row so far, on all threads. */
-uint64_t perfmon_profile_packets(const struct perfmon_profile *profile, size_t node);
+/* Fills in the packets of each row so far, and for each thread's name whether it has had any. */
+void perfmon_profile_packets(const struct perfmon_profile *profile, uint64_t *packets,
+			     bool *has_handled_packets);
 
 /* samples.c */
 

@@ -13,15 +13,16 @@ enum {
 /* Student's t for 95% and PERFMON_REPLICATES - 1 degrees of freedom. */
 static const double T_95 = 3.182;
 
-/* Every call is looked at to see whether it is long, so the ticks stand for all of them. */
+/* The ticks stand for all calls, however few of them were timed. */
 static void add_up_time(const struct perfmon_row *row, int replicate,
 			struct perfmon_group_figures *out)
 {
 	const struct perfmon_totals *totals = row->totals;
 	const struct perfmon_time_sums *time = perfmon_time_sums(totals, row->view->plan);
-	double part = replicate == PERFMON_ALL_REPLICATES
-			      ? 0
-			      : perfmon_estimate_ticks(totals, time, replicate);
+	double part =
+		replicate == PERFMON_ALL_REPLICATES
+			? 0
+			: perfmon_estimate_ticks(totals->calls, totals->packets, time, replicate);
 
 	out->measured = (perfmon_timed_calls(time) || !totals->calls) && !isnan(part);
 	out->coverage = totals->calls
@@ -29,7 +30,7 @@ static void add_up_time(const struct perfmon_row *row, int replicate,
 				: NAN;
 	out->calls = totals->calls;
 	out->packets = totals->packets;
-	out->preempted = time->preempted;
+	out->preempted = perfmon_preempted_calls(time);
 	out->values[0] =
 		replicate == PERFMON_ALL_REPLICATES ? time->estimate : (uint64_t)fmax(0, part);
 }

@@ -6,41 +6,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-uint64_t perfmon_timed_calls(const struct perfmon_time_sums *time)
-{
-	uint64_t calls = time->full.calls;
-
-	for (size_t i = 0; i < PERFMON_REPLICATES; i++)
-		calls += time->sampled[i].samples;
-	return calls;
-}
-
-double perfmon_estimate_ticks(const struct perfmon_totals *totals,
-			      const struct perfmon_time_sums *time, int replicate)
-{
-	double full = (double)(int64_t)time->full.ticks, calls = 0, packets = 0, ticks = 0;
-	double usual_calls = fmax(0, (double)(int64_t)(totals->calls - time->full.calls));
-	double usual_packets = fmax(0, (double)(int64_t)(totals->packets - time->full.packets));
-
-	for (int i = 0; i < PERFMON_REPLICATES; i++) {
-		if (replicate != PERFMON_ALL_REPLICATES && replicate != i)
-			continue;
-		calls += (double)time->sampled[i].calls;
-		packets += (double)time->sampled[i].packets;
-		ticks += (double)(int64_t)time->sampled[i].ticks;
-	}
-	if (calls > 0)
-		return fmax(0, full + ticks * (packets > 0 ? usual_packets / packets
-							   : usual_calls / calls));
-	if (replicate != PERFMON_ALL_REPLICATES || !time->full.calls)
-		return NAN;
-	/* There is no sample, so the long calls stand for the rest if they are most of the calls.
-	 */
-	if (usual_calls <= (double)time->full.calls)
-		return fmax(0, full * (double)totals->calls / (double)time->full.calls);
-	return fmax(0, full);
-}
-
 /* Counters that open but do not count are common in VMs. Their zeros are not data. */
 static bool stands_still(const struct perfmon_planned_group *group,
 			 const struct perfmon_group_use *use, const uint64_t *totals,
@@ -113,14 +78,48 @@ static void finish_row(const struct perfmon_plan *plan, struct perfmon_totals *r
 			}
 		}
 	}
-	if (!plan->clock)
+	if (!plan->clock || !before)
 		return;
 	struct perfmon_time_sums *time = perfmon_time_sums(row, plan);
-	uint64_t least = before ? perfmon_time_sums(before, plan)->estimate : 0;
-	uint64_t estimate =
-		(uint64_t)fmax(0, perfmon_estimate_ticks(row, time, PERFMON_ALL_REPLICATES));
 
-	time->estimate = PERFMON_MAX(estimate, least);
+	time->estimate = PERFMON_MAX(time->estimate, perfmon_time_sums(before, plan)->estimate);
+}
+
+/* A region's time is also in the row around it. */
+static bool takes_own_time(const struct perfmon_view *view, size_t node)
+{
+	return perfmon_view_row(view, node)->calls &&
+	       perfmon_node(node)->kind != PERFMON_ROW_REGION;
+}
+
+void perfmon_view_estimate(struct perfmon_view *view)
+{
+	const uint64_t *counts = view->counts;
+	struct perfmon_cost_fit fit = {
+		.available = (double)counts[PERFMON_ELAPSED] - perfmon_off_cpu_ticks(view) -
+			     (double)(counts[PERFMON_OWN_TICKS] + counts[PERFMON_IDLE_OWN_TICKS]),
+		.ticks_per_second = perfmon_ticks_per_second(),
+	};
+
+	for (size_t node = 0; node < view->row_count; node++) {
+		const struct perfmon_totals *row = perfmon_view_row(view, node);
+		struct perfmon_time_sums *time = perfmon_time_sums(row, view->plan);
+
+		if (!view->places[node])
+			continue;
+		time->estimate =
+			(uint64_t)fmax(0, perfmon_estimate_ticks(row->calls, row->packets, time,
+								 PERFMON_ALL_REPLICATES));
+		if (takes_own_time(view, node))
+			perfmon_cost_fit_add(&fit, row->calls, time);
+	}
+	for (size_t node = 0; node < view->row_count; node++) {
+		const struct perfmon_totals *row = perfmon_view_row(view, node);
+		struct perfmon_time_sums *time = perfmon_time_sums(row, view->plan);
+
+		if (takes_own_time(view, node))
+			time->estimate = (uint64_t)perfmon_cost_fit_ticks(&fit, row->calls, time);
+	}
 }
 
 /* The parts of a worker's time that are no node's. The program's loop gets what is left. */
@@ -132,11 +131,13 @@ static void split_time(struct perfmon_view *view, double dispatch_ticks)
 
 	for (size_t node = 0; node < view->row_count; node++) {
 		const struct perfmon_totals *row = perfmon_view_row(view, node);
+		bool is_burst =
+			node ? perfmon_is_of_poll_loop(perfmon_node(node)) : view->has_bursts;
 
-		if (!row->calls || perfmon_node(node)->kind == PERFMON_ROW_REGION)
+		if (!takes_own_time(view, node))
 			continue;
 		in_nodes += (double)perfmon_time_sums(row, view->plan)->estimate;
-		timing += (double)row->calls * dispatch_ticks;
+		timing += is_burst ? 0 : (double)row->calls * dispatch_ticks;
 	}
 	/* A CPU overlaps the clock reads with the nodes' work, so they may take less than alone. */
 	parts[PERFMON_TIMING] = perfmon_clamp(timing, elapsed - off_cpu - in_nodes);
@@ -161,12 +162,31 @@ static void finish_view(struct perfmon_view *view, const struct perfmon_run_plan
 			view->dead_uses |= 1ULL << i;
 	if (view->kind != PERFMON_ROW_NODE || !view->row_count)
 		return;
+	if (plan->clock) {
+		perfmon_view_estimate(view);
+		/* The time spent on timing idle polls would have gone to other empty polls. */
+		perfmon_time_sums(perfmon_view_row(view, PERFMON_EMPTY_POLLS), plan)->estimate +=
+			view->counts[PERFMON_IDLE_OWN_TICKS];
+	}
 	for (size_t node = 0; node < view->row_count; node++)
-		finish_row(plan, perfmon_view_row(view, node),
-			   before && node < before->row_count ? perfmon_view_row(before, node)
-							      : NULL);
+		if (view->places[node])
+			finish_row(plan, perfmon_view_row(view, node),
+				   before && node < before->row_count
+					   ? perfmon_view_row(before, node)
+					   : NULL);
 	if (plan->clock)
-		split_time(view, view->counts[PERFMON_SLOW_BURSTS] ? 0 : run->dispatch_ticks);
+		split_time(view, run->dispatch_ticks);
+}
+
+/* The packets of a thread that only sends are another thread's too, unless none receives any. */
+static uint64_t count_packets(const struct perfmon_snapshot *snapshot)
+{
+	uint64_t received = 0, only_sent = 0;
+
+	for (size_t i = 0; i < snapshot->view_count; i++)
+		*(snapshot->views[i].only_sends ? &only_sent : &received) +=
+			snapshot->views[i].brought_in.packets;
+	return received ?: only_sent;
 }
 
 /* The main thread often polls a control queue. It is a worker only if it takes a worker's load. */
@@ -174,13 +194,13 @@ static void count_workers(struct perfmon_snapshot *snapshot)
 {
 	const struct perfmon_view *main_thread = NULL;
 
+	snapshot->packets = count_packets(snapshot);
 	for (size_t i = 0; i < snapshot->view_count; i++) {
 		const struct perfmon_view *view = &snapshot->views[i];
 
 		if (!perfmon_view_has_calls(view))
 			continue;
 		snapshot->workers++;
-		snapshot->packets += view->brought_in.packets;
 		main_thread = view->id.is_main ? view : main_thread;
 	}
 	if (main_thread && snapshot->workers > 1 &&

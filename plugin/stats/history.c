@@ -14,7 +14,16 @@ static void free_interval(struct perfmon_interval *interval)
 	perfmon_buffer_free(&interval->rows);
 }
 
-/* Each view becomes its number of rows, then their words. */
+static void pack_row(struct perfmon_buffer *out, const struct perfmon_view *view, size_t row)
+{
+	const uint64_t *words = (const uint64_t *)perfmon_view_row(view, row);
+
+	perfmon_buffer_add_number(out, row);
+	for (size_t word = 0; word < perfmon_row_words(view->plan); word++)
+		perfmon_buffer_add_number(out, words[word]);
+}
+
+/* Each view becomes its `row_count`, then the node and words of each row, then that count again. */
 static bool pack(struct perfmon_interval *interval)
 {
 	struct perfmon_buffer *out = &interval->rows;
@@ -23,9 +32,10 @@ static bool pack(struct perfmon_interval *interval)
 		struct perfmon_view *view = &interval->snapshot.views[i];
 
 		perfmon_buffer_add_number(out, view->row_count);
-		for (size_t word = 0; word < view->row_count * perfmon_row_words(view->plan);
-		     word++)
-			perfmon_buffer_add_number(out, view->rows[word]);
+		for (size_t row = 0; row < view->row_count; row++)
+			if (view->places[row])
+				pack_row(out, view, row);
+		perfmon_buffer_add_number(out, view->row_count);
 		perfmon_view_free(view);
 	}
 	char *tight = out->failed ? NULL : realloc(out->bytes, out->length + 1);
@@ -60,6 +70,25 @@ bool perfmon_history_add(struct perfmon_history *history, struct perfmon_snapsho
 	return true;
 }
 
+static bool unpack_view(struct perfmon_view *view, const unsigned char **at,
+			const unsigned char *end)
+{
+	uint64_t rows, row;
+
+	perfmon_take_number(at, end, &rows);
+	if (!perfmon_view_grow(view, rows, false))
+		return false;
+	for (perfmon_take_number(at, end, &row); row < rows; perfmon_take_number(at, end, &row)) {
+		uint64_t *words = (uint64_t *)perfmon_view_add_row(view, row);
+
+		if (!words)
+			return false;
+		for (size_t word = 0; word < perfmon_row_words(view->plan); word++)
+			perfmon_take_number(at, end, &words[word]);
+	}
+	return true;
+}
+
 bool perfmon_history_get(const struct perfmon_history *history, uint32_t number,
 			 struct perfmon_snapshot *snapshot, double *time)
 {
@@ -72,17 +101,9 @@ bool perfmon_history_get(const struct perfmon_history *history, uint32_t number,
 	*time = interval->time;
 	if (!perfmon_snapshot_add(snapshot, &interval->snapshot, 1, false))
 		return false;
-	for (size_t i = 0; i < snapshot->view_count; i++) {
-		struct perfmon_view *view = &snapshot->views[i];
-		uint64_t rows;
-
-		perfmon_take_number(&at, end, &rows);
-		if (!perfmon_view_grow(view, rows, false))
+	for (size_t i = 0; i < snapshot->view_count; i++)
+		if (!unpack_view(&snapshot->views[i], &at, end))
 			return false;
-		for (size_t word = 0; word < view->row_count * perfmon_row_words(view->plan);
-		     word++)
-			perfmon_take_number(&at, end, &view->rows[word]);
-	}
 	return true;
 }
 

@@ -42,7 +42,8 @@ static void find_quantiles(struct perfmon_row *row, const struct perfmon_histogr
 	row->p50 = row->p99 = row->longest = NAN;
 	if (!histogram || !perfmon_timed_calls(perfmon_time_sums(row->totals, row->view->plan)))
 		return;
-	double long_calls = (double)perfmon_time_sums(row->totals, row->view->plan)->full.calls;
+	double long_calls =
+		(double)perfmon_time_sums(row->totals, row->view->plan)->long_calls.calls;
 	double usual = fmax(0, (double)row->totals->calls - long_calls);
 	double p50 = quantile(histogram, 0.5, usual, long_calls);
 	double p99 = quantile(histogram, 0.99, usual, long_calls);
@@ -96,7 +97,9 @@ void perfmon_rows_of_view(const struct perfmon_row_walk *walk, size_t index)
 				    walk->run->takes_slices[kind] ||
 				    walk->snapshot->lent_slices[kind];
 	row.workers = walk->snapshot->workers;
-	row.load_share = (double)view->brought_in.packets / (double)walk->snapshot->packets;
+	row.load_share = view->only_sends ? NAN
+					  : (double)view->brought_in.packets /
+						    (double)walk->snapshot->packets;
 	find_idleness(&row);
 	if (view->kind != PERFMON_ROW_NODE) {
 		row.totals = perfmon_view_row(view, 0);

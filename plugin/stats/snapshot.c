@@ -21,6 +21,30 @@ static bool grow_array(void *array_address, size_t old_count, size_t count, size
 	return true;
 }
 
+static bool add_place(struct perfmon_view *view)
+{
+	size_t bytes = perfmon_row_words(view->plan) * sizeof(uint64_t);
+	size_t room = view->room_for_rows + view->room_for_rows / 2 + PERFMON_FIRST_NODE + 1;
+
+	if (view->used_rows == view->room_for_rows) {
+		if (!grow_array(&view->rows, view->used_rows, room, bytes))
+			return false;
+		view->room_for_rows = room;
+	}
+	view->used_rows++;
+	return true;
+}
+
+struct perfmon_totals *perfmon_view_add_row(struct perfmon_view *view, size_t row)
+{
+	if (!view->places[row]) {
+		if (!add_place(view))
+			return NULL;
+		view->places[row] = (uint16_t)(view->used_rows - 1);
+	}
+	return perfmon_view_row(view, row);
+}
+
 bool perfmon_view_grow(struct perfmon_view *view, size_t rows, bool histograms)
 {
 	rows = PERFMON_MAX(rows, view->row_count);
@@ -29,10 +53,16 @@ bool perfmon_view_grow(struct perfmon_view *view, size_t rows, bool histograms)
 	if (rows && (view->histograms ? longer : histograms) &&
 	    !grow_array(&view->histograms, view->row_count, rows, sizeof(view->histograms[0])))
 		return false;
-	if (longer && !grow_array(&view->rows, view->row_count, rows,
-				  perfmon_row_words(view->plan) * sizeof(uint64_t)))
+	if (!longer)
+		return true;
+	if (!view->used_rows && !add_place(view))
+		return false;
+	if (!grow_array(&view->places, view->row_count, rows, sizeof(view->places[0])))
 		return false;
 	view->row_count = rows;
+	for (size_t row = 0; row < PERFMON_MIN(rows, (size_t)PERFMON_FIRST_NODE); row++)
+		if (!perfmon_view_add_row(view, row))
+			return false;
 	return true;
 }
 
@@ -68,11 +98,13 @@ void perfmon_view_free(struct perfmon_view *view)
 		free(view->histograms[row]);
 	free(view->histograms);
 	free(view->rows);
+	free(view->places);
 	free(view->clones);
 	view->clones = NULL;
 	view->histograms = NULL;
 	view->rows = NULL;
-	view->row_count = 0;
+	view->places = NULL;
+	view->row_count = view->used_rows = view->room_for_rows = 0;
 }
 
 void perfmon_totals_add(struct perfmon_totals *to, const struct perfmon_totals *from,
@@ -142,8 +174,13 @@ static struct perfmon_view *add_view(struct perfmon_snapshot *snapshot,
 	for (size_t row = 0; row < from->row_count; row++) {
 		const struct perfmon_histogram *times = histograms ? from->histograms[row] : NULL;
 
-		perfmon_totals_add(perfmon_view_row(view, row), perfmon_view_row(from, row),
-				   view->plan, sign);
+		if (!from->places[row])
+			continue;
+		struct perfmon_totals *totals = perfmon_view_add_row(view, row);
+
+		if (!totals)
+			return NULL;
+		perfmon_totals_add(totals, perfmon_view_row(from, row), view->plan, sign);
 		if (times && !perfmon_histogram_add(&view->histograms[row], times->buckets,
 						    times->first, times->count, sign))
 			return NULL;
@@ -155,6 +192,8 @@ static struct perfmon_view *add_view(struct perfmon_snapshot *snapshot,
 	view->seconds += sign * from->seconds;
 	view->worker_seconds += sign * from->worker_seconds;
 	view->dead_uses |= from->dead_uses;
+	view->has_bursts |= from->has_bursts && sign > 0;
+	view->only_sends |= from->only_sends && sign > 0;
 	return view;
 }
 

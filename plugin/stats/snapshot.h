@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "analysis/cost.h"
 #include "plan/plan.h"
 #include "topology/topology.h"
 
@@ -16,7 +17,7 @@ struct perfmon_totals {
 	uint64_t words[]; /* each planned group's sums, at its `sums_at` */
 };
 
-/* Batch times: the buckets of datapath/timing.h, without the empty ones at both ends. */
+/* Batch times: the buckets of datapath/rows.h, without the empty ones at both ends. */
 struct perfmon_histogram {
 	size_t first, count;
 	int64_t buckets[];
@@ -33,7 +34,7 @@ enum perfmon_thread_count {
 	PERFMON_OWN_TICKS,
 	PERFMON_WALKS,
 	PERFMON_ON_CPU,
-	PERFMON_SLOW_BURSTS, /* only a poll loop has any */
+	PERFMON_IDLE_OWN_TICKS, /* spent on timing the polls of an idle loop */
 	PERFMON_FIRST_SIZE_CLASS,
 	PERFMON_FIRST_REGION_FAULT = PERFMON_FIRST_SIZE_CLASS + PERFMON_SIZE_CLASSES,
 	PERFMON_THREAD_COUNTS = PERFMON_FIRST_REGION_FAULT + PERFMON_REGION_FAULTS
@@ -47,22 +48,25 @@ struct perfmon_view {
 	const struct perfmon_plan *plan;
 	double seconds, worker_seconds; /* they differ when threads are added up */
 	bool is_sandboxed;		/* its batches include their time off the CPU */
+	bool has_bursts, only_sends;	/* of a poll loop */
 	uint64_t dead_uses; /* a bit for each use of a group whose counters stand still */
 	uint64_t counts[PERFMON_THREAD_COUNTS];
 	struct {
 		uint64_t calls, packets;
-	} brought_in; /* by its source nodes */
+	} brought_in; /* by its source nodes; or if it only sends, by its tx bursts */
 	/* For the monitor. These are no sums, so only a view that comes from the collector has
 	 * them. */
 	struct perfmon_polling {
-		bool is_live;
+		bool is_live, is_generator;
 		uint32_t record;	    /* the thread's */
 		uint32_t sources;	    /* that it has polled */
-		uint32_t largest, rx_burst; /* batch so far; what its latest rx burst asked for */
-		uint64_t busy_gap; /* of a graph: the typical ticks after a walk with packets */
+		uint32_t largest, rx_burst; /* batch so far; the most that rx has asked for */
 	} polling;
-	size_t row_count; /* 0 for a thread that has called no node */
+	size_t row_count; /* one more than its highest node; 0 for a thread that has called none */
+	/* A thread has few of all nodes. The others share the first row, which stays zero. */
+	uint16_t *places;
 	uint64_t *rows;
+	size_t used_rows, room_for_rows;
 	struct perfmon_histogram **histograms; /* for each row, or NULL */
 	uint16_t *clones; /* once it is folded: how many each row has the totals of, or 0 */
 };
@@ -85,9 +89,11 @@ static inline size_t perfmon_row_words(const struct perfmon_plan *plan)
 	return sizeof(struct perfmon_totals) / sizeof(uint64_t) + plan->row_words;
 }
 
+/* Write only to a row that the view has: one in brackets, or one from perfmon_view_add_row(). */
 static inline struct perfmon_totals *perfmon_view_row(const struct perfmon_view *view, size_t row)
 {
-	return (struct perfmon_totals *)(view->rows + row * perfmon_row_words(view->plan));
+	return (struct perfmon_totals *)(view->rows +
+					 view->places[row] * perfmon_row_words(view->plan));
 }
 
 static inline double perfmon_clamp(double value, double most)
@@ -130,8 +136,11 @@ static inline struct perfmon_sums *perfmon_sums(const struct perfmon_totals *tot
 
 /* snapshot.c. Those that return a bool give false when memory runs out. */
 
-/* Adds zeroed rows, up to `rows`. */
+/* Makes the rows up to `rows` readable, as zeros. */
 bool perfmon_view_grow(struct perfmon_view *view, size_t rows, bool histograms);
+
+/* Makes one of them writable, which moves the others. NULL if memory ran out. */
+struct perfmon_totals *perfmon_view_add_row(struct perfmon_view *view, size_t row);
 bool perfmon_view_has_calls(const struct perfmon_view *view);
 void perfmon_view_clear_row(struct perfmon_view *view, size_t row);
 void perfmon_view_free(struct perfmon_view *view);
@@ -185,16 +194,8 @@ bool perfmon_snapshot_fold(struct perfmon_snapshot *snapshot);
 void perfmon_snapshot_finish(struct perfmon_snapshot *snapshot, const struct perfmon_run_plan *run,
 			     const struct perfmon_snapshot *shown_before);
 
-enum {
-	PERFMON_ALL_REPLICATES = -1
-};
-
-/* The ticks of all of a row's calls, by one replicate's samples or all. NaN if there are none. */
-double perfmon_estimate_ticks(const struct perfmon_totals *totals,
-			      const struct perfmon_time_sums *time, int replicate);
-
-/* The calls that were timed: the samples and the long ones. */
-uint64_t perfmon_timed_calls(const struct perfmon_time_sums *time);
+/* The part of that which gives each row of a raw difference its `estimate`. */
+void perfmon_view_estimate(struct perfmon_view *view);
 
 /* history.c: the latest intervals of a run. */
 

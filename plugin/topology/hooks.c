@@ -1,9 +1,17 @@
 #include "topology/topology.h"
 
+#include "base/clock.h"
+
 static const struct perfmon_host *the_host;
 static bool hooked;
 static int graphs;
 static uint64_t lost;
+/* A ring. Several graphs are often hooked at once. */
+static struct addition {
+	uint64_t at;
+	bool is_new_graph;
+} additions[64];
+static size_t addition_count;
 
 const struct perfmon_host *perfmon_host(void)
 {
@@ -43,6 +51,21 @@ bool perfmon_hooks_are_in(void)
 int perfmon_graph_count(void)
 {
 	return graphs;
+}
+
+void perfmon_hooks_will_be_added(bool is_new_graph)
+{
+	additions[addition_count++ % PERFMON_COUNT_OF(additions)] =
+		(struct addition){ perfmon_ticks(), is_new_graph };
+}
+
+bool perfmon_hooks_were_added(uint64_t start, uint64_t end, bool changed_graph)
+{
+	for (size_t i = 0; i < PERFMON_COUNT_OF(additions); i++)
+		if (additions[i].at > start && additions[i].at < end &&
+		    (changed_graph || !additions[i].is_new_graph))
+			return true;
+	return false;
 }
 
 void perfmon_hook_was_lost(void)

@@ -1,6 +1,7 @@
 /* What the core needs from a dataplane. All but thread_id are called under the engine's lock. */
 #pragma once
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "datapath/dispatch.h"
 

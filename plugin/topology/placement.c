@@ -48,8 +48,7 @@ static enum harm known_harm(pid_t tid)
 			continue;
 		if (!perfmon_thread_name(record)->is_main)
 			return PERFMON_LOAD(thread->is_adopted) ? IDLE_WORKER : WORKER;
-		return PERFMON_LOAD(thread->loop_kind) == PERFMON_LOOP_UNKNOWN ? NO_THREAD
-									       : POLLING_MAIN;
+		return PERFMON_LOAD(thread->has_called_stage) ? POLLING_MAIN : NO_THREAD;
 	}
 	return NO_THREAD;
 }

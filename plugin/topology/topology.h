@@ -12,7 +12,8 @@ struct perfmon_node {
 	uint32_t index;
 	bool exists;
 	bool source; /* it brings packets in */
-	bool is_tx_queue;
+	bool is_tx_queue, is_app;
+	uint16_t app; /* of an rx or tx queue: the row of the work that goes with its bursts */
 	uint8_t parent_length; /* a clone's name starts with that of the node it was made from */
 	unsigned users;	       /* hooks and regions */
 	double first_used, last_used;
@@ -20,6 +21,11 @@ struct perfmon_node {
 	uint32_t *edges;
 	size_t edge_count;
 };
+
+static inline bool perfmon_is_of_poll_loop(const struct perfmon_node *node)
+{
+	return node->app || node->is_app;
+}
 
 /* One more than the highest index so far. */
 size_t perfmon_node_count(void);
@@ -50,6 +56,13 @@ int perfmon_hooks_sync(unsigned mode, struct perfmon_error *err);
 /* Whether any hook may be in place, and how many graphs the host last found. */
 bool perfmon_hooks_are_in(void);
 int perfmon_graph_count(void);
+
+/* The host reports that it is about to hook a graph or port. Until then, its calls went unseen. */
+void perfmon_hooks_will_be_added(bool is_new_graph);
+
+/* Whether that happened between two ticks. A new graph counts only for a worker that took one up.
+ */
+bool perfmon_hooks_were_added(uint64_t start, uint64_t end, bool changed_graph);
 
 /* The host reports that the dataplane has overwritten a hook, so that calls went uncounted. */
 void perfmon_hook_was_lost(void);

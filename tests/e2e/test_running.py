@@ -369,7 +369,8 @@ def test_a_thread_that_only_sends_is_counted_and_sampled(testpmd):
     program.attach()
     program.timed("clocks", 0.3)
     rows = program.nodes()
-    assert set(rows) == {"ethdev_tx-0-0", "ethdev_tx-1-0"}
+    assert set(rows) == {"ethdev_tx-0-0", "ethdev_tx-1-0", "app-0-0", "app-1-0"}
+    assert rows["app-0-0"]["packets"] == rows["ethdev_tx-0-0"]["packets"]
     assert all(0 < row["coverage"] < 0.1 for row in rows.values())
 
 

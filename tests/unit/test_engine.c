@@ -17,7 +17,7 @@ enum {
 
 static struct perfmon_table table;
 static struct perfmon_error err;
-static struct perfmon_instance nodes[2];
+static uint32_t nodes[2];
 static bool stopping;
 
 static int sync_nothing(unsigned mode, struct perfmon_error *problem)
@@ -26,24 +26,22 @@ static int sync_nothing(unsigned mode, struct perfmon_error *problem)
 	return WORKERS;
 }
 
-static void dispatch(struct perfmon_instance *instance, bool starts_walk)
+static void dispatch(uint32_t node, bool starts_walk)
 {
-	struct perfmon_call call;
+	struct perfmon_call call = { .kind = PERFMON_NODE,
+				     .node = node,
+				     .starts_walk = starts_walk };
 
-	perfmon_call_begin(&call, instance, PERFMON_HOOK_PROBE, starts_walk);
+	perfmon_call_begin(&call);
 	perfmon_call_end(&call, BATCH);
 }
 
 static void calibrate(unsigned mode, unsigned walks)
 {
-	static struct perfmon_instance dummy = { .graph = 1 | PERFMON_SELF_TIMED,
-						 .key = PERFMON_STALE_KEY };
-
 	(void)mode;
 	while (walks--)
-		for (dummy.node = PERFMON_DUMMY_SOURCE; dummy.node <= PERFMON_DUMMY_LAST;
-		     dummy.node++)
-			dispatch(&dummy, dummy.node == PERFMON_DUMMY_SOURCE);
+		for (uint32_t node = PERFMON_DUMMY_SOURCE; node <= PERFMON_DUMMY_LAST; node++)
+			dispatch(node, node == PERFMON_DUMMY_SOURCE);
 }
 
 static int no_thread_id(void)
@@ -76,9 +74,9 @@ static struct perfmon_cell field_of(const char *node, const char *key)
 static void *work(void *region)
 {
 	while (!PERFMON_LOAD(stopping)) {
-		dispatch(&nodes[0], true);
+		dispatch(nodes[0], true);
 		perfmon_region_enter(region);
-		dispatch(&nodes[1], false);
+		dispatch(nodes[1], false);
 		perfmon_region_leave(region, BATCH);
 	}
 	return NULL;
@@ -119,7 +117,7 @@ TEST(rows_stay_consistent_while_runs_and_workers_come_and_go)
 static void check_copy(const struct perfmon_view *view, size_t *copies, size_t *torn)
 {
 	static uint64_t last_calls;
-	const struct perfmon_totals *row = perfmon_view_row(view, nodes[0].node);
+	const struct perfmon_totals *row = perfmon_view_row(view, nodes[0]);
 	const struct perfmon_time_sums *time = perfmon_time_sums(row, view->plan);
 
 	if (row->calls == last_calls)
@@ -127,13 +125,13 @@ static void check_copy(const struct perfmon_view *view, size_t *copies, size_t *
 	last_calls = row->calls;
 	++*copies;
 	for (size_t i = 0; i < PERFMON_REPLICATES; i++)
-		*torn += time->sampled[i].packets != BATCH * time->sampled[i].calls;
+		*torn += time->samples.in_call[i].packets != BATCH * time->samples.in_call[i].calls;
 }
 
 static void *call_one_node(void *unused)
 {
 	while (!PERFMON_LOAD(stopping))
-		dispatch(&nodes[0], true);
+		dispatch(nodes[0], true);
 	return unused;
 }
 
@@ -168,52 +166,30 @@ TEST(sums_are_not_copied_in_the_middle_of_a_batch)
 
 TEST(packets_brought_in_do_not_fall_when_a_name_is_reclaimed)
 {
-	struct perfmon_instance gone = nodes[0];
 	struct perfmon_settings settings = { .bundles = "clocks" };
 
 	run("perfmon start bundle clocks");
 	perfmon_engine_lock();
-	gone.node = (uint32_t)perfmon_engine_add_node("gone", true, &err);
+	uint32_t gone = (uint32_t)perfmon_engine_add_node("gone", true, &err);
 	perfmon_engine_unlock();
 	for (int i = 0; i < 100; i++) {
-		dispatch(&gone, true);
+		dispatch(gone, true);
 		run("show perfmon status");
 	}
 	perfmon_engine_lock();
-	perfmon_node_put(gone.node);
+	perfmon_node_put(gone);
 	struct perfmon_reader *later = perfmon_reader_open();
 
 	assert_int_equal(perfmon_reader_start(later, &settings, &err), 0);
 	perfmon_reader_reset(perfmon_shared_reader());
-	assert_false(perfmon_node(gone.node)->exists);
-	dispatch(&nodes[0], true);
+	assert_false(perfmon_node(gone)->exists);
+	dispatch(nodes[0], true);
 	assert_int_equal(perfmon_run_update(later->run, &err), 0);
 	uint64_t packets = later->run->result.packets;
 
 	perfmon_reader_close(later, false);
 	perfmon_engine_unlock();
 	assert_int_equal(packets, BATCH);
-}
-
-TEST(a_retired_probe_does_not_open_the_fast_path)
-{
-	static const uint64_t cycles = 1;
-	struct perfmon_instance host_timed = { nodes[0].node, 1, &cycles, PERFMON_STALE_KEY };
-	struct perfmon_rcu_read section;
-
-	run("perfmon start bundle clocks every 1000000");
-	dispatch(&nodes[0], true);
-	run("show perfmon status");
-	assert_true(perfmon_rcu_read_begin(&section));
-	struct perfmon_probe *probe = section.thread->probe;
-
-	run("perfmon reset");
-	/* The first call of a round is a sample, so it takes a second to be host-timed. */
-	for (int i = 0; i < 2; i++)
-		perfmon_probe_begin(probe, &host_timed, false);
-	perfmon_rcu_read_end(&section);
-	assert_int_not_equal(host_timed.key, PERFMON_STALE_KEY);
-	assert_false(perfmon_call_try_count(&host_timed, BATCH));
 }
 
 TEST(unbalanced_regions_are_counted_and_spoil_no_other_row)
@@ -320,9 +296,9 @@ static void *call_under_name(void *name)
 {
 	pthread_setname_np(pthread_self(), name);
 	/* The first call only asks for a probe. */
-	dispatch(&nodes[0], true);
+	dispatch(nodes[0], true);
 	run("show perfmon status");
-	dispatch(&nodes[0], true);
+	dispatch(nodes[0], true);
 	return NULL;
 }
 
@@ -356,16 +332,13 @@ int main(void)
 	if (perfmon_engine_start(&host, &err))
 		return EXIT_FAILURE;
 	perfmon_engine_lock();
-	nodes[0].node = (uint32_t)perfmon_engine_add_node("source", true, &err);
-	nodes[1].node = (uint32_t)perfmon_engine_add_node("sink", false, &err);
-	nodes[0].key = nodes[1].key = PERFMON_STALE_KEY;
-	nodes[0].graph = nodes[1].graph = 1 | PERFMON_SELF_TIMED;
+	nodes[0] = (uint32_t)perfmon_engine_add_node("source", true, &err);
+	nodes[1] = (uint32_t)perfmon_engine_add_node("sink", false, &err);
 	perfmon_engine_unlock();
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(rows_stay_consistent_while_runs_and_workers_come_and_go),
 		cmocka_unit_test(sums_are_not_copied_in_the_middle_of_a_batch),
 		cmocka_unit_test(packets_brought_in_do_not_fall_when_a_name_is_reclaimed),
-		cmocka_unit_test(a_retired_probe_does_not_open_the_fast_path),
 		cmocka_unit_test(unbalanced_regions_are_counted_and_spoil_no_other_row),
 		cmocka_unit_test(regions_nest_to_the_limit_and_deeper_ones_are_counted),
 		cmocka_unit_test(a_team_region_spans_its_threads_in_a_system_wide_run),

@@ -6,11 +6,7 @@
 #include <semaphore.h>
 #include <stdio.h>
 
-#define NODE_INSTANCE(index)                                                                       \
-	((struct perfmon_instance){ (uint32_t)(index), 1 | PERFMON_SELF_TIMED,                     \
-				    .key = PERFMON_STALE_KEY })
-
-static struct perfmon_instance nodes[ROUNDS];
+static uint32_t nodes[ROUNDS];
 static struct order ordered;
 static sem_t order_given, order_done;
 static __thread bool is_worker;
@@ -22,14 +18,14 @@ static void do_nothing(uint64_t units, struct footprint *footprint)
 
 /* Not inlined, so that calibration runs the very instructions that the workloads have around them.
  */
-__attribute__((noinline)) static void walk(struct perfmon_instance *graph,
-					   const struct order *order)
+__attribute__((noinline)) static void walk(const uint32_t *graph, const struct order *order)
 {
 	for (unsigned i = 0; i < order->walks * order->nodes; i++) {
-		struct perfmon_call call;
+		struct perfmon_call call = { .kind = PERFMON_NODE,
+					     .node = graph[i % order->nodes],
+					     .starts_walk = i % order->nodes == 0 };
 
-		perfmon_call_begin(&call, &graph[i % order->nodes], PERFMON_HOOK_PROBE,
-				   i % order->nodes == 0);
+		perfmon_call_begin(&call);
 		order->run(order->units, order->footprint);
 		perfmon_call_end(&call, order->units);
 	}
@@ -64,11 +60,11 @@ static int sync_hooks(unsigned mode, struct perfmon_error *err)
 
 static void calibrate(unsigned mode, unsigned walks)
 {
-	static struct perfmon_instance dummies[PERFMON_DUMMY_NODES];
+	uint32_t dummies[PERFMON_DUMMY_NODES];
 
 	(void)mode;
-	for (size_t i = 0; i < PERFMON_DUMMY_NODES && !dummies[i].node; i++)
-		dummies[i] = NODE_INSTANCE(PERFMON_DUMMY_SOURCE + i);
+	for (uint32_t i = 0; i < PERFMON_DUMMY_NODES; i++)
+		dummies[i] = PERFMON_DUMMY_SOURCE + i;
 	walk(dummies, &(struct order){ do_nothing, NULL, 1, PERFMON_DUMMY_NODES, walks });
 }
 
@@ -94,7 +90,7 @@ static int add_nodes(struct perfmon_error *err)
 
 		snprintf(name, sizeof(name), "round-%zu", round);
 		node = perfmon_engine_add_node(name, true, err);
-		nodes[round] = NODE_INSTANCE(node);
+		nodes[round] = (uint32_t)node;
 	}
 	perfmon_engine_unlock();
 	return PERFMON_MIN(node, 0);

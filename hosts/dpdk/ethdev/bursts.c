@@ -1,19 +1,23 @@
 /* What runs on a worker in place of a port's burst functions. */
-#include "datapath/burst.h"
 #include "hosts/dpdk/ethdev/ethdev.h"
 
 enum {
-	/* Where there are graphs, a thread is a poll loop after this many bursts and no node. */
+	/* Where there are graphs, this many bursts outside any node show that a thread polls. */
 	BURSTS_WITHOUT_NODE = 64
 };
 
+typedef uint16_t burst_fn(void *queue, void *packets, uint16_t count);
+
+struct perfmon_port_side *perfmon_side_of_tx_row[PERFMON_NODE_INDEXES];
+
 static uint32_t searched_zones;
 static bool graphs_exist;
+static __thread uint32_t bursts_without_node __attribute__((tls_model("initial-exec")));
 
 #define ENTRY(name)                                                                                \
 	static uint16_t name(void *queue, void *packets, uint16_t count, void *unused,             \
 			     const struct perfmon_hook *hook)
-#define ORIGINAL ((perfmon_burst_fn *)PERFMON_LOAD(hook->original))
+#define CALL_DRIVER() ((burst_fn *)PERFMON_LOAD(hook->original))(queue, packets, count)
 
 void perfmon_bursts_expect(uint32_t zone_count, bool has_graphs)
 {
@@ -21,191 +25,185 @@ void perfmon_bursts_expect(uint32_t zone_count, bool has_graphs)
 	PERFMON_RELEASE(searched_zones, zone_count);
 }
 
-/* A new thread's burst may come from a node that is not hooked yet. A new graph is a new memzone.
+/*
+ * A burst that seems to be in no node may come from a node that is not hooked yet, and must then
+ * get no stage. A new graph is a new memzone.
  */
-static bool is_poll_loop(struct perfmon_thread *thread)
+static bool is_own_stage(uint32_t node)
 {
-	if (PERFMON_LIKELY(thread->loop_kind != PERFMON_LOOP_UNKNOWN))
-		return thread->loop_kind != PERFMON_LOOP_GRAPH;
-	if (PERFMON_ACQUIRE(searched_zones) != perfmon_zone_count() ||
-	    (PERFMON_LOAD(graphs_exist) && thread->unknown_bursts++ < BURSTS_WITHOUT_NODE))
+	const struct perfmon_tracker *tracker = perfmon_own_tracker;
+	bool may_be_graphs = PERFMON_LOAD(graphs_exist);
+
+	if (perfmon_stage_of(tracker, node) || (tracker->has_bursts && !may_be_graphs))
+		return true;
+	if (PERFMON_ACQUIRE(searched_zones) != perfmon_zone_count()) {
+		bursts_without_node = 0;
 		return false;
-	thread->loop_kind = PERFMON_LOOP_POLL;
-	return true;
+	}
+	return !may_be_graphs || ++bursts_without_node > BURSTS_WITHOUT_NODE;
 }
 
 /* Each thread has a line of its own, or nearly. */
-static uint64_t *port_refused(const struct perfmon_hook *hook)
+static void count_at_port(struct perfmon_port_side *side, uint16_t refused)
 {
-	return hook->side
-		->refused[(uintptr_t)perfmon_self / sizeof(*perfmon_self) % PERFMON_REFUSAL_LINES];
+	size_t line = (uintptr_t)perfmon_self / sizeof(*perfmon_self) % PERFMON_REFUSAL_LINES;
+
+	__atomic_add_fetch(side->refused[line], refused, __ATOMIC_RELAXED);
 }
 
-static void count_refused(const struct perfmon_hook *hook, uint16_t offered, uint16_t taken)
+/* Returns `taken`, so that the usual path need keep nothing for after this call. */
+__attribute__((noinline)) static uint16_t count_refused(struct perfmon_stage *stage,
+							uint16_t offered, uint16_t taken)
 {
-	if (PERFMON_UNLIKELY(taken < offered))
-		__atomic_add_fetch(port_refused(hook), offered - taken, __ATOMIC_RELAXED);
-}
-
-/* Inside a read section. */
-__attribute__((noinline)) static uint16_t measure(void *queue, void *packets, uint16_t count,
-						  enum perfmon_direction direction,
-						  const struct perfmon_hook *hook)
-{
-	struct perfmon_burst burst = { ORIGINAL, queue, packets, count,
-				       .port_refused = port_refused(hook) };
-
-	if (!is_poll_loop(perfmon_self)) {
-		count = burst.function(queue, packets, count);
-		if (count && perfmon_self->loop_kind == PERFMON_LOOP_UNKNOWN)
-			__atomic_add_fetch(&perfmon_self->missed_batches, 1, __ATOMIC_RELAXED);
-		return count;
-	}
-	PERFMON_KEEP_FRAME_POINTER();
-	const struct perfmon_port_side *side = hook->side;
-	void *const *queues = PERFMON_LOAD(*side->queues);
-	uint32_t queue_count = queues ? PERFMON_ACQUIRE(side->queue_count) : 0, index = 0;
-
-	while (index < queue_count && PERFMON_LOAD(queues[index]) != queue)
-		index++;
-	if (index < queue_count) {
-		burst.node = PERFMON_LOAD(side->rows[index].node);
-		burst.app = PERFMON_LOAD(side->rows[index].app);
-	}
-	return (direction == PERFMON_RX ? perfmon_loop_receive : perfmon_loop_send)(&burst);
-}
-
-/* A burst inside a read section is nested in a node or in a bond's burst, which counts it. */
-__attribute__((noinline)) static uint16_t general(void *queue, void *packets, uint16_t count,
-						  enum perfmon_direction direction,
-						  const struct perfmon_hook *hook)
-{
-	struct perfmon_rcu_read section;
-
-	PERFMON_KEEP_FRAME_POINTER();
-	if ((direction == PERFMON_TX && !count) || !perfmon_rcu_read_begin(&section))
-		return ORIGINAL(queue, packets, count);
-	uint16_t result = measure(queue, packets, count, direction, hook);
-
-	if (direction == PERFMON_TX)
-		count_refused(hook, count, result);
-	perfmon_rcu_read_end(&section);
-	perfmon_burst_leave(section.thread);
-	return result;
-}
-
-__attribute__((noinline)) static uint16_t send_in_node(void *queue, void *packets, uint16_t count,
-						       const struct perfmon_hook *hook)
-{
-	uint16_t result = ORIGINAL(queue, packets, count);
-
-	count_refused(hook, count, result);
-	return result;
-}
-
-/* A node has the burst's time and packets. The monitor wants its size, and what tx refused. */
-PERFMON_INLINE uint16_t in_node(void *queue, void *packets, uint16_t count,
-				enum perfmon_direction direction, const struct perfmon_hook *hook,
-				bool watches)
-{
-	if (watches && direction == PERFMON_TX)
-		return send_in_node(queue, packets, count, hook);
-	if (watches)
-		PERFMON_STORE(perfmon_self->fast.rx_burst, count);
-	return ORIGINAL(queue, packets, count);
-}
-
-PERFMON_INLINE uint16_t count_burst(void *queue, void *packets, uint16_t count,
-				    enum perfmon_direction direction,
-				    const struct perfmon_hook *hook, bool watches)
-{
-	struct perfmon_thread *thread = perfmon_self;
-
-	if (PERFMON_UNLIKELY(thread->loop_kind != PERFMON_LOOP_POLL)) {
-		perfmon_burst_enter(thread);
-		if (thread->loop_kind == PERFMON_LOOP_GRAPH)
-			return in_node(queue, packets, count, direction, hook, watches);
-		return general(queue, packets, count, direction, hook);
-	}
-	if (PERFMON_UNLIKELY((direction == PERFMON_TX && !count) ||
-			     !perfmon_burst_open(thread, direction, queue, watches)))
-		return ORIGINAL(queue, packets, count);
-	struct perfmon_queue_entry *entry = perfmon_burst_begin(thread, direction, queue, watches);
-
-	if (PERFMON_UNLIKELY(!entry)) {
-		perfmon_burst_close(perfmon_burst_place(), watches);
-		return general(queue, packets, count, direction, hook);
-	}
-	uint16_t result = ORIGINAL(queue, packets, count);
-
-	perfmon_burst_end(entry, direction, count, result);
-	if (watches && direction == PERFMON_RX)
-		perfmon_burst_close(perfmon_watch_rx(entry, result), true);
-	else
-		perfmon_burst_close(perfmon_burst_place() | PERFMON_HAS_SENT, watches);
-	return result;
+	PERFMON_ADD(stage->refused, offered - taken);
+	count_at_port(PERFMON_LOAD(perfmon_side_of_tx_row[stage->node]), offered - taken);
+	return taken;
 }
 
 ENTRY(pass_on)
 {
 	(void)unused;
-	return ORIGINAL(queue, packets, count);
+	return CALL_DRIVER();
 }
 
-ENTRY(count_rx)
+/* For a burst that has no stage. The port's count of refusals is kept all the same. */
+__attribute__((noinline)) ENTRY(send_untracked)
 {
+	uint16_t taken = CALL_DRIVER();
+
 	(void)unused;
-	return count_burst(queue, packets, count, PERFMON_RX, hook, false);
+	if (PERFMON_UNLIKELY(taken < count))
+		count_at_port(hook->side, count - taken);
+	return taken;
 }
 
-ENTRY(count_tx)
+/* The capacity of a worker depends on the largest batch that it can take. */
+PERFMON_INLINE void note_burst_size(struct perfmon_tracker *tracker, uint16_t count)
 {
-	(void)unused;
-	return count_burst(queue, packets, count, PERFMON_TX, hook, false);
+	if (PERFMON_UNLIKELY(count > tracker->rx_burst))
+		PERFMON_STORE(tracker->rx_burst, count);
 }
 
-ENTRY(watch_rx)
+PERFMON_INLINE struct perfmon_call call_of(enum perfmon_stage_kind kind,
+					   struct perfmon_queue_rows rows)
 {
-	(void)unused;
-	return count_burst(queue, packets, count, PERFMON_RX, hook, true);
+	return (struct perfmon_call){ .kind = kind,
+				      .node = rows.node,
+				      .app = rows.app,
+				      .starts_walk = kind == PERFMON_RX,
+				      .is_source = kind == PERFMON_RX };
 }
 
-ENTRY(watch_tx)
+/* Only a thread that walks no graph is known to have lost a batch by this. */
+static uint16_t call_untracked(void *queue, void *packets, uint16_t count,
+			       enum perfmon_stage_kind kind, const struct perfmon_hook *hook)
 {
-	(void)unused;
-	return count_burst(queue, packets, count, PERFMON_TX, hook, true);
+	const struct perfmon_tracker *tracker = perfmon_own_tracker;
+	bool is_in_stage = perfmon_self->rcu_sequence & 1;
+	uint16_t result = kind == PERFMON_RX ? CALL_DRIVER()
+					     : send_untracked(queue, packets, count, NULL, hook);
+
+	if (result && !is_in_stage && (tracker->has_bursts || !tracker->polls))
+		__atomic_add_fetch(&perfmon_self->missed_batches, 1, __ATOMIC_RELAXED);
+	return result;
 }
 
-/* The profile must hear of every boundary, so it has no fast path. */
-ENTRY(profile_rx)
+PERFMON_INLINE uint16_t slow_burst(void *queue, void *packets, uint16_t count,
+				   enum perfmon_stage_kind kind, const struct perfmon_hook *hook,
+				   bool profiles)
 {
-	(void)unused;
-	if (perfmon_self->loop_kind == PERFMON_LOOP_GRAPH)
-		return in_node(queue, packets, count, PERFMON_RX, hook, true);
-	perfmon_burst_enter(perfmon_self);
-	return general(queue, packets, count, PERFMON_RX, hook);
+	struct perfmon_call call;
+
+	PERFMON_KEEP_FRAME_POINTER();
+	perfmon_stop_clock(perfmon_own_tracker);
+	if (PERFMON_UNLIKELY(perfmon_self->rcu_sequence & 1))
+		perfmon_thread_register();
+	call = call_of(kind, perfmon_find_queue(hook->side, queue));
+	/* A read section is open inside a node whose thread has no probe yet. */
+	if (!call.node || perfmon_self->rcu_sequence & 1 || !is_own_stage(call.node))
+		return call_untracked(queue, packets, count, kind, hook);
+	perfmon_probe_enter(&call);
+	perfmon_start_clock(call.tracker);
+	uint16_t result = CALL_DRIVER();
+
+	perfmon_stop_clock(call.tracker);
+	if (profiles)
+		perfmon_profile_boundary(kind == PERFMON_RX && !result);
+	if (kind == PERFMON_RX && call.probe)
+		note_burst_size(call.tracker, count);
+	if (kind == PERFMON_TX && result < count && call.probe)
+		count_refused(call.stage, count, result);
+	else if (kind == PERFMON_TX && result < count)
+		count_at_port(hook->side, count - result);
+	perfmon_probe_leave(&call, result);
+	perfmon_start_clock(call.tracker);
+	return result;
 }
 
-ENTRY(profile_tx)
+typedef __typeof__(pass_on) entry_fn;
+
+PERFMON_INLINE uint16_t burst(void *queue, void *packets, uint16_t count,
+			      enum perfmon_stage_kind kind, const struct perfmon_hook *hook,
+			      bool profiles, entry_fn *slow)
 {
-	(void)unused;
-	if (perfmon_self->loop_kind == PERFMON_LOOP_GRAPH)
-		return send_in_node(queue, packets, count, hook);
-	perfmon_burst_enter(perfmon_self);
-	return general(queue, packets, count, PERFMON_TX, hook);
+	struct perfmon_tracker *tracker = perfmon_own_tracker;
+
+	/* A burst inside a node, or inside a bond's burst, is the work of that stage. */
+	if (PERFMON_UNLIKELY(perfmon_is_in_hook(tracker->place))) {
+		if (kind == PERFMON_TX)
+			return send_untracked(queue, packets, count, NULL, hook);
+		note_burst_size(tracker, count);
+		return CALL_DRIVER();
+	}
+	if (kind == PERFMON_TX && PERFMON_UNLIKELY(!count))
+		return CALL_DRIVER();
+	if (profiles)
+		perfmon_profile_boundary(false);
+	struct perfmon_call call = call_of(kind, perfmon_known_queue(hook->side, queue));
+
+	if (PERFMON_UNLIKELY(!perfmon_try_enter(&call)))
+		return slow(queue, packets, count, NULL, hook);
+	uint16_t result = CALL_DRIVER();
+
+	if (profiles)
+		perfmon_profile_boundary(kind == PERFMON_RX && !result);
+	perfmon_leave(&call, result);
+	if (kind == PERFMON_TX && PERFMON_UNLIKELY(result < count))
+		return count_refused(call.stage, count, result);
+	return result;
 }
+
+/* An entry and its slow path, which first tries to get back to the fast one. */
+#define BURST_ENTRY(name, kind, profiles)                                                          \
+	ENTRY(name);                                                                               \
+	__attribute__((noinline)) ENTRY(name##_slowly)                                             \
+	{                                                                                          \
+		if (!perfmon_nests_in_app(perfmon_own_tracker, kind) && perfmon_try_renew(NULL))   \
+			return name(queue, packets, count, unused, hook);                          \
+		return slow_burst(queue, packets, count, kind, hook, profiles);                    \
+	}                                                                                          \
+	PERFMON_FAST_PATH ENTRY(name)                                                              \
+	{                                                                                          \
+		(void)unused;                                                                      \
+		if (profiles)                                                                      \
+			PERFMON_KEEP_FRAME_POINTER();                                              \
+		return burst(queue, packets, count, kind, hook, profiles, name##_slowly);          \
+	}
+
+BURST_ENTRY(track_rx, PERFMON_RX, false)
+BURST_ENTRY(track_tx, PERFMON_TX, false)
+BURST_ENTRY(profile_rx, PERFMON_RX, true)
+BURST_ENTRY(profile_tx, PERFMON_TX, true)
 
 void perfmon_burst_hook_set_mode(struct perfmon_hook *hook, enum perfmon_direction direction,
 				 unsigned mode)
 {
-	__typeof__(pass_on) *entry = pass_on;
+	entry_fn *entry = pass_on;
 
 	if (mode & PERFMON_HOOK_PROFILE)
-		entry = direction == PERFMON_RX ? profile_rx : profile_tx;
-	else if (mode & PERFMON_HOOK_MONITOR)
-		entry = direction == PERFMON_RX ? watch_rx : watch_tx;
+		entry = direction == PERFMON_RX_SIDE ? profile_rx : profile_tx;
 	else if (mode)
-		entry = direction == PERFMON_RX ? count_rx : count_tx;
+		entry = direction == PERFMON_RX_SIDE ? track_rx : track_tx;
 	perfmon_hook_set_entry(hook, (void *)entry);
 }
 
@@ -224,9 +222,8 @@ static char queue_names[2];
 static void *dummy_queues[] = { &queue_names[0], &queue_names[1] },
 	    **const dummy_slot = dummy_queues;
 
-static perfmon_burst_fn *prepare_dummy(enum perfmon_direction direction, unsigned mode,
-				       struct perfmon_queue_rows first,
-				       struct perfmon_queue_rows second)
+static burst_fn *prepare_dummy(enum perfmon_direction direction, unsigned mode,
+			       struct perfmon_queue_rows first, struct perfmon_queue_rows second)
 {
 	struct perfmon_port_side *side = &dummies[direction].side;
 	struct perfmon_hook *hook = &dummies[direction].hook;
@@ -240,20 +237,19 @@ static perfmon_burst_fn *prepare_dummy(enum perfmon_direction direction, unsigne
 				       .side = side };
 	perfmon_hook_bind(hook);
 	perfmon_burst_hook_set_mode(hook, direction, mode);
-	return (perfmon_burst_fn *)perfmon_hook_function(hook);
+	return (burst_fn *)perfmon_hook_function(hook);
 }
 
 void perfmon_ethdev_calibrate(unsigned mode, unsigned walks)
 {
-	perfmon_burst_fn *receive = prepare_dummy(
-		PERFMON_RX, mode,
+	burst_fn *receive = prepare_dummy(
+		PERFMON_RX_SIDE, mode,
 		(struct perfmon_queue_rows){ PERFMON_DUMMY_RX, PERFMON_DUMMY_APP },
 		(struct perfmon_queue_rows){ PERFMON_DUMMY_SECOND_RX, PERFMON_DUMMY_SECOND_APP });
-	perfmon_burst_fn *send =
-		prepare_dummy(PERFMON_TX, mode, (struct perfmon_queue_rows){ PERFMON_DUMMY_TX },
-			      (struct perfmon_queue_rows){ PERFMON_DUMMY_LONE_TX });
+	burst_fn *send = prepare_dummy(PERFMON_TX_SIDE, mode,
+				       (struct perfmon_queue_rows){ PERFMON_DUMMY_TX },
+				       (struct perfmon_queue_rows){ PERFMON_DUMMY_LONE_TX });
 
-	perfmon_self->loop_kind = PERFMON_LOOP_POLL;
 	while (walks--) {
 		receive(dummy_queues[0], NULL, 1);
 		receive(dummy_queues[1], NULL, 1);
@@ -261,5 +257,4 @@ void perfmon_ethdev_calibrate(unsigned mode, unsigned walks)
 		receive(dummy_queues[1], NULL, 0);
 		send(dummy_queues[1], NULL, 1);
 	}
-	perfmon_self->loop_kind = PERFMON_LOOP_GRAPH;
 }

@@ -7,16 +7,34 @@
 
 enum {
 	PERFMON_MOST_QUEUES = 1024,
-	PERFMON_REFUSAL_LINES = 16
+	PERFMON_REFUSAL_LINES = 16,
+	PERFMON_QUEUE_HASH_BITS = 11,
+	PERFMON_QUEUE_PROBES = 16,
+	PERFMON_QUEUE_SLOTS = (1 << PERFMON_QUEUE_HASH_BITS) + PERFMON_QUEUE_PROBES
+};
+
+struct perfmon_queue_rows {
+	uint16_t node, app;
+};
+
+/* Several workers may write one, so it changes in one store. */
+union perfmon_queue_slot {
+	struct {
+		uint32_t key; /* the low half of the queue's address */
+		struct perfmon_queue_rows rows;
+	};
+	uint64_t word;
 };
 
 /* The rx or the tx half of a port. Its memory is never freed, because hooks point at it. */
 struct perfmon_port_side {
+	/* A burst function is given only its queue's address. This hash table has the rest. */
+	union perfmon_queue_slot slots[PERFMON_QUEUE_SLOTS];
+	uint16_t numbers[PERFMON_QUEUE_SLOTS];
+
 	void **const *queues; /* the field of its slot that points at the port's queues */
 	uint32_t queue_count; /* that have rows */
-	struct perfmon_queue_rows {
-		uint16_t node, app;
-	} rows[PERFMON_MOST_QUEUES];
+	struct perfmon_queue_rows rows[PERFMON_MOST_QUEUES];
 
 	struct perfmon_hook *hooks; /* one for each burst function that it has had */
 	struct perfmon_hook *installed;
@@ -25,7 +43,40 @@ struct perfmon_port_side {
 	uint64_t refused[PERFMON_REFUSAL_LINES][PERFMON_CACHE_LINE / sizeof(uint64_t)];
 };
 
+/* queues.c */
+
+/* Fibonacci hashing, because queues are aligned and evenly spaced. */
+PERFMON_INLINE size_t perfmon_first_slot(const void *queue)
+{
+	return (uint32_t)(uintptr_t)queue * 0x9e3779b1U >> (32 - PERFMON_QUEUE_HASH_BITS);
+}
+
+/* A worker: the rows of a queue that is in the table; else 0, which takes the slow path. */
+PERFMON_INLINE struct perfmon_queue_rows perfmon_known_queue(const struct perfmon_port_side *side,
+							     const void *queue)
+{
+	const union perfmon_queue_slot *first = &side->slots[perfmon_first_slot(queue)],
+				       *at = first;
+	union perfmon_queue_slot slot = { .word = PERFMON_LOAD(at->word) };
+
+	while (PERFMON_UNLIKELY(slot.key != (uint32_t)(uintptr_t)queue)) {
+		if (++at == first + PERFMON_QUEUE_PROBES)
+			return (struct perfmon_queue_rows){ 0 };
+		slot.word = PERFMON_LOAD(at->word);
+	}
+	return slot.rows;
+}
+
+/* A worker: the same, but it checks the table against the port, and corrects it. */
+struct perfmon_queue_rows perfmon_find_queue(struct perfmon_port_side *side, const void *queue);
+
+void perfmon_forget_queues(struct perfmon_port_side *side);
+
 /* bursts.c */
+
+/* A side is never freed, so an entry of a row that has gone does no harm. */
+extern struct perfmon_port_side *perfmon_side_of_tx_row[PERFMON_NODE_INDEXES]
+	__attribute__((visibility("hidden")));
 
 /* With a mode of 0, the hook only passes calls on. */
 void perfmon_burst_hook_set_mode(struct perfmon_hook *hook, enum perfmon_direction direction,

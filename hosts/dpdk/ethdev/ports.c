@@ -31,19 +31,23 @@ static int add_row(const char *prefix, size_t port, size_t queue, bool source,
 static int add_queue(struct perfmon_port_side *side, size_t port, enum perfmon_direction direction,
 		     struct perfmon_error *err)
 {
-	bool is_rx = direction == PERFMON_RX;
+	bool is_rx = direction == PERFMON_RX_SIDE;
 	size_t queue = side->queue_count;
 	int node = add_row(is_rx ? "ethdev_rx" : "ethdev_tx", port, queue, is_rx, err);
 
 	if (node < 0)
 		return node;
-	int app = is_rx ? add_row("app", port, queue, false, err) : 0;
+	/* A tx queue needs one in a program that only sends. */
+	int app = add_row("app", port, queue, false, err);
 
 	if (app < 0) {
 		perfmon_node_put((size_t)node);
 		return app;
 	}
 	perfmon_node((size_t)node)->is_tx_queue = !is_rx;
+	perfmon_node((size_t)node)->app = (uint16_t)app;
+	perfmon_node((size_t)app)->is_app = true;
+	PERFMON_STORE(perfmon_side_of_tx_row[node], side);
 	PERFMON_STORE(side->rows[queue].node, (uint16_t)node);
 	PERFMON_STORE(side->rows[queue].app, (uint16_t)app);
 	PERFMON_RELEASE(side->queue_count, side->queue_count + 1);
@@ -57,8 +61,7 @@ static void drop_queues(struct perfmon_port_side *side)
 
 		PERFMON_RELEASE(side->queue_count, side->queue_count - 1);
 		perfmon_node_put(rows.node);
-		if (rows.app)
-			perfmon_node_put(rows.app);
+		perfmon_node_put(rows.app);
 	}
 }
 
@@ -94,9 +97,14 @@ static int install(struct perfmon_port_side *side, size_t port, enum perfmon_dir
 	if (!hook)
 		return now ? err->code : 0;
 	perfmon_burst_hook_set_mode(hook, direction, mode);
-	if (now == perfmon_hook_function(hook) ||
-	    perfmon_swap_function(burst, now, perfmon_hook_function(hook)))
-		side->installed = hook;
+	if (now != perfmon_hook_function(hook)) {
+		/* The port may have been set up anew since it last had the hook. */
+		perfmon_forget_queues(side);
+		perfmon_hooks_will_be_added(false);
+		if (!perfmon_swap_function(burst, now, perfmon_hook_function(hook)))
+			return 0;
+	}
+	side->installed = hook;
 	return 0;
 }
 
@@ -143,8 +151,8 @@ static int sync_port(size_t port, const struct perfmon_port_data *data, unsigned
 		     struct perfmon_error *err)
 {
 	struct perfmon_port_side **sides = known[port].sides;
-	bool is_lost = lost_hook(sides[PERFMON_RX], port, PERFMON_RX) ||
-		       lost_hook(sides[PERFMON_TX], port, PERFMON_TX);
+	bool is_lost = lost_hook(sides[PERFMON_RX_SIDE], port, PERFMON_RX_SIDE) ||
+		       lost_hook(sides[PERFMON_TX_SIDE], port, PERFMON_TX_SIDE);
 	int rc = 0;
 
 	if (is_lost && mode)
@@ -207,7 +215,7 @@ static uint64_t refused_by(const struct perfmon_port_side *side)
  */
 static void ask_driver(struct perfmon_port *port, const struct perfmon_port_data *data)
 {
-	uint32_t queues = data->queue_counts[PERFMON_RX];
+	uint32_t queues = data->queue_counts[PERFMON_RX_SIDE];
 
 	port->was_asked = perfmon_counts_read(port);
 	if (queues && perfmon_slot_is_started(port->id, data))
@@ -230,7 +238,7 @@ size_t perfmon_ethdev_read(struct perfmon_port ports[PERFMON_MAX_PORTS], bool as
 
 		*port = (struct perfmon_port){ .id = (uint32_t)id };
 		perfmon_copy_text(port->name, sizeof(port->name), data[id].name);
-		port->counts[PERFMON_REFUSED] = refused_by(known[id].sides[PERFMON_TX]);
+		port->counts[PERFMON_REFUSED] = refused_by(known[id].sides[PERFMON_TX_SIDE]);
 		if (ask)
 			ask_driver(port, &data[id]);
 	}

@@ -76,13 +76,13 @@ holds_queues(const char *slot, const struct perfmon_port_data *data)
 {
 	void **const volatile *rx = (void *)(slot + perfmon_eal.layout->queues);
 
-	return *rx == data->queues[PERFMON_RX] &&
-	       rx[HALF_SLOT / sizeof(*rx)] == data->queues[PERFMON_TX];
+	return *rx == data->queues[PERFMON_RX_SIDE] &&
+	       rx[HALF_SLOT / sizeof(*rx)] == data->queues[PERFMON_TX_SIDE];
 }
 
 static bool is_configured(const struct perfmon_port_data *data)
 {
-	return *data->name && (data->queues[PERFMON_RX] || data->queues[PERFMON_TX]);
+	return *data->name && (data->queues[PERFMON_RX_SIDE] || data->queues[PERFMON_TX_SIDE]);
 }
 
 bool perfmon_slot_is_started(size_t port, const struct perfmon_port_data *data)

@@ -49,7 +49,7 @@ static inline struct perfmon_graph_node *perfmon_graph_node(const struct perfmon
 /* hooks.c */
 
 /* A hook for the node of that index, which has these host cycles in that graph. NULL on failure. */
-struct perfmon_hook *perfmon_node_hook(struct perfmon_instance instance, bool source,
+struct perfmon_hook *perfmon_node_hook(struct perfmon_site site, bool source,
 				       struct perfmon_error *err);
 
 /* With a mode of 0, the hook only passes calls on. */

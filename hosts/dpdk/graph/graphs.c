@@ -10,7 +10,7 @@
 /* Ids, names and addresses of graphs are all reused, so we stamp each graph with a serial. */
 struct known_graph {
 	uint32_t serial;
-	bool seen;
+	bool seen, was_hooked;
 	const struct perfmon_graph *address; /* not to be followed outside the lock */
 	struct perfmon_graph *copy;	     /* from the inspection until its hooks are prepared */
 	struct perfmon_hook *replaced;
@@ -50,7 +50,7 @@ static struct known_graph *add_known(struct perfmon_graph *graph)
 		return NULL;
 	}
 	/* Serial 1 is that of the dummy graph. */
-	last_serial = PERFMON_MAX((last_serial + 1) % PERFMON_SELF_TIMED, 2U);
+	last_serial = PERFMON_MAX(last_serial + 1, 2U);
 	record->serial = last_serial;
 	record->address = graph;
 	record->node_count = graph->node_count;
@@ -124,8 +124,8 @@ static int alloc_hook(const struct known_graph *record, struct perfmon_hook **ho
 
 	if (!strncmp(node->name, node->parent, parent_length) && node->name[parent_length] == '-')
 		perfmon_node((size_t)index)->parent_length = (uint8_t)parent_length;
-	*hook = perfmon_node_hook((struct perfmon_instance){ (uint32_t)index, record->serial,
-							     &perfmon_node_state(real)->cycles },
+	*hook = perfmon_node_hook((struct perfmon_site){ (uint32_t)index, record->serial,
+							 &perfmon_node_state(real)->cycles },
 				  source, err);
 	if (*hook)
 		return 0;
@@ -139,7 +139,7 @@ static void link_edges(const struct known_graph *record)
 
 	/* The copy is ours, so each node's id can stand for its index among our names. */
 	PERFMON_EACH_GRAPH_NODE(i, node, record->copy)
-		node->id = record->hooks[i] ? record->hooks[i]->instance.node : 0;
+		node->id = record->hooks[i] ? record->hooks[i]->site.node : 0;
 	PERFMON_EACH_GRAPH_NODE(i, node, record->copy) {
 		struct perfmon_graph_node *const *edges = perfmon_node_state(node)->edges;
 
@@ -193,6 +193,8 @@ static void install(const struct perfmon_zone *zone, void *context)
 
 	if (!record)
 		return;
+	bool is_announced = false;
+
 	PERFMON_EACH_GRAPH_NODE(i, node, graph) {
 		struct perfmon_hook *hook = record->hooks[i];
 		void *now = PERFMON_LOAD(perfmon_node_state(node)->process);
@@ -200,8 +202,10 @@ static void install(const struct perfmon_zone *zone, void *context)
 		/* A hook stands in for one function only. This also skips installed hooks. */
 		if (!hook || (hook->original && hook->original != now))
 			continue;
+		if (!is_announced)
+			perfmon_hooks_will_be_added(!record->was_hooked);
+		is_announced = record->was_hooked = true;
 		PERFMON_STORE(hook->original, now);
-		PERFMON_STORE(hook->instance.graph, record->serial);
 		perfmon_hook_set_mode(hook, sync->mode, perfmon_graph_starts_walk(graph, node));
 		perfmon_swap_function(&perfmon_node_state(node)->process, now,
 				      perfmon_hook_function(hook));
@@ -210,7 +214,7 @@ static void install(const struct perfmon_zone *zone, void *context)
 
 static void free_hook(struct perfmon_hook *hook)
 {
-	perfmon_node_put(hook->instance.node);
+	perfmon_node_put(hook->site.node);
 	perfmon_hook_free(hook);
 }
 

@@ -17,111 +17,135 @@ ENTRY(pass_on)
 	return CALL_NODE();
 }
 
+PERFMON_INLINE struct perfmon_call call_of(const struct perfmon_hook *hook, bool is_source,
+					   bool starts_walk)
+{
+	return (struct perfmon_call){ .kind = PERFMON_NODE,
+				      .node = PERFMON_LOAD(hook->site.node),
+				      .starts_walk = starts_walk,
+				      .is_source = is_source,
+				      .site = &hook->site };
+}
+
 /* A source says how many packets it made. Other nodes return all sorts of things. */
+PERFMON_INLINE uint16_t packets_of(const struct perfmon_call *call, uint16_t given, uint16_t result)
+{
+	return call->is_source ? result : given;
+}
+
+__attribute__((noinline)) ENTRY(slow_node)
+{
+	struct perfmon_call call;
+
+	PERFMON_KEEP_FRAME_POINTER();
+	perfmon_stop_clock(perfmon_own_tracker);
+	call = call_of(hook, PERFMON_LOAD(hook->source), PERFMON_LOAD(hook->starts_walk));
+	perfmon_probe_enter(&call);
+	perfmon_start_clock(call.tracker);
+	uint16_t result = CALL_NODE();
+
+	perfmon_stop_clock(call.tracker);
+	uint16_t packets = packets_of(&call, count, result);
+
+	if (PERFMON_LOAD(hook->profiles))
+		perfmon_profile_boundary(!packets);
+	perfmon_probe_leave(&call, packets);
+	perfmon_start_clock(call.tracker);
+	return result;
+}
+
+/* The credit may only need renewing, and the hook's entry then gets another try. */
+__attribute__((noinline)) ENTRY(leave_fast_path)
+{
+	if (perfmon_try_renew(&hook->site))
+		return ((__typeof__(pass_on) *)PERFMON_LOAD(hook->entry))(graph, node, objs, count,
+									  hook);
+	return slow_node(graph, node, objs, count, hook);
+}
+
 PERFMON_INLINE uint16_t around_node(void *graph, void *node, void **objs, uint16_t count,
-				    struct perfmon_hook *hook, unsigned mode)
+				    struct perfmon_hook *hook, struct perfmon_call call,
+				    bool profiles)
 {
-	struct perfmon_call call;
-
-	/* A thread's first node comes here. From then on, its bursts are its nodes' work. */
-	perfmon_thread_walks_graph();
-	perfmon_call_begin(&call, &hook->instance, mode, PERFMON_LOAD(hook->starts_walk));
+	if (profiles)
+		perfmon_profile_boundary(false);
+	if (PERFMON_UNLIKELY(!perfmon_try_enter(&call)))
+		return leave_fast_path(graph, node, objs, count, hook);
 	uint16_t result = CALL_NODE();
+	uint16_t packets = packets_of(&call, count, result);
 
-	perfmon_call_end(&call, PERFMON_LOAD(hook->source) ? result : count);
+	if (profiles)
+		perfmon_profile_boundary(!packets);
+	perfmon_leave(&call, packets);
 	return result;
 }
 
-__attribute__((noinline)) ENTRY(general)
+/* Most calls are of nodes inside a walk. What is done before the node overlaps with its work. */
+PERFMON_FAST_PATH ENTRY(track_inside_walk)
 {
-	return around_node(graph, node, objs, count, hook, PERFMON_HOOK_PROBE);
-}
+	struct perfmon_call call = call_of(hook, false, false);
 
-/* Most calls are of nodes inside a walk. There we can do our part first and jump to the node. */
-ENTRY(count_inside_walk)
-{
-	if (perfmon_call_try_count(&hook->instance, count))
-		return CALL_NODE();
-	return general(graph, node, objs, count, hook);
-}
-
-ENTRY(count_source)
-{
-	struct perfmon_call call;
-
-	if (!perfmon_call_try_source(&call, &hook->instance, PERFMON_LOAD(hook->starts_walk)))
-		return general(graph, node, objs, count, hook);
-	uint16_t packets = CALL_NODE();
-
-	perfmon_call_end(&call, packets);
-	return packets;
-}
-
-ENTRY(read_inside_walk)
-{
-	struct perfmon_call call;
-
-	if (!perfmon_call_try_chain(&call, &hook->instance))
-		return general(graph, node, objs, count, hook);
+	if (PERFMON_UNLIKELY(!count || !perfmon_try_enter(&call)))
+		return leave_fast_path(graph, node, objs, count, hook);
+	perfmon_charge(&call, count);
 	uint16_t result = CALL_NODE();
 
-	perfmon_call_end(&call, count);
+	perfmon_move_on(&call, true);
 	return result;
 }
 
-__attribute__((noinline)) ENTRY(general_and_profile)
+PERFMON_FAST_PATH ENTRY(track_first_source)
+{
+	return around_node(graph, node, objs, count, hook, call_of(hook, true, true), false);
+}
+
+PERFMON_FAST_PATH ENTRY(track)
+{
+	return around_node(
+		graph, node, objs, count, hook,
+		call_of(hook, PERFMON_LOAD(hook->source), PERFMON_LOAD(hook->starts_walk)), false);
+}
+
+PERFMON_FAST_PATH ENTRY(profile)
 {
 	PERFMON_KEEP_FRAME_POINTER();
-	return around_node(graph, node, objs, count, hook,
-			   PERFMON_HOOK_PROBE | PERFMON_HOOK_PROFILE);
-}
-
-ENTRY(profile)
-{
-	struct perfmon_call call;
-
-	PERFMON_KEEP_FRAME_POINTER();
-	if (PERFMON_UNLIKELY(PERFMON_LOAD(perfmon_self->loop_kind) != PERFMON_LOOP_GRAPH) ||
-	    !perfmon_call_try_profile(&call, &hook->instance))
-		return general_and_profile(graph, node, objs, count, hook);
-	uint16_t result = CALL_NODE();
-
-	perfmon_call_end(&call, PERFMON_LOAD(hook->source) ? result : count);
-	return result;
+	return around_node(
+		graph, node, objs, count, hook,
+		call_of(hook, PERFMON_LOAD(hook->source), PERFMON_LOAD(hook->starts_walk)), true);
 }
 
 void perfmon_hook_set_mode(struct perfmon_hook *hook, unsigned mode, bool starts_walk)
 {
+	bool profiles = mode & PERFMON_HOOK_PROFILE;
 	__typeof__(pass_on) *entry = pass_on;
 
-	if (mode & PERFMON_HOOK_PROFILE)
-		entry = mode & PERFMON_HOOK_PROBE ? general_and_profile : profile;
-	else if (mode & PERFMON_HOOK_COUNTERS)
-		entry = hook->source || starts_walk ? general : read_inside_walk;
-	else if (mode && hook->source)
-		entry = count_source;
+	if (profiles)
+		entry = profile;
+	else if (mode && hook->source && starts_walk)
+		entry = track_first_source;
 	else if (mode)
-		entry = starts_walk ? general : count_inside_walk;
+		entry = hook->source || starts_walk ? track : track_inside_walk;
 	/* No store without a change: the line is hot in a worker's cache. */
 	if (hook->starts_walk != starts_walk)
 		PERFMON_STORE(hook->starts_walk, starts_walk);
+	if (hook->profiles != profiles)
+		PERFMON_STORE(hook->profiles, profiles);
 	perfmon_hook_set_entry(hook, (void *)entry);
 }
 
-struct perfmon_hook *perfmon_node_hook(struct perfmon_instance instance, bool source,
+struct perfmon_hook *perfmon_node_hook(struct perfmon_site site, bool source,
 				       struct perfmon_error *err)
 {
 	struct perfmon_hook *hook = perfmon_hook_alloc(err);
 
 	if (!hook)
 		return NULL;
-	/* A probe may still point at a hook that it last saw in another graph. */
+	/* A tracker may still point at a site that it last saw in another graph. */
 	PERFMON_STORE(hook->original, NULL);
 	PERFMON_STORE(hook->source, source);
-	PERFMON_STORE(hook->instance.key, PERFMON_STALE_KEY);
-	PERFMON_STORE(hook->instance.graph, instance.graph);
-	PERFMON_STORE(hook->instance.host_cycles, instance.host_cycles);
-	PERFMON_RELEASE(hook->instance.node, instance.node);
+	PERFMON_STORE(hook->site.node, site.node);
+	PERFMON_STORE(hook->site.host_cycles, site.host_cycles);
+	PERFMON_RELEASE(hook->site.graph, site.graph);
 	return hook;
 }
 
@@ -147,8 +171,8 @@ static void prepare_dummy(unsigned mode)
 		struct perfmon_hook *hook = &dummy.hooks[i];
 
 		*hook = (struct perfmon_hook){ .original = (void *)do_nothing,
-					       .instance = { PERFMON_DUMMY_SOURCE + i, DUMMY_GRAPH,
-							     &node->cycles, PERFMON_STALE_KEY },
+					       .site = { PERFMON_DUMMY_SOURCE + i, DUMMY_GRAPH,
+							 &node->cycles },
 					       .source = !i,
 					       .thunk = i };
 		perfmon_hook_bind(hook);

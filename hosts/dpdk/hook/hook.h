@@ -4,6 +4,12 @@
 
 #include "topology/host.h"
 
+enum perfmon_direction {
+	PERFMON_RX_SIDE,
+	PERFMON_TX_SIDE,
+	PERFMON_DIRECTIONS
+};
+
 /* Thunks that calibration keeps: a graph's, then a port's. */
 enum {
 	PERFMON_FIRST_DUMMY_BURST = PERFMON_DUMMY_NODES,
@@ -15,10 +21,10 @@ enum {
  * still reaches the right function. Its memory is never freed.
  */
 struct perfmon_hook {
-	void *entry;	/* where its thunk jumps, with the hook as a fifth argument */
-	void *original; /* set once, when it is first installed */
-	struct perfmon_instance instance; /* of a node */
-	bool source, starts_walk;
+	void *entry;		  /* where its thunk jumps, with the hook as a fifth argument */
+	void *original;		  /* set once, when it is first installed */
+	struct perfmon_site site; /* of a node */
+	bool source, starts_walk, profiles;
 	uint32_t thunk;
 	struct perfmon_hook *next;	/* among the free, a graph's replaced, or a port's */
 	struct perfmon_port_side *side; /* of a burst function */

@@ -1,28 +1,21 @@
 /* Finding out what a thread that stands still is doing. On the watchdog; nothing here allocates. */
 #pragma once
 
-#include "monitor/watchdog.h"
 #include "pmu/one_shot.h"
-
-/* A number that changes with every call and burst of a thread. */
-uint64_t perfmon_progress_of(const struct perfmon_thread *thread);
-
-/* Fills in the place, from the thread's own memory. */
-void perfmon_inspect_place(struct perfmon_sighting *sighting, const struct perfmon_thread *thread,
-			   const struct perfmon_probe *probe);
+#include "watchdog/watchdog.h"
 
 /* Whether the thread's CPU clock runs. It takes a few microseconds. */
 bool perfmon_is_on_a_cpu(const struct perfmon_thread *thread);
 
 /* For a thread that is on a CPU: its page faults so far. */
-void perfmon_inspect_running(struct perfmon_sighting *sighting,
+void perfmon_inspect_running(struct perfmon_observation *observation,
 			     const struct perfmon_thread *thread);
 
 /*
  * For one that is not: its system call, or with `may_sample` the task that has its CPU. Returns its
- * state now. In the sighting, a wait for a CPU does not replace having run.
+ * state now. In the observation, a wait for a CPU does not replace having run.
  */
-enum perfmon_task_state perfmon_inspect_waiting(struct perfmon_sighting *sighting,
+enum perfmon_task_state perfmon_inspect_waiting(struct perfmon_observation *observation,
 						const struct perfmon_thread *thread,
 						bool may_sample);
 

@@ -1,4 +1,4 @@
-#include "monitor/watchdog.h"
+#include "analysis/stall.h"
 
 #include <sys/syscall.h>
 

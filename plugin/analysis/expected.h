@@ -1,0 +1,49 @@
+/* What each stage is expected to take, and which stages want a sample (datapath/tracker.h). */
+#pragma once
+
+#include "datapath/tracker.h"
+
+/* What has been learnt of one part of a stage's time. */
+struct perfmon_part_model {
+	float ticks, packets; /* the means of a call */
+	uint16_t long_streak; /* long calls, for as long as they have been the rule */
+	bool is_known;
+};
+
+/* What was measured of that part since the engine last looked. */
+struct perfmon_part_evidence {
+	double calls, mean_packets;
+	struct perfmon_weighted_sums sampled;
+	double long_calls, long_ticks; /* overruns that the worker itself has placed here */
+	bool is_rare;		       /* it had had no call for a while before these */
+	double ticks_per_second;
+};
+
+/* Returns the name of the rule that applied. */
+const char *perfmon_learn(struct perfmon_part_model *model,
+			  const struct perfmon_part_evidence *evidence);
+
+/* `app` is NULL unless the stage is followed by one. `hook_ticks` is what our hook adds to a call.
+ */
+struct perfmon_expected perfmon_expect(const struct perfmon_part_model parts[PERFMON_PARTS],
+				       const struct perfmon_part_model *app, double hook_ticks,
+				       double ticks_per_second);
+
+/* What a stage and its thread did since the engine last looked. */
+struct perfmon_want_evidence {
+	bool is_source, was_sampled;
+	bool has_had_batch; /* at any time */
+	double batches, seconds_unsampled;
+
+	double thread_batches, empty_polls, sources;
+	bool thread_has_had_batch;
+	double unplaced_share; /* of the thread's time, in overruns of no known stage */
+};
+
+struct perfmon_want {
+	const char *rule;
+	uint32_t batches;
+};
+
+/* How many of the stage's next batches should be timed. */
+struct perfmon_want perfmon_want(const struct perfmon_want_evidence *evidence);
