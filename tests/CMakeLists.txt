@@ -53,6 +53,11 @@ foreach(source ${units})
 	endif()
 	add_test(NAME ${name} COMMAND ${name})
 endforeach()
+# These come from unit/fake_worker.h.
+foreach(input now fenced_now ask_kernel ticks_per_second watchdog_period watchdog_observation
+	thread_name cpu_time_read)
+	target_link_options(test_tracker PRIVATE -Wl,--wrap=perfmon_${input})
+endforeach()
 
 find_library(PAPI_LIBRARY papi)
 if(PAPI_LIBRARY)

@@ -8,7 +8,7 @@
 struct perfmon_time_sums {
 	uint64_t estimate; /* of all calls' ticks; only a finished snapshot has it */
 	struct perfmon_long_calls {
-		uint64_t calls, ticks; /* overruns, less their time off the CPU */
+		uint64_t calls, packets, ticks; /* overruns, less their time off the CPU */
 		uint64_t preempted;    /* calls that had time off the CPU subtracted */
 	} long_calls;
 	struct perfmon_sample_totals samples;
@@ -40,7 +40,11 @@ struct perfmon_cost_fit {
 	double sampled, long_calls, doubt;
 };
 
-void perfmon_cost_fit_add(struct perfmon_cost_fit *fit, uint64_t calls,
-			  const struct perfmon_time_sums *time);
-double perfmon_cost_fit_ticks(const struct perfmon_cost_fit *fit, uint64_t calls,
-			      const struct perfmon_time_sums *time);
+struct perfmon_cost_row {
+	uint64_t calls;
+	const struct perfmon_time_sums *time;
+	bool is_app;
+};
+
+void perfmon_cost_fit_add(struct perfmon_cost_fit *fit, struct perfmon_cost_row row);
+double perfmon_cost_fit_ticks(const struct perfmon_cost_fit *fit, struct perfmon_cost_row row);

@@ -10,7 +10,7 @@ static const double MOST_RARE_SECONDS = 25e-6;
 static const float FALLING_STEP = 0.25F;
 /* A loop is idle if at most one poll in this many brings packets. */
 static const double IDLE_POLLS = 16;
-static const double LONGEST_UNSAMPLED = 1, MUCH_UNPLACED = 0.1;
+static const double LONGEST_UNSAMPLED = 1, MUCH_UNPLACED = 0.1, LARGE_RISE = 1.5;
 
 enum {
 	LONG_STREAK = 3,
@@ -37,7 +37,7 @@ static void move_to(struct perfmon_part_model *model, const struct perfmon_part_
 	model->is_known = true;
 }
 
-const char *perfmon_learn(struct perfmon_part_model *model,
+void perfmon_learn(struct perfmon_part_model *model,
 			  const struct perfmon_part_evidence *evidence)
 {
 	const struct perfmon_weighted_sums *sampled = &evidence->sampled;
@@ -48,16 +48,12 @@ const char *perfmon_learn(struct perfmon_part_model *model,
 			(uint16_t)fmin(model->long_streak + evidence->long_calls, LONG_STREAK);
 	else if (sampled->samples)
 		model->long_streak = 0;
-	if (is_long && (!model->is_known || model->long_streak == LONG_STREAK)) {
+	if (is_long && (!model->is_known || model->long_streak == LONG_STREAK))
 		move_to(model, evidence, evidence->long_ticks / evidence->long_calls,
 			evidence->mean_packets);
-		return "long calls";
-	}
-	if (!sampled->samples)
-		return "nothing new";
-	move_to(model, evidence, (double)(int64_t)sampled->ticks / (double)sampled->calls,
-		(double)sampled->packets / (double)sampled->calls);
-	return "samples";
+	else if (sampled->samples)
+		move_to(model, evidence, (double)(int64_t)sampled->ticks / (double)sampled->calls,
+			(double)sampled->packets / (double)sampled->calls);
 }
 
 static uint32_t whole_ticks(double ticks)
@@ -85,6 +81,18 @@ struct perfmon_expected perfmon_expect(const struct perfmon_part_model parts[PER
 		.packet = own->packets >= 1 ? whole_ticks(call / own->packets) : 0,
 		.poll = whole_ticks(poll + parts[PERFMON_AFTER_POLL].ticks + hook_ticks),
 	};
+}
+
+uint64_t perfmon_expected_in_hindsight(const struct perfmon_overrun *overrun,
+				       const struct perfmon_part_model *model, double rise,
+				       uint64_t slowest)
+{
+	if (perfmon_worker_knows_stage(overrun))
+		return PERFMON_MAX(overrun->expected, (uint64_t)model->ticks);
+	uint64_t scaled = (uint64_t)((double)overrun->expected * rise);
+
+	/* A short interval may have had just the one call that has risen most. */
+	return rise >= LARGE_RISE ? PERFMON_MAX(scaled, slowest) : scaled;
 }
 
 static bool has_unplaced_time(const struct perfmon_want_evidence *evidence)

@@ -1,7 +1,7 @@
 /* What each stage is expected to take, and which stages want a sample (datapath/tracker.h). */
 #pragma once
 
-#include "datapath/tracker.h"
+#include "analysis/overrun.h"
 
 /* What has been learnt of one part of a stage's time. */
 struct perfmon_part_model {
@@ -19,8 +19,7 @@ struct perfmon_part_evidence {
 	double ticks_per_second;
 };
 
-/* Returns the name of the rule that applied. */
-const char *perfmon_learn(struct perfmon_part_model *model,
+void perfmon_learn(struct perfmon_part_model *model,
 			  const struct perfmon_part_evidence *evidence);
 
 /* `app` is NULL unless the stage is followed by one. `hook_ticks` is what our hook adds to a call.
@@ -28,6 +27,15 @@ const char *perfmon_learn(struct perfmon_part_model *model,
 struct perfmon_expected perfmon_expect(const struct perfmon_part_model parts[PERFMON_PARTS],
 				       const struct perfmon_part_model *app, double hook_ticks,
 				       double ticks_per_second);
+
+/*
+ * The worker compared an overrun with what was expected before it. That was too little if its
+ * stages have just become slower for good, as at the start of a run. `rise` is the factor by which
+ * all the thread's expected time has risen since, and `slowest` the most for any one call.
+ */
+uint64_t perfmon_expected_in_hindsight(const struct perfmon_overrun *overrun,
+				       const struct perfmon_part_model *model, double rise,
+				       uint64_t slowest);
 
 /* What a stage and its thread did since the engine last looked. */
 struct perfmon_want_evidence {

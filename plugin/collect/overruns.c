@@ -34,22 +34,20 @@ static uint64_t prepare_learning(struct perfmon_target *target, uint32_t end)
 	return unplaced;
 }
 
-/*
- * The worker compared an overrun with what was expected before it. If its stages have just become
- * slower for good, as at the start of a run, that was too little.
- */
 static uint64_t expected_in_hindsight(const struct perfmon_target *target,
 				      const struct perfmon_overrun *overrun, double rise)
 {
-	if (!perfmon_worker_knows_stage(overrun))
-		return (uint64_t)((double)overrun->expected * rise);
 	const struct perfmon_stage_notes *notes =
 		&target->notes[perfmon_target_stage_of(target, overrun->node)];
+	/* One that began before the last lesson may have gone by what was expected before that. */
+	bool is_older = overrun->start < target->published_at;
 
-	return PERFMON_MAX(overrun->expected, (uint64_t)notes->model[overrun->part].ticks);
+	return perfmon_expected_in_hindsight(overrun, &notes->model[overrun->part],
+					     rise * (is_older ? target->rise : 1),
+					     target->tracker->settings.slowest);
 }
 
-static void add_long_calls(struct perfmon_stage_notes *notes, struct perfmon_charge charge)
+static void add_long_calls(struct perfmon_stage_notes *notes, struct perfmon_charge charge, double packets_each)
 {
 	int64_t calls = (int64_t)charge.calls;
 
@@ -57,6 +55,7 @@ static void add_long_calls(struct perfmon_stage_notes *notes, struct perfmon_cha
 	perfmon_histogram_add(&notes->long_times, &calls,
 			      perfmon_bucket_of((int64_t)charge.ticks_each), 1, 1);
 	notes->long_calls.calls += charge.calls;
+	notes->long_calls.packets += (uint64_t)((double)charge.calls * packets_each);
 	notes->long_calls.ticks += charge.calls * charge.ticks_each;
 	notes->longest = PERFMON_MAX(notes->longest, charge.ticks_each);
 }
@@ -75,9 +74,10 @@ static void charge_row(struct perfmon_target *target, const struct perfmon_overr
 	/* The time outside the nodes is what the rows leave over. */
 	if (node < PERFMON_FIRST_NODE)
 		return;
-	notes->long_calls.preempted += overrun->off_cpu > 0;
+	/* A long call also gathers the few microseconds of each interrupt. */
+	notes->long_calls.preempted += overrun->off_cpu > target->tracker->settings.margin / 2;
 	if (charge.calls)
-		add_long_calls(notes, charge);
+		add_long_calls(notes, charge, perfmon_worker_knows_stage(overrun) ? (double)overrun->packets : notes->model[PERFMON_IN_CALL].packets);
 }
 
 struct perfmon_stall_evidence perfmon_target_evidence(const struct perfmon_target *target,
@@ -146,11 +146,8 @@ void perfmon_target_drain(struct perfmon_subscription *all, struct perfmon_targe
 
 	for (uint32_t number = tracker->settings.overruns_read; number != end; number++) {
 		struct perfmon_overrun overrun = *overrun_at(target, number);
-		/* One that began before the last lesson may have gone by what was expected before.
-		 */
-		double all_rise = rise * (overrun.start < target->published_at ? target->rise : 1);
 
-		overrun.expected = expected_in_hindsight(target, &overrun, all_rise);
+		overrun.expected = expected_in_hindsight(target, &overrun, rise);
 		if (overrun.end > target->created_at)
 			take_in(all, target, overrun);
 	}

@@ -156,9 +156,11 @@ static const char *remedy_for(const struct finder *finder, enum perfmon_cause ca
 		return "allocate and touch that memory at the start, and lock it with mlockall()";
 	case PERFMON_CAUSE_PREEMPTED:
 		return "keep other tasks off the worker's CPU, with isolcpus or a cpuset";
-	default:
+	case PERFMON_CAUSE_INTERRUPTS:
 		return "keep interrupts off the worker's CPU; in a VM, give that CPU a core of its "
 		       "own on the host";
+	default:
+		return "watch for longer, so that the watchdog meets more of these stalls";
 	}
 }
 

@@ -243,12 +243,7 @@ static void note_rate(struct perfmon_table *table, const struct perfmon_run *run
 	else if (plan->every > 1)
 		perfmon_table_note(table, "Sampled: one walk in %u; calls and packets are exact.",
 				   plan->every);
-	if (plan->clock_rate.word && plan->clock_rate.every != 1 && perfmon_has_poll_loop(run))
-		perfmon_table_note(table, "Times come from a sample of the batches; calls and "
-					  "packets are exact. A rare "
-					  "long batch that no sample meets is in (outside-nodes); "
-					  "start the run with `every 1` to time them all.");
-	else if (plan->clock_rate.word && plan->clock_rate.every != 1)
+	if (plan->clock_rate.word && plan->clock_rate.every != 1)
 		perfmon_table_note(table, "Times come from a sample of the batches and from every "
 					  "long one; calls and packets are exact.");
 	if (run->result.lent_slices[PERFMON_ON_PMU] || run->result.lent_slices[PERFMON_IN_WORDS])

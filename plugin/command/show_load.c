@@ -118,6 +118,11 @@ static void add_state(struct perfmon_table *table, struct perfmon_cell *cell,
 			table,
 			"%s has polled no port and run no source node, so its load is not known.",
 			load->thread.name);
+	else if (isnan(load->busy))
+		perfmon_table_note(table,
+				   "%s only sends. No empty poll tells its work from its waiting, "
+				   "so its capacity is not known.",
+				   load->thread.name);
 	else if (isnan(load->capacity))
 		perfmon_table_note(table,
 				   "%s has had no packets to time, so its capacity is not known.",

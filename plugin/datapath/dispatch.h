@@ -155,7 +155,7 @@ PERFMON_INLINE void perfmon_charge(const struct perfmon_call *call, uint64_t pac
 	if (call->site) {
 		tracker->site = call->site;
 		tracker->site_cycles = *call->site->host_cycles;
-		tracker->site_expected = (uint32_t)expected;
+		tracker->site_packets = (uint32_t)packets;
 	}
 }
 

@@ -166,18 +166,23 @@ bool perfmon_interval_renew(struct perfmon_tracker *tracker)
 static struct perfmon_overrun latest_node(const struct perfmon_tracker *tracker, uint64_t now)
 {
 	uint64_t ticks = *tracker->site->host_cycles - tracker->site_cycles;
-	bool was_poll = tracker->place.outer == PERFMON_EMPTY_POLLS;
+	uint16_t node = (uint16_t)PERFMON_LOAD(tracker->site->node);
+	const struct perfmon_stage *stage = &tracker->stages[perfmon_stage_of(tracker, node)];
+	bool was_poll = !tracker->site_packets;
+	uint64_t expected = was_poll ? PERFMON_LOAD(stage->expected.poll)
+				     : perfmon_expected_ticks(&stage->expected, tracker->site_packets);
 	/* The total seems to have jumped, too, when the dataplane has cleared it. */
 	bool is_true = ticks <= now - tracker->checked_at;
 
-	if (!is_true || !perfmon_is_overrun(ticks, tracker->site_expected,
+	if (!is_true || !perfmon_is_overrun(ticks, expected,
 					    PERFMON_LOAD(tracker->settings.margin)))
 		return (struct perfmon_overrun){ 0 };
 	return (struct perfmon_overrun){ .start = tracker->checked_at,
 					 .end = now,
 					 .ticks = ticks,
-					 .expected = tracker->site_expected,
-					 .node = (uint16_t)PERFMON_LOAD(tracker->site->node),
+					 .expected = expected,
+					 .packets = tracker->site_packets,
+.node = node,
 					 .part = was_poll ? PERFMON_IN_POLL : PERFMON_IN_CALL,
 					 .had_empty_poll = was_poll };
 }

@@ -149,7 +149,7 @@ void perfmon_start_timer(struct perfmon_tracker *tracker, uint32_t weight);
 
 /* Ends the timer. Returns false if its time was an overrun, which is then no sample. */
 bool perfmon_end_timer(struct perfmon_tracker *tracker, uint16_t node, enum perfmon_stage_part part,
-		       uint64_t expected);
+		       uint64_t packets, uint64_t expected);
 
 void perfmon_add_sample(const struct perfmon_probe *probe, size_t stage,
 			enum perfmon_stage_part part, uint64_t packets, int64_t ticks,

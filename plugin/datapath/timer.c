@@ -72,7 +72,7 @@ void perfmon_start_timer(struct perfmon_tracker *tracker, uint32_t weight)
 }
 
 bool perfmon_end_timer(struct perfmon_tracker *tracker, uint16_t node, enum perfmon_stage_part part,
-		       uint64_t expected)
+		       uint64_t packets, uint64_t expected)
 {
 	struct perfmon_timer *timer = &tracker->timer;
 	uint64_t ticks = (uint64_t)PERFMON_MAX(timer->ticks, 0);
@@ -93,7 +93,8 @@ bool perfmon_end_timer(struct perfmon_tracker *tracker, uint16_t node, enum perf
 						.ticks = ticks,
 						.expected = expected,
 						.off_cpu = timer->off_cpu,
-						.node = node,
+						.packets = (uint32_t)packets,
+.node = node,
 						.part = (uint8_t)part,
 						.had_empty_poll = part >= PERFMON_IN_POLL,
 					});

@@ -236,7 +236,7 @@ static void end_timed_call(const struct perfmon_call *call, uint64_t packets, ui
 	enum perfmon_stage_part part = is_poll ? PERFMON_IN_POLL : PERFMON_IN_CALL;
 	const struct perfmon_timer *timer = &tracker->timer;
 
-	if (perfmon_end_timer(tracker, (uint16_t)call->node, part, expected))
+	if (perfmon_end_timer(tracker, (uint16_t)call->node, part, packets, expected))
 		perfmon_add_sample(call->probe, perfmon_stage_index(call), part, packets,
 				   timer->ticks, timer->weight);
 	tracker->times_idle_poll = is_poll && !tracker->is_drawn;

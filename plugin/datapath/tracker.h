@@ -101,6 +101,7 @@ struct perfmon_overrun {
 	uint64_t start, end;		   /* it lies between these ticks */
 	uint64_t ticks, expected, off_cpu; /* `ticks` includes the time off the CPU */
 	struct perfmon_usage usage;	   /* since the kernel was asked before */
+	uint32_t packets; /* of the call, if the worker knows which it was */
 	uint32_t all_faults;		   /* of the thread, at the end */
 	uint32_t walks_awake;		   /* between the sleep before and this overrun */
 	uint16_t node; /* PERFMON_OUTSIDE if it is only known that it was in no node */
@@ -195,10 +196,10 @@ struct perfmon_tracker {
 	uint16_t rx_burst;    /* the most packets that an rx burst has asked for */
 	uint64_t spent, credit; /* `credit` is 0 while every boundary takes the slow path */
 	uint64_t walks, next_sample;
-	/* The latest node, with its host cycles before that call and the ticks expected of it. */
+	/* The latest node, with its host cycles before that call and its packets. */
 	const struct perfmon_site *site;
 	uint64_t site_cycles;
-	uint32_t site_expected;
+	uint32_t site_packets;
 	bool polls;	 /* the thread has called a node or an rx burst */
 	bool clock_runs; /* a timer is on, or a timed region is open */
 	bool is_timing;	 /* some run wants times */

@@ -92,6 +92,14 @@ static bool takes_own_time(const struct perfmon_view *view, size_t node)
 	       perfmon_node(node)->kind != PERFMON_ROW_REGION;
 }
 
+static struct perfmon_cost_row cost_row(const struct perfmon_view *view, size_t node)
+{
+	const struct perfmon_totals *row = perfmon_view_row(view, node);
+
+	return (struct perfmon_cost_row){ row->calls, perfmon_time_sums(row, view->plan),
+					  perfmon_node(node)->is_app };
+}
+
 void perfmon_view_estimate(struct perfmon_view *view)
 {
 	const uint64_t *counts = view->counts;
@@ -111,14 +119,14 @@ void perfmon_view_estimate(struct perfmon_view *view)
 			(uint64_t)fmax(0, perfmon_estimate_ticks(row->calls, row->packets, time,
 								 PERFMON_ALL_REPLICATES));
 		if (takes_own_time(view, node))
-			perfmon_cost_fit_add(&fit, row->calls, time);
+			perfmon_cost_fit_add(&fit, cost_row(view, node));
 	}
 	for (size_t node = 0; node < view->row_count; node++) {
 		const struct perfmon_totals *row = perfmon_view_row(view, node);
 		struct perfmon_time_sums *time = perfmon_time_sums(row, view->plan);
 
 		if (takes_own_time(view, node))
-			time->estimate = (uint64_t)perfmon_cost_fit_ticks(&fit, row->calls, time);
+			time->estimate = (uint64_t)perfmon_cost_fit_ticks(&fit, cost_row(view, node));
 	}
 }
 

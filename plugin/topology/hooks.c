@@ -1,7 +1,5 @@
 #include "topology/topology.h"
 
-#include "base/clock.h"
-
 static const struct perfmon_host *the_host;
 static bool hooked;
 static int graphs;
@@ -56,7 +54,7 @@ int perfmon_graph_count(void)
 void perfmon_hooks_will_be_added(bool is_new_graph)
 {
 	additions[addition_count++ % PERFMON_COUNT_OF(additions)] =
-		(struct addition){ perfmon_ticks(), is_new_graph };
+		(struct addition){ perfmon_now(), is_new_graph };
 }
 
 bool perfmon_hooks_were_added(uint64_t start, uint64_t end, bool changed_graph)

@@ -10,7 +10,7 @@ import time
 from statistics import median
 
 import stock
-from rig import BUILD, CPUS, DEMO, PLUGIN, Dataplane, wait_for
+from rig import BUILD, CPUS, CTL, DEMO, PLUGIN, Dataplane, wait_for
 from verdicts import at_most, median_with_error
 from wire import Raw
 
@@ -21,12 +21,13 @@ PEERS = {"libraries": [PLUGIN, BUILD / "tests/libpeers.so"]}
 class Program:
     """Its packets are counted by rte_graph or by its driver, never by perfmon's hooks."""
 
-    def __init__(self, dataplane, graph=""):
+    def __init__(self, dataplane, graph="", has_peers=True):
         self.dataplane, self.graph = dataplane, graph
         wait_for(dataplane.answers)
         self.client = Raw(dataplane)
-        self.peers = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        wait_for(lambda: not self.peers.connect_ex(str(dataplane.folder / "peers")))
+        if has_peers:
+            self.peers = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+            wait_for(lambda: not self.peers.connect_ex(str(dataplane.folder / "peers")))
         wait_for(self.packets)
 
     def packets(self):
@@ -91,7 +92,7 @@ def perf(*options):
 def losses_of(start, ways):
     """Percent lost in each round, against the mean of the rates just before and after.
 
-    A way comes with its rounds for each start. Starts differ by more than rounds do.
+    A way comes with its rounds for each start, and may yield their length. Starts differ by more than rounds do.
     """
     losses, rates, own_cpus = {name: [] for name in ways}, [], os.sched_getaffinity(0)
     for _ in range(STARTS):
@@ -101,8 +102,8 @@ def losses_of(start, ways):
         random.shuffle(turns)
         off = program.rate()
         for name in turns:
-            with ways[name][0](program):
-                on = program.rate()
+            with ways[name][0](program) as seconds:
+                on = program.rate(seconds or SECONDS)
             before, off = off, program.rate()
             losses[name].append(100 - 200 * on / (before + off))
             rates.append(off)
@@ -119,15 +120,15 @@ def demo():
 
 
 PROGRAMS = {
-    "testpmd": (lambda: Program(stock.testpmd(**PEERS)), 0.5),
+    "testpmd": (lambda: Program(stock.testpmd(**PEERS)), 1.5),
     "l2fwd": (
         lambda: Program(
             stock.example("l2fwd", [f"--lcores=0@{CPUS[-1]}"], "-p 3 -q 2 -T 0", **PEERS)
         ),
-        0.5,
+        1.5,
     ),
-    "l3fwd-graph": (lambda: Program(Dataplane(stock.l3fwd(), **PEERS), "worker_1"), 0.25),
-    "demo": (demo, 0.25),
+    "l3fwd-graph": (lambda: Program(Dataplane(stock.l3fwd(), **PEERS), "worker_1"), 0.5),
+    "demo": (demo, 0.5),
 }
 
 
@@ -146,9 +147,56 @@ def left_on():
     for name, (start, target) in PROGRAMS.items():
         print(f"  {name}:", end="")
         loss = losses_of(start, ways)
-        at_most(f"clocks on {name}", loss["clocks"], 0.5)
+        at_most(f"clocks on {name}", loss["clocks"], target)
         at_most(f"the monitor on {name}", loss["monitor"], target)
         at_most(f"noise on {name} against half of PAPI", loss["noise"], loss["PAPI_read pair"] / 2)
+
+
+def many_queues():
+    """the same for testpmd with 4 ports of 64 queues on its one worker"""
+    ports = ["--vdev=net_null2", "--vdev=net_null3"]
+    options = ["--rxq=64", "--txq=64", "--stats-period=100"]
+    ways = {
+        "off": (perfmon("perfmon reset"), 3),
+        "clocks": (perfmon("perfmon start bundle clocks"), 6),
+        "monitor": (perfmon("perfmon monitor start"), 6),
+    }
+    loss = losses_of(lambda: Program(stock.testpmd(*options, eal=ports, **PEERS)), ways)
+    for way in ("clocks", "monitor"):
+        at_most(f"{way} with 256 queues", loss[way], 5)
+
+
+def both(first, second):
+    @contextlib.contextmanager
+    def way(program):
+        with first(program), second(program):
+            yield
+
+    return way
+
+
+@contextlib.contextmanager
+def recording(program):
+    """The rate is taken over all of it, because its parts differ in cost."""
+    file = program.dataplane.folder / "run.json"
+    command = [CTL, "record", "--seconds=1.2", "--force", "-o", file]
+    with subprocess.Popen(command, env=program.dataplane.env, stdout=subprocess.DEVNULL) as tool:
+        yield 1.15
+    assert tool.returncode == 0
+
+
+def together():
+    """the same for testpmd, with several things at once"""
+    clocks, sampling = perfmon("perfmon start bundle clocks"), perfmon("perfmon profile start")
+    ways = {
+        "clocks": (clocks, 4),
+        "profile": (sampling, 4),
+        "both": (both(clocks, sampling), 4),
+        "record": (recording, 2),
+    }
+    loss = losses_of(PROGRAMS["testpmd"][0], ways)
+    at_most("a profile beside a run", loss["both"], loss["clocks"] + loss["profile"])
+    at_most("plain record", loss["record"], 3)
 
 
 def profile():

@@ -8,6 +8,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 import control  # noqa: E402
 import dispatch  # noqa: E402
 import monitor  # noqa: E402
+import ovs  # noqa: E402
 import rates  # noqa: E402
 import router  # noqa: E402
 import running  # noqa: E402
@@ -16,6 +17,9 @@ from verdicts import missed  # noqa: E402
 
 SECTIONS = {
     "rates": rates.left_on,
+    "queues": rates.many_queues,
+    "together": rates.together,
+    "ovs": ovs.against_own_metrics,
     "profile": rates.profile,
     "dispatch": dispatch.cycles,
     "regions": dispatch.regions,

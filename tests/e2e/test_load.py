@@ -81,7 +81,8 @@ def test_a_pause_after_empty_polls_is_idle_time(offered, shape, pause):
     watch(dataplane)
     load = dataplane.load()
     assert load["capacity_packets_per_second"] == approx(saturated, rel=0.15)
-    assert load["busy_percent"] < 15 and len(dataplane.stalls()) < 20
+    assert load["busy_percent"] < 15
+    assert len([row for row in dataplane.stalls() if row["cause"] == "running"]) < 3
 
 
 def test_history_has_each_interval_and_an_idle_worker_has_no_capacity(offered):

@@ -48,6 +48,30 @@ def test_known_costs_hold_on_a_busy_core_and_in_an_idle_loop(loop):
     assert dataplane.shares()["(timing)"] < 10
 
 
+@pytest.mark.alone
+@pytest.mark.uninstrumented
+def test_a_rare_long_batch_is_in_its_row_and_in_max(offered, two_cpus):
+    dataplane = offered("loop", "fixed=2000 each=0")
+    dataplane.start("clocks")
+    time.sleep(0.05)
+    dataplane.plant("spin", length=5000, period=20000)
+    time.sleep(0.5)
+    dataplane.do("kind 0")
+    time.sleep(0.02)
+    dataplane.ctl("perfmon stop")
+    app, chore = dataplane.nodes()[APP], 0.005 * dataplane.stats()["ticks_per_second"]
+    truth = 2000 * app["calls"] + chore * dataplane.do("planted")
+    assert app["counts"]["ticks"] == approx(truth, rel=0.1)
+    assert app["metrics"]["batch_max"] > 0.95 * chore
+
+
+def test_counters_are_shared_among_the_queues_of_a_loop_that_gathers(loop):
+    dataplane = loop(f"stop queues=2 start gathers=1 {KNOWN}", model="read_cost=30", libraries=[PLUGIN])
+    dataplane.measure("inst-and-clock every 1", 300)
+    instructions = dataplane.metric("instructions_per_packet")
+    assert (instructions[APP], instructions["app-0-1"]) == approx((750, 750), rel=0.05)
+
+
 def test_counts_are_exact_for_each_queue_with_what_tx_refused(loop):
     dataplane = loop("stop queues=40 start pieces=2 refuse=3 gaps=2")
     dataplane.measure("clocks", 40000)
@@ -118,6 +142,15 @@ def test_a_stage_that_no_hook_sees_is_listed_and_measured(loop, perf_events):
     dataplane.timed("context-switches type thread", 0.3)
     assert any(row["thread"].startswith("stage-") for row in dataplane.stats()["rows"])
     assert "run_stage" in dataplane.ctl("show perfmon profile")
+
+
+@pytest.mark.alone
+def test_a_thread_that_handles_no_packet_is_no_packets_cost(loop, perf_events):
+    dataplane = loop(f"{KNOWN} stage run")
+    dataplane.ctl(input="perfmon profile start\nwait 0.5\nperfmon profile stop")
+    rows = dataplane.json("show perfmon profile functions")["rows"]
+    assert (rows[-1]["function"], rows[-1]["clocks_per_packet"]) == ("run_stage", None)
+    assert sum(row["clocks_per_packet"] for row in rows[:-1]) == approx(3000, rel=0.15)
 
 
 def test_ready_waits_for_a_loop_to_poll_and_leaves_no_run_behind(loop):

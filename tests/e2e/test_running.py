@@ -374,6 +374,44 @@ def test_a_thread_that_only_sends_is_counted_and_sampled(testpmd):
     assert all(0 < row["coverage"] < 0.1 for row in rows.values())
 
 
+@pytest.mark.alone
+@pytest.mark.uninstrumented
+@pytest.mark.parametrize("mode", ["io", "csum", "txonly"])
+def test_a_packet_has_one_cost_in_every_view(testpmd, perf_events, two_cpus, mode):
+    program = testpmd(f"--forward-mode={mode}", "--stats-period=100")
+    wait_for(lambda: program.own_count("opackets"))
+    program.attach()
+    for beside in ("", "perfmon monitor start\nperfmon profile start"):
+        program.ctl(input=f"{beside}\nperfmon start bundle clocks")
+        sent, start = program.own_count("opackets"), time.monotonic()
+        time.sleep(0.5)
+        rate = (program.own_count("opackets") - sent) / (time.monotonic() - start)
+        program.ctl("perfmon stop")
+        stats = program.stats()
+        on_cpu = 1 - program.shares()["(waiting-for-cpu)"] / 100
+        truth = on_cpu * stats["ticks_per_second"] / rate
+        ticks = sum(row["counts"]["ticks"] for row in stats["rows"])
+        assert ticks / packets(program, "ethdev_tx") == pytest.approx(truth, rel=0.05)
+    load = program.json("show perfmon load thread worker-1")["rows"][0]
+    assert load["clocks_per_packet"] == pytest.approx(truth, rel=0.05)
+
+
+@pytest.mark.alone
+@pytest.mark.uninstrumented
+def test_memory_follows_the_rows_that_each_worker_has(started):
+    ports = [f"--vdev=net_null{n}" for n in range(2, 32)]
+    options = "--nb-cores=20 --rxq=64 --txq=64 --total-num-mbufs=32768 --stats-period=100"
+    eal = [stock.shared_lcores(21), *ports]
+    program = started(stock.Stock("dpdk-testpmd", eal, [*options.split(), "--no-flush-rx"]))
+    wait_for(lambda: program.own_count(ports=[31]), 60)
+    program.attach()
+    before = program.resident_kib()
+    program.timed("clocks", 1)
+    print(program.resident_kib() - before)
+    assert program.resident_kib() - before < 32 << 10
+    assert len(program.stats()["rows"]) == 3 * 32 * 64
+
+
 @pytest.mark.uninstrumented
 def test_our_threads_leave_a_polling_main_for_an_lcore_that_has_no_work(started, two_cpus):
     dataplane = started(stock.example("l2fwd", eal_options()[-1:], "-p 3 -q 2 -T 0"))

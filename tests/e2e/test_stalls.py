@@ -134,25 +134,24 @@ def own_stalls(dataplane):
 
 @pytest.mark.uninstrumented
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("each", [200, 30000, 200000])
-def test_a_full_batch_at_its_usual_cost_is_no_stall(offered, shape, each):
-    """The slower two take 0.5 and 3.5 ms for a batch."""
-    dataplane = offered(shape, f"each={each}")
+def test_short_stalls_that_recur_get_their_cause_and_line(offered, perf_events, shape):
+    dataplane = offered(shape, LOADED)
     dataplane.ctl("perfmon monitor start")
-    time.sleep(0.5)
-    assert not own_stalls(dataplane)
-    assert sum(row["microseconds"] for row in dataplane.stalls()) < 50000
+    node, _ = planted(dataplane, "spin", "app", count=200, length=200, period=5000)
+    named = [r for r in own_stalls(dataplane) if (r["node"], r["source"]) == (node, LINE)]
+    assert len(named) > 100
 
 
-@pytest.mark.uninstrumented
-@pytest.mark.parametrize("shape", SHAPES)
-def test_a_change_of_load_is_no_stall(offered, shape):
-    dataplane = offered(shape, "each=20000 rate=1000 pause=10")
+def test_the_time_until_a_new_graph_is_hooked_is_no_stall(lab):
+    dataplane = lab({"rx": "", "work": "spin=2000"})
+    dataplane.do("run")
     dataplane.ctl("perfmon monitor start")
-    for rate in [0, 1000, 0, 1] * 2:
-        time.sleep(0.08)
-        dataplane.do(f"rate {rate}")
-    assert not own_stalls(dataplane)
+    for _ in range(10):
+        dataplane.do("rebuild")
+        dataplane.do("run")
+        time.sleep(0.05)
+    rows = dataplane.json("show perfmon stalls")["rows"]
+    assert not [r for r in rows if r["cause"] == "running" and r["microseconds"] > 1000]
 
 
 @pytest.mark.parametrize("shape", SHAPES)

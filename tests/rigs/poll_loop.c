@@ -29,6 +29,7 @@ enum {
 	X(pieces) /* tx bursts for each rx burst, each after an equal part of the app's work */    \
 	X(refuse) /* packets of each tx burst */                                                   \
 	X(gaps)   /* empty polls before each batch */                                              \
+	X(gathers) /* 1: it polls every queue before it works */ \
 	X(received) X(accepted) X(refused)                                                         \
 	X(pause) /* the longest time between two walks, in microseconds */                         \
 	X(walks) /* that are left to do */
@@ -86,8 +87,10 @@ static void walk(uint16_t queue)
 	struct rte_mbuf *packets[1];
 	uint16_t count;
 
-	while (!(count = rte_eth_rx_burst(0, queue, packets, 1)))
+	while (!(count = rte_eth_rx_burst(0, loop.gathers ? 0 : queue, packets, 1)))
 		;
+	for (uint16_t other = 1; loop.gathers && other < (uint16_t)loop.queues; other++)
+		count += rte_eth_rx_burst(0, other, packets, 1);
 	loop.received += count;
 #ifdef LOOP_REGIONS
 	static struct perfmon_region *region;

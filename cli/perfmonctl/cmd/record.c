@@ -29,6 +29,8 @@ enum {
 static const double DEFAULT_SECONDS = 10;
 /* Of the time, each other type of bundle and the profile get these shares. Nodes get the rest. */
 static const double SIDE_SHARE = 0.1, PROFILE_SHARE = 0.2;
+/* The percent of a worker that all its bundles may take, unless the user has chosen them. */
+static const double BUDGET = 0.3;
 static const double SHORTEST_MONITOR_INTERVAL = 0.05;
 
 struct recording {
@@ -94,12 +96,17 @@ static void save_new(struct recording *recording, const char *key, json_t *json)
 }
 
 /* Adds the members of its statistics. */
-static int measure(struct recording *recording, enum perfmon_type type, double seconds)
+static int measure(struct recording *recording, enum perfmon_type type, double seconds,
+		   bool is_on_budget)
 {
+	char budget[32] = "";
+
+	if (is_on_budget && type == PERFMON_TYPE_NODE)
+		snprintf(budget, sizeof(budget), " budget %g", BUDGET);
 	int rc = ctl_ask(recording->ctl, NULL, &recording->err,
-			 "perfmon start bundle %s type %s interval %g duration %g",
+			 "perfmon start bundle %s type %s interval %g duration %g%s",
 			 recording->bundles[type].bytes, perfmon_type_names[type],
-			 fmax(0.01, seconds / INTERVALS), seconds);
+			 fmax(0.01, seconds / INTERVALS), seconds, budget);
 
 	if (!rc)
 		rc = pass_time(recording, seconds, perfmon_type_names[type]);
@@ -220,7 +227,7 @@ static int measure_other_types(struct recording *recording, enum perfmon_type ma
 		if (!recording->bundles[type].length)
 			continue;
 		perfmon_buffer_add_text(&recording->text, opening);
-		rc = measure(recording, type, SIDE_SHARE * recording->seconds);
+		rc = measure(recording, type, SIDE_SHARE * recording->seconds, false);
 		perfmon_buffer_add_text(&recording->text, "}");
 		*left -= SIDE_SHARE * recording->seconds;
 		opening = ", {";
@@ -283,8 +290,9 @@ static int record(struct recording *recording)
 		rc = take_profile(recording, &left);
 	bool has_monitor = !rc && wants_all && start_monitor(recording, left);
 
+	/* A simulated dataplane has no monitor and no live traffic, and its counts must be whole. */
 	if (!rc)
-		rc = measure(recording, main_type, left);
+		rc = measure(recording, main_type, left, has_monitor);
 	if (!rc)
 		rc = save_tables(recording, has_monitor);
 	perfmon_buffer_add_text(&recording->text, "}\n");
