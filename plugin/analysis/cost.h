@@ -9,7 +9,7 @@ struct perfmon_time_sums {
 	uint64_t estimate; /* of all calls' ticks; only a finished snapshot has it */
 	struct perfmon_long_calls {
 		uint64_t calls, packets, ticks; /* overruns, less their time off the CPU */
-		uint64_t preempted;    /* calls that had time off the CPU subtracted */
+		uint64_t preempted;		/* calls that had time off the CPU subtracted */
 	} long_calls;
 	struct perfmon_sample_totals samples;
 };

@@ -37,8 +37,7 @@ static void move_to(struct perfmon_part_model *model, const struct perfmon_part_
 	model->is_known = true;
 }
 
-void perfmon_learn(struct perfmon_part_model *model,
-			  const struct perfmon_part_evidence *evidence)
+void perfmon_learn(struct perfmon_part_model *model, const struct perfmon_part_evidence *evidence)
 {
 	const struct perfmon_weighted_sums *sampled = &evidence->sampled;
 	bool is_long = long_calls_are_the_rule(evidence);

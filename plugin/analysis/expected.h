@@ -19,8 +19,7 @@ struct perfmon_part_evidence {
 	double ticks_per_second;
 };
 
-void perfmon_learn(struct perfmon_part_model *model,
-			  const struct perfmon_part_evidence *evidence);
+void perfmon_learn(struct perfmon_part_model *model, const struct perfmon_part_evidence *evidence);
 
 /* `app` is NULL unless the stage is followed by one. `hook_ticks` is what our hook adds to a call.
  */

@@ -12,23 +12,15 @@ enum {
 	MOST_SPARES = 64,
 	/* While probes are small, this much is kept in spares for threads that come in bursts. */
 	SPARE_BYTES = 512 << 10,
-	/* All threads together get this much in rows for stages that they have not called yet. */
-	PREALLOCATED_BYTES = 6 << 20,
-	FEWEST_PREALLOCATED_ROWS = 32,
 	MOST_ENDED_THREADS = 4 * PERFMON_MAX_THREADS
 };
 
 static const double TICK_SECONDS = 0.01;
-/* A bank must not overflow between two counts (datapath/tracker.h). */
-static const double LONGEST_UNCOUNTED = 0.1;
-/* Learning takes each stage's cache lines from the worker, so it is done less often for many. */
-static const double LEARNING_SECONDS_FOR_STAGE = 0.00025, LONGEST_LEARNING_PAUSE = 0.5;
 
 static struct {
 	struct perfmon_subscription *subscriptions;
 	bool ready, profiling;
-	union perfmon_rate clock_rate;
-	uint64_t stall_threshold;
+	struct perfmon_timing_needs needs;
 	bool may_read_usage;
 	unsigned dispatch_calibrated_for; /* a hook mode */
 	double dispatch_ticks;
@@ -70,9 +62,9 @@ static void apply_settings(struct perfmon_target *target)
 	bool may_read_usage =
 		collector.may_read_usage && !target->is_spare && !target->thread->is_sandboxed;
 
-	perfmon_target_set_limits(target, collector.stall_threshold);
+	perfmon_target_set_limits(target, collector.needs.stall_threshold);
 	PERFMON_STORE(target->tracker->settings.may_read_usage, may_read_usage);
-	PERFMON_RELEASE(target->probe.clock_rate.word, collector.clock_rate.word);
+	PERFMON_RELEASE(target->probe.clock_rate.word, collector.needs.clock_rate.word);
 	perfmon_groups_apply(target);
 	perfmon_slices_apply(collector.subscriptions, target);
 	perfmon_target_next_generation(target);
@@ -87,84 +79,10 @@ static void want_all_stages(struct perfmon_target *target)
 		perfmon_target_want(target, stage, 1);
 }
 
-/* Nobody knows beforehand which nodes a thread will call, and a worker cannot allocate. */
-static size_t preallocated_rows(void)
+static void drain(size_t record)
 {
-	size_t threads = 1;
-
-	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++)
-		threads += perfmon_thread_name(record) && !perfmon_thread_name(record)->is_main;
-	size_t share = PREALLOCATED_BYTES / sizeof(struct perfmon_time_row) / threads;
-
-	return PERFMON_MIN(perfmon_node_count(), share);
-}
-
-static size_t rows_for(const struct perfmon_target *target, size_t preallocated)
-{
-	size_t in_use = PERFMON_LOAD(target->tracker->stage_count);
-	size_t rows = PERFMON_MAX(preallocated, in_use + FEWEST_PREALLOCATED_ROWS);
-
-	return PERFMON_MIN(rows, PERFMON_MAX(perfmon_node_count(), in_use));
-}
-
-static int grow_targets(bool timing, struct perfmon_error *err)
-{
-	size_t preallocated = preallocated_rows();
-
-	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++) {
-		struct perfmon_target *target = perfmon_targets[record];
-
-		if (target && !perfmon_target_grow(target, rows_for(target, preallocated), timing))
-			return perfmon_fail_memory(err);
-	}
-	return 0;
-}
-
-static struct perfmon_target *live_target(size_t record)
-{
-	struct perfmon_target *target = perfmon_targets[record];
-
-	return target && !target->is_spare ? target : NULL;
-}
-
-/* A run needs the watchdog only for threads whose overruns nothing else can place. */
-static bool needs_watchdog(size_t record)
-{
-	if (!live_target(record) || !collector.clock_rate.word)
-		return false;
-	return collector.stall_threshold ||
-	       (PERFMON_LOAD(live_target(record)->tracker->needs_watchdog) &&
-		!perfmon_simulating());
-}
-
-/* Only a monitor cannot do without it. */
-static int follow_watchdog(struct perfmon_error *err)
-{
-	bool is_needed = collector.stall_threshold;
-	struct perfmon_error ignored;
-
-	perfmon_watchdog_configure(collector.stall_threshold, perfmon_shares_a_workers_cpu());
-	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++) {
-		if (needs_watchdog(record)) {
-			perfmon_watchdog_add(record, live_target(record)->tracker);
-			is_needed = true;
-		} else {
-			perfmon_watchdog_remove(record);
-		}
-	}
-	if (!is_needed) {
-		perfmon_watchdog_stop();
-		return 0;
-	}
-	int rc = perfmon_watchdog_start(err ?: &ignored);
-
-	return collector.stall_threshold && err ? rc : 0;
-}
-
-static void drain(size_t record, bool must_learn)
-{
-	if (live_target(record) && collector.clock_rate.word)
-		perfmon_target_drain(collector.subscriptions, live_target(record), must_learn);
+	if (perfmon_live_target(record) && collector.needs.clock_rate.word)
+		perfmon_target_drain(collector.subscriptions, perfmon_live_target(record), false);
 }
 
 /* Brings rates and calibrations in line with the subscriptions. Without `err`, it does its best. */
@@ -193,14 +111,14 @@ static int configure(struct perfmon_error *err)
 	if (rc && err)
 		return rc;
 	collector.dispatch_calibrated_for = conditions.timing && !rc ? conditions.hook_mode : 0;
-	collector.clock_rate = clock_rate;
-	collector.stall_threshold = stall_threshold;
+	collector.needs.clock_rate = clock_rate;
+	collector.needs.stall_threshold = stall_threshold;
 	collector.may_read_usage = stall_threshold && !perfmon_seccomp_kills(PERFMON_GETRUSAGE);
 	perfmon_slices_restart();
 	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++)
 		if (perfmon_targets[record])
 			apply_settings(perfmon_targets[record]);
-	return follow_watchdog(err);
+	return perfmon_follow_watchdog(collector.needs, err);
 }
 
 /* The probe counts and times from the moment that it is published. */
@@ -209,8 +127,7 @@ static int add_target(size_t record, bool timing, struct perfmon_error *err)
 	struct perfmon_target *target =
 		perfmon_target_create(&perfmon_threads[record], perfmon_tracker_get(record));
 
-	if (!target ||
-	    !perfmon_target_grow(target, rows_for(target, preallocated_rows()), timing)) {
+	if (!target || !perfmon_target_grow(target, perfmon_target_rows(target), timing)) {
 		perfmon_target_destroy(target);
 		return perfmon_fail_memory(err);
 	}
@@ -264,18 +181,18 @@ void perfmon_collect_thread_started(size_t record)
 	struct perfmon_error problem;
 
 	if (collector.profiling)
-		adopt_thread(record, collector.clock_rate.word, &problem);
+		adopt_thread(record, collector.needs.clock_rate.word, &problem);
 	EACH_SUBSCRIPTION(each) {
 		if (!needs_probes(each))
 			continue;
-		if (adopt_thread(record, collector.clock_rate.word, &problem))
+		if (adopt_thread(record, collector.needs.clock_rate.word, &problem))
 			note_problem(each, &problem);
 		else
 			open_counters(each, record, &problem);
 	}
 	if (perfmon_targets[record])
 		apply_settings(perfmon_targets[record]);
-	follow_watchdog(NULL);
+	perfmon_follow_watchdog(collector.needs, NULL);
 }
 
 /* A thread that comes back under the same name continues its rows. */
@@ -283,7 +200,7 @@ void perfmon_collect_thread_exited(size_t record)
 {
 	struct perfmon_error problem;
 
-	drain(record, false);
+	drain(record);
 	perfmon_watchdog_remove(record);
 	EACH_SUBSCRIPTION(each) {
 		struct perfmon_snapshot *ended = &each->ended;
@@ -315,9 +232,9 @@ void perfmon_collect_thread_exited(size_t record)
 /* One for each graph that no known thread accounts for, so that new workers miss no batch. */
 static void add_spares(void)
 {
-	size_t probe_bytes =
-		sizeof(struct perfmon_target) + sizeof(struct perfmon_tracker) +
-		(preallocated_rows() + PERFMON_CHUNK_ROWS) * sizeof(struct perfmon_time_row);
+	size_t probe_bytes = sizeof(struct perfmon_target) + sizeof(struct perfmon_tracker) +
+			     (perfmon_preallocated_rows() + PERFMON_CHUNK_ROWS) *
+				     sizeof(struct perfmon_time_row);
 	int spares = perfmon_graph_count() + 2, fewest = 1 + (int)(SPARE_BYTES / probe_bytes);
 
 	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++)
@@ -326,7 +243,8 @@ static void add_spares(void)
 	for (size_t record = 0; record < PERFMON_MAX_THREADS && spares; record++) {
 		if (PERFMON_ACQUIRE(perfmon_threads[record].state) != PERFMON_FREE)
 			continue;
-		if (!perfmon_targets[record] && add_target(record, collector.clock_rate.word, NULL))
+		if (!perfmon_targets[record] &&
+		    add_target(record, collector.needs.clock_rate.word, NULL))
 			return;
 		spares--;
 	}
@@ -368,7 +286,7 @@ static int restart_maxima(const struct perfmon_subscription *newcomer, struct pe
 static int join_threads(struct perfmon_subscription *subscription, struct perfmon_error *err)
 {
 	bool timing = subscription->plan->clock_rate.word;
-	int rc = grow_targets(timing, err);
+	int rc = perfmon_targets_grow(timing, err);
 
 	if (!rc && timing)
 		rc = restart_maxima(subscription, err);
@@ -377,7 +295,7 @@ static int join_threads(struct perfmon_subscription *subscription, struct perfmo
 	for (size_t record = 0; record < PERFMON_MAX_THREADS && !rc; record++) {
 		if (!perfmon_thread_name(record))
 			continue;
-		rc = adopt_thread(record, timing || collector.clock_rate.word, err);
+		rc = adopt_thread(record, timing || collector.needs.clock_rate.word, err);
 		if (!rc)
 			rc = open_counters(subscription, record, err);
 		/* A thread that is unpinned, or has just exited, is no reason to leave out the
@@ -469,7 +387,7 @@ int perfmon_collect_snapshot(struct perfmon_subscription *subscription, bool his
 
 	for (size_t record = 0; needs_probes(subscription) && record < PERFMON_MAX_THREADS;
 	     record++)
-		drain(record, false);
+		drain(record);
 	*snapshot = (struct perfmon_snapshot){ .seconds = perfmon_seconds(),
 					       .lost_hooks = perfmon_hooks_lost() };
 	memcpy(snapshot->lent_slices, subscription->lent_slices, sizeof(snapshot->lent_slices));
@@ -492,43 +410,6 @@ int perfmon_collect_snapshot(struct perfmon_subscription *subscription, bool his
 	return copied ? 0 : perfmon_fail_memory(err);
 }
 
-const struct perfmon_tracker *perfmon_collect_tracker(size_t record)
-{
-	return live_target(record) ? live_target(record)->tracker : NULL;
-}
-
-struct perfmon_stall_evidence perfmon_collect_standstill(size_t record)
-{
-	const struct perfmon_target *target = live_target(record);
-	struct perfmon_observation seen = perfmon_watchdog_present(record);
-	struct perfmon_stall_evidence evidence = perfmon_target_evidence(target, seen.since);
-	uint64_t walks = PERFMON_LOAD(target->tracker->walks);
-
-	evidence.seen = seen;
-	evidence.node = perfmon_node_at(seen.place, perfmon_target_habits(target));
-	evidence.overrun.walks_awake = (uint32_t)PERFMON_MIN(
-		walks - PERFMON_LOAD(target->tracker->walks_at_sleep), UINT32_MAX);
-	return evidence;
-}
-
-uint64_t perfmon_collect_add_packets(size_t record, uint64_t *packets, int sign)
-{
-	struct perfmon_target *target = live_target(record);
-	uint64_t all = 0;
-
-	if (!target)
-		return 0;
-	perfmon_target_follow(target);
-	perfmon_target_count(target, false);
-	for (size_t stage = PERFMON_FIRST_NODE; stage < target->stage_count; stage++) {
-		uint64_t total = target->notes[stage].total.packets;
-
-		packets[target->tracker->stages[stage].node] += (uint64_t)sign * total;
-		all += total;
-	}
-	return all;
-}
-
 int perfmon_collect_set_profiling(bool on, struct perfmon_error *err)
 {
 	int rc = 0;
@@ -536,7 +417,7 @@ int perfmon_collect_set_profiling(bool on, struct perfmon_error *err)
 	collector.profiling = on;
 	for (size_t record = 0; on && !rc && record < PERFMON_MAX_THREADS; record++)
 		if (perfmon_thread_name(record))
-			rc = adopt_thread(record, collector.clock_rate.word, err);
+			rc = adopt_thread(record, collector.needs.clock_rate.word, err);
 	retire_unused_targets();
 	configure(NULL);
 	return rc;
@@ -544,7 +425,7 @@ int perfmon_collect_set_profiling(bool on, struct perfmon_error *err)
 
 int perfmon_collect_make_room(struct perfmon_error *err)
 {
-	return grow_targets(false, err);
+	return perfmon_targets_grow(false, err);
 }
 
 int perfmon_collect_add_teams(struct perfmon_error *err)
@@ -555,42 +436,15 @@ int perfmon_collect_add_teams(struct perfmon_error *err)
 	return 0;
 }
 
-static bool is_due_to_learn(const struct perfmon_target *target)
-{
-	double pause = fmin((double)target->stage_count * LEARNING_SECONDS_FOR_STAGE,
-			    LONGEST_LEARNING_PAUSE);
-
-	return perfmon_now() >= target->learnt_at + perfmon_ticks_in(pause);
-}
-
-static void tick_targets(double now)
-{
-	collector.next_tick = now + TICK_SECONDS;
-	grow_targets(false, NULL);
-	follow_watchdog(NULL);
-	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++) {
-		struct perfmon_target *target = live_target(record);
-
-		if (!target)
-			continue;
-		if (collector.clock_rate.word)
-			perfmon_cpu_time_tick(target);
-		drain(record, is_due_to_learn(target));
-		if (perfmon_now() > target->counted_at + perfmon_ticks_in(LONGEST_UNCOUNTED) &&
-		    perfmon_target_follow(target))
-			perfmon_target_count(target, false);
-		/* The worker then fits its samples to the budget, however seldom they come. */
-		perfmon_target_next_generation(target);
-	}
-}
-
 double perfmon_collect_tick(double now)
 {
 	if (!(perfmon_collect_hook_mode() & PERFMON_HOOK_PROBE))
 		return INFINITY;
 	add_spares();
-	if (now >= collector.next_tick)
-		tick_targets(now);
+	if (now >= collector.next_tick) {
+		collector.next_tick = now + TICK_SECONDS;
+		perfmon_targets_tick(collector.subscriptions, collector.needs);
+	}
 	return fmin(collector.next_tick, perfmon_slices_tick(collector.subscriptions, now));
 }
 

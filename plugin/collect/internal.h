@@ -50,7 +50,7 @@ struct perfmon_target {
 	uint64_t counted_at;
 
 	/* learning.c and overruns.c. Times are in ticks. */
-	uint64_t created_at, learnt_at, published_at, batch_at;
+	uint64_t created_at, learnt_at, wanted_at, published_at, batch_at;
 	double rise; /* of the expected ticks, when they were last published */
 	uint64_t unplaced;
 	uint32_t overruns_lost;
@@ -106,6 +106,32 @@ static inline size_t perfmon_target_core(const struct perfmon_target *target,
 	return subscription->plan->needs_pmu ? (size_t)PERFMON_MAX(target->core, 0) : 0;
 }
 
+/* upkeep.c */
+
+/* What the subscriptions want of the clock together. */
+struct perfmon_timing_needs {
+	union perfmon_rate clock_rate;
+	uint64_t stall_threshold;
+};
+
+/* NULL unless the thread is known and measured. */
+static inline struct perfmon_target *perfmon_live_target(size_t record)
+{
+	struct perfmon_target *target = perfmon_targets[record];
+
+	return target && !target->is_spare ? target : NULL;
+}
+
+/* The rows that a new thread gets, and those that this target should have by now. */
+size_t perfmon_preallocated_rows(void);
+size_t perfmon_target_rows(const struct perfmon_target *target);
+int perfmon_targets_grow(bool timing, struct perfmon_error *err);
+
+/* Starts or stops it. That it cannot start is an error only under a monitor, and with `err`. */
+int perfmon_follow_watchdog(struct perfmon_timing_needs needs, struct perfmon_error *err);
+
+void perfmon_targets_tick(struct perfmon_subscription *all, struct perfmon_timing_needs needs);
+
 /* trackers.c. Calibration has the record after the last thread's. */
 
 /* NULL if memory ran out. */
@@ -138,14 +164,18 @@ void perfmon_target_want(struct perfmon_target *target, size_t stage, uint32_t b
 struct perfmon_habits perfmon_target_habits(const struct perfmon_target *target);
 void perfmon_copy_under_seqlock(const uint64_t *version, const void *from, void *to, size_t words);
 
-/* learning.c. Returns the factor by which the thread's expected time has risen; at least 1. */
-double perfmon_target_learn(struct perfmon_target *target, uint64_t unplaced_ticks);
+/*
+ * learning.c. With `wants`, it also asks for samples. Returns the factor by which the thread's
+ * expected time has risen; at least 1.
+ */
+double perfmon_target_learn(struct perfmon_target *target, uint64_t unplaced_ticks, bool wants);
 
 /* overruns.c */
 
-/* Takes in the new records. It first learns, if there are any, or new stages, or `must_learn`. */
+/* Takes in the new records, after learning. With `wants`, or new stages, it also asks for samples.
+ */
 void perfmon_target_drain(struct perfmon_subscription *all, struct perfmon_target *target,
-			  bool must_learn);
+			  bool wants);
 
 /* What is known of the thread itself at that tick. */
 struct perfmon_stall_evidence perfmon_target_evidence(const struct perfmon_target *target,

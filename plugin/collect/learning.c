@@ -160,14 +160,14 @@ static void publish_want(const struct window *window, size_t stage)
 	struct perfmon_want_evidence evidence = window->thread;
 
 	evidence.is_source = is_source(target, stage);
-	evidence.was_sampled = sampled_at == window->now;
+	evidence.was_sampled = sampled_at > target->wanted_at;
 	evidence.has_had_batch = notes->total.calls;
 	evidence.batches = (double)notes->recent.calls;
 	evidence.seconds_unsampled = (double)(window->now - sampled_at) / target->ticks_per_second;
 	perfmon_target_want(target, stage, perfmon_want(&evidence).batches);
 }
 
-double perfmon_target_learn(struct perfmon_target *target, uint64_t unplaced_ticks)
+double perfmon_target_learn(struct perfmon_target *target, uint64_t unplaced_ticks, bool wants)
 {
 	struct window window = { target, perfmon_now() };
 	struct perfmon_tracker_settings *settings = &target->tracker->settings;
@@ -185,10 +185,13 @@ double perfmon_target_learn(struct perfmon_target *target, uint64_t unplaced_tic
 		if (perfmon_node(target->tracker->stages[stage].node)->is_app)
 			continue;
 		publish_expected(&window, stage);
-		publish_want(&window, stage);
+		if (wants)
+			publish_want(&window, stage);
 	}
 	if (window.slowest)
 		PERFMON_STORE(settings->slowest, window.slowest);
 	target->learnt_at = window.now;
+	if (wants)
+		target->wanted_at = window.now;
 	return window.old_total > 0 ? fmax(1, window.new_total / window.old_total) : 1;
 }

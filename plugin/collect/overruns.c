@@ -47,7 +47,8 @@ static uint64_t expected_in_hindsight(const struct perfmon_target *target,
 					     target->tracker->settings.slowest);
 }
 
-static void add_long_calls(struct perfmon_stage_notes *notes, struct perfmon_charge charge, double packets_each)
+static void add_long_calls(struct perfmon_stage_notes *notes, struct perfmon_charge charge,
+			   double packets_each)
 {
 	int64_t calls = (int64_t)charge.calls;
 
@@ -77,7 +78,10 @@ static void charge_row(struct perfmon_target *target, const struct perfmon_overr
 	/* A long call also gathers the few microseconds of each interrupt. */
 	notes->long_calls.preempted += overrun->off_cpu > target->tracker->settings.margin / 2;
 	if (charge.calls)
-		add_long_calls(notes, charge, perfmon_worker_knows_stage(overrun) ? (double)overrun->packets : notes->model[PERFMON_IN_CALL].packets);
+		add_long_calls(notes, charge,
+			       perfmon_worker_knows_stage(overrun)
+				       ? (double)overrun->packets
+				       : notes->model[PERFMON_IN_CALL].packets);
 }
 
 struct perfmon_stall_evidence perfmon_target_evidence(const struct perfmon_target *target,
@@ -129,7 +133,7 @@ static void take_in(struct perfmon_subscription *all, struct perfmon_target *tar
 }
 
 void perfmon_target_drain(struct perfmon_subscription *all, struct perfmon_target *target,
-			  bool must_learn)
+			  bool wants)
 {
 	struct perfmon_tracker *tracker = target->tracker;
 	/* In this order, so that every stage which a record names has its notes. */
@@ -139,10 +143,10 @@ void perfmon_target_drain(struct perfmon_subscription *all, struct perfmon_targe
 
 	if (!perfmon_target_follow(target))
 		return;
-	if (!must_learn && end == tracker->settings.overruns_read &&
-	    stages_before == target->stage_count)
+	wants |= stages_before != target->stage_count;
+	if (!wants && end == tracker->settings.overruns_read)
 		return;
-	double rise = perfmon_target_learn(target, prepare_learning(target, end));
+	double rise = perfmon_target_learn(target, prepare_learning(target, end), wants);
 
 	for (uint32_t number = tracker->settings.overruns_read; number != end; number++) {
 		struct perfmon_overrun overrun = *overrun_at(target, number);

@@ -43,7 +43,8 @@ struct perfmon_target *perfmon_target_create(struct perfmon_thread *thread,
 	target->thread = thread;
 	target->tracker = target->probe.tracker = tracker;
 	target->ticks_per_second = perfmon_ticks_per_second();
-	target->created_at = target->learnt_at = target->probe.random = perfmon_now();
+	target->created_at = target->learnt_at = target->wanted_at = target->probe.random =
+		perfmon_now();
 	target->overruns_lost = PERFMON_LOAD(tracker->overruns_lost);
 	target->earlier_walks = PERFMON_LOAD(tracker->walks);
 	target->rise = 1;

@@ -96,8 +96,8 @@ static void end_app(struct perfmon_probe *probe)
 	enum perfmon_stage_part part = tracker->polls ? PERFMON_IN_CALL : PERFMON_AFTER_POLL;
 
 	pause_counters(probe);
-	bool is_sample =
-		tracker->timer.is_on && perfmon_end_timer(tracker, node, part, gap->packets, gap->expected);
+	bool is_sample = tracker->timer.is_on &&
+			 perfmon_end_timer(tracker, node, part, gap->packets, gap->expected);
 
 	for (size_t i = 0; i < gap->batch_count; i++)
 		share_out(probe, gap->batches[i], is_sample ? &tracker->timer : NULL);
@@ -115,7 +115,8 @@ static void check_after_last_tx(struct perfmon_probe *probe, int64_t segment)
 
 	tracker->timer.start = tracker->started;
 	tracker->timer.ticks = segment;
-	if (perfmon_end_timer(tracker, tracker->stages[gap->stage].node, PERFMON_AFTER_CALL, 0, gap->expected)) {
+	if (perfmon_end_timer(tracker, tracker->stages[gap->stage].node, PERFMON_AFTER_CALL, 0,
+			      gap->expected)) {
 		perfmon_add_sample(probe, gap->stage, PERFMON_AFTER_CALL, 0, segment, app.weight);
 	} else {
 		app.ticks -= segment;
@@ -133,7 +134,8 @@ static void end_gap(const struct perfmon_call *call)
 
 	if (gap->batch_count)
 		end_app(call->probe);
-	else if (perfmon_end_timer(tracker, tracker->stages[gap->stage].node, part, 0, gap->expected))
+	else if (perfmon_end_timer(tracker, tracker->stages[gap->stage].node, part, 0,
+				   gap->expected))
 		perfmon_add_sample(call->probe, gap->stage, part, 0, tracker->timer.ticks,
 				   tracker->timer.weight);
 	gap->is_open = false;

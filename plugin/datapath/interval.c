@@ -169,20 +169,21 @@ static struct perfmon_overrun latest_node(const struct perfmon_tracker *tracker,
 	uint16_t node = (uint16_t)PERFMON_LOAD(tracker->site->node);
 	const struct perfmon_stage *stage = &tracker->stages[perfmon_stage_of(tracker, node)];
 	bool was_poll = !tracker->site_packets;
-	uint64_t expected = was_poll ? PERFMON_LOAD(stage->expected.poll)
-				     : perfmon_expected_ticks(&stage->expected, tracker->site_packets);
+	uint64_t expected =
+		was_poll ? PERFMON_LOAD(stage->expected.poll)
+			 : perfmon_expected_ticks(&stage->expected, tracker->site_packets);
 	/* The total seems to have jumped, too, when the dataplane has cleared it. */
 	bool is_true = ticks <= now - tracker->checked_at;
 
-	if (!is_true || !perfmon_is_overrun(ticks, expected,
-					    PERFMON_LOAD(tracker->settings.margin)))
+	if (!is_true ||
+	    !perfmon_is_overrun(ticks, expected, PERFMON_LOAD(tracker->settings.margin)))
 		return (struct perfmon_overrun){ 0 };
 	return (struct perfmon_overrun){ .start = tracker->checked_at,
 					 .end = now,
 					 .ticks = ticks,
 					 .expected = expected,
 					 .packets = tracker->site_packets,
-.node = node,
+					 .node = node,
 					 .part = was_poll ? PERFMON_IN_POLL : PERFMON_IN_CALL,
 					 .had_empty_poll = was_poll };
 }

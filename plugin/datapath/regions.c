@@ -152,8 +152,7 @@ static void end_time(struct perfmon_probe *probe, const struct perfmon_region_fr
 	int64_t unexplained = ticks - (int64_t)(tracker->timed_off_cpu - frame->timed_off_cpu);
 
 	if (unexplained > 0 &&
-	    perfmon_is_overrun((uint64_t)unexplained,
-			       PERFMON_LOAD(call->stage->expected.call),
+	    perfmon_is_overrun((uint64_t)unexplained, PERFMON_LOAD(call->stage->expected.call),
 			       PERFMON_LOAD(tracker->settings.margin)))
 		perfmon_find_off_cpu(tracker, (uint64_t)unexplained);
 	int64_t off_cpu = (int64_t)(tracker->timed_off_cpu - frame->timed_off_cpu);

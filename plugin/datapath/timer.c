@@ -94,7 +94,7 @@ bool perfmon_end_timer(struct perfmon_tracker *tracker, uint16_t node, enum perf
 						.expected = expected,
 						.off_cpu = timer->off_cpu,
 						.packets = (uint32_t)packets,
-.node = node,
+						.node = node,
 						.part = (uint8_t)part,
 						.had_empty_poll = part >= PERFMON_IN_POLL,
 					});

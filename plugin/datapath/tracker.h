@@ -101,7 +101,7 @@ struct perfmon_overrun {
 	uint64_t start, end;		   /* it lies between these ticks */
 	uint64_t ticks, expected, off_cpu; /* `ticks` includes the time off the CPU */
 	struct perfmon_usage usage;	   /* since the kernel was asked before */
-	uint32_t packets; /* of the call, if the worker knows which it was */
+	uint32_t packets;		   /* of the call, if the worker knows which it was */
 	uint32_t all_faults;		   /* of the thread, at the end */
 	uint32_t walks_awake;		   /* between the sleep before and this overrun */
 	uint16_t node; /* PERFMON_OUTSIDE if it is only known that it was in no node */

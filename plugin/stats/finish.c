@@ -126,7 +126,8 @@ void perfmon_view_estimate(struct perfmon_view *view)
 		struct perfmon_time_sums *time = perfmon_time_sums(row, view->plan);
 
 		if (takes_own_time(view, node))
-			time->estimate = (uint64_t)perfmon_cost_fit_ticks(&fit, cost_row(view, node));
+			time->estimate =
+				(uint64_t)perfmon_cost_fit_ticks(&fit, cost_row(view, node));
 	}
 }
 

@@ -66,7 +66,9 @@ def test_a_rare_long_batch_is_in_its_row_and_in_max(offered, two_cpus):
 
 
 def test_counters_are_shared_among_the_queues_of_a_loop_that_gathers(loop):
-    dataplane = loop(f"stop queues=2 start gathers=1 {KNOWN}", model="read_cost=30", libraries=[PLUGIN])
+    dataplane = loop(
+        f"stop queues=2 start gathers=1 {KNOWN}", model="read_cost=30", libraries=[PLUGIN]
+    )
     dataplane.measure("inst-and-clock every 1", 300)
     instructions = dataplane.metric("instructions_per_packet")
     assert (instructions[APP], instructions["app-0-1"]) == approx((750, 750), rel=0.05)

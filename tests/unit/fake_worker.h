@@ -62,7 +62,8 @@ uint64_t __wrap_perfmon_fenced_now(void)
 	return __wrap_perfmon_now();
 }
 
-struct perfmon_kernel_counts __wrap_perfmon_ask_kernel(const struct perfmon_tracker_settings *unused)
+struct perfmon_kernel_counts
+__wrap_perfmon_ask_kernel(const struct perfmon_tracker_settings *unused)
 {
 	(void)unused;
 	fake.kernel_calls++;
@@ -80,8 +81,8 @@ uint64_t __wrap_perfmon_watchdog_period(void)
 	return MILLISECOND;
 }
 
-struct perfmon_observation __wrap_perfmon_watchdog_observation(size_t record,
-							       const struct perfmon_overrun *overrun)
+struct perfmon_observation
+__wrap_perfmon_watchdog_observation(size_t record, const struct perfmon_overrun *overrun)
 {
 	(void)record;
 	for (size_t i = 0; i < LOOKS; i++)
@@ -113,9 +114,9 @@ static void log_stall(struct perfmon_subscription *monitor, size_t record,
 
 	(void)monitor, (void)record;
 	if (cause != PERFMON_NO_STALL && fake.stall_count < MOST_STALLS)
-		fake.stalls[fake.stall_count++] = (struct logged_stall){
-			evidence->node, cause, perfmon_excess(&evidence->overrun)
-		};
+		fake.stalls[fake.stall_count++] =
+			(struct logged_stall){ evidence->node, cause,
+					       perfmon_excess(&evidence->overrun) };
 }
 
 static void look(enum perfmon_task_state activity)

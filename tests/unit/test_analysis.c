@@ -136,7 +136,8 @@ TEST(each_want_meets_its_rule)
 	}
 }
 
-static float learn(struct perfmon_part_model *model, uint64_t sample, double long_ticks, bool is_rare)
+static float learn(struct perfmon_part_model *model, uint64_t sample, double long_ticks,
+		   bool is_rare)
 {
 	perfmon_learn(model, &(struct perfmon_part_evidence){
 				     .calls = sample ? 100 : 1,
@@ -186,7 +187,8 @@ TEST(a_larger_batch_is_expected_to_take_longer_and_a_smaller_no_less)
 TEST(an_excess_comes_mostly_off_a_light_app_row)
 {
 	struct perfmon_time_sums times[] = { { 100000 }, { 1000000 } };
-	struct perfmon_cost_row light = { 1000, &times[0], .is_app = true }, heavy = { 1000, &times[1] };
+	struct perfmon_cost_row light = { 1000, &times[0], .is_app = true },
+				heavy = { 1000, &times[1] };
 	struct perfmon_cost_fit fit = { .ticks_per_second = 2e9 };
 
 	perfmon_cost_fit_add(&fit, light);
@@ -216,9 +218,11 @@ TEST(long_calls_stand_for_the_others_only_if_they_are_most)
 static struct perfmon_load load_with(struct perfmon_load_evidence evidence, uint64_t long_ticks)
 {
 	static const uint64_t sizes[PERFMON_SIZE_CLASSES];
-	struct perfmon_time_sums time = { 120000 + long_ticks, { .ticks = long_ticks },
+	struct perfmon_time_sums time = { 120000 + long_ticks,
+					  { .ticks = long_ticks },
 					  .samples.fit = { 100, 200, 500, 1200, 14500, 2500 } };
-	struct perfmon_loaded_stage stage = { 10000, 20000, &time, .is_source = !evidence.only_sends };
+	struct perfmon_loaded_stage stage = { 10000, 20000, &time,
+					      .is_source = !evidence.only_sends };
 
 	evidence.ticks_per_second = evidence.elapsed = SECOND;
 	evidence.batches = stage.calls;
@@ -255,7 +259,8 @@ TEST(long_calls_that_are_no_stalls_grow_with_the_packets)
 
 TEST(a_thread_that_only_sends_has_a_rate_and_no_capacity)
 {
-	struct perfmon_load load = load_with((struct perfmon_load_evidence){ .only_sends = true }, 0);
+	struct perfmon_load load =
+		load_with((struct perfmon_load_evidence){ .only_sends = true }, 0);
 
 	assert_near(load.packets_per_second, 20000, 1e-6);
 	assert_true(isnan(load.capacity) && isnan(load.busy) && isnan(load.ticks_per_packet));

@@ -107,7 +107,8 @@ static double extra_ticks(enum shape shape, enum position position)
 
 TEST(counts_and_costs_are_exact_in_every_shape)
 {
-	EACH_SHAPE(shape) {
+	EACH_SHAPE(shape)
+	{
 		start();
 		for (int i = 0; i < 30000; i++)
 			walk(shape, i % 3 ? 1 + i % BATCH : 0, (struct extra){ 0 });
@@ -123,19 +124,22 @@ TEST(counts_and_costs_are_exact_in_every_shape)
 
 TEST(a_steady_worker_seldom_reads_the_clock_and_never_asks_the_kernel)
 {
-	EACH_SHAPE(shape) {
+	EACH_SHAPE(shape)
+	{
 		start_warm(shape);
 		fake.clock_reads = fake.kernel_calls = 0;
 		walk_for(200 * MILLISECOND, shape, BATCH);
 		/* One read ends each interval of 20 µs, and the samples take 0.1% of the time. */
-		assert_in_range(fake.clock_reads, 8000, 10000 + 200 * MILLISECOND / 1000 / FENCED_READ);
+		assert_in_range(fake.clock_reads, 8000,
+				10000 + 200 * MILLISECOND / 1000 / FENCED_READ);
 		assert_int_equal(fake.kernel_calls, 0);
 	}
 }
 
 TEST(preemption_is_a_stall_and_no_cost)
 {
-	EACH_SHAPE(shape) {
+	EACH_SHAPE(shape)
+	{
 		start_warm(shape);
 		walk(shape, BATCH, (struct extra){ IN_APP, .preempted = 3 * MILLISECOND });
 		walk_for(MILLISECOND, shape, BATCH);
@@ -165,7 +169,8 @@ TEST(preemption_is_taken_out_of_a_timed_call_of_any_length)
 TEST(preemption_inside_our_own_code_is_a_stall_too)
 {
 	start_warm(LOOP);
-	perfmon_target_want(fake.target, perfmon_stage_of(perfmon_own_tracker, rows[LOOP][IN_RX]), 1);
+	perfmon_target_want(fake.target, perfmon_stage_of(perfmon_own_tracker, rows[LOOP][IN_RX]),
+			    1);
 	struct perfmon_call call = enter_burst(rows[LOOP][IN_RX]);
 
 	perfmon_stop_clock(call.tracker);
@@ -180,24 +185,28 @@ TEST(preemption_inside_our_own_code_is_a_stall_too)
 
 TEST(a_rare_long_batch_is_in_its_row_and_in_max)
 {
-	EACH_SHAPE(shape) {
+	EACH_SHAPE(shape)
+	{
 		for (enum position position = IN_RX; position <= IN_TX; position++) {
 			start_warm(shape);
 			walk(shape, BATCH, (struct extra){ position, .work = 5 * MILLISECOND });
 			walk_for(MILLISECOND, shape, BATCH);
 			finish();
-			assert_near(extra_ticks(shape, position), 5 * MILLISECOND, 20 * MICROSECOND);
+			assert_near(extra_ticks(shape, position), 5 * MILLISECOND,
+				    20 * MICROSECOND);
 			assert_near(row_of(rows[shape][position])->longest, 5 * MILLISECOND,
 				    5 * MICROSECOND);
 			assert_int_equal(fake.stall_count, 1);
-			assert_int_equal(stalls_in(rows[shape][position], PERFMON_CAUSE_RUNNING), 1);
+			assert_int_equal(stalls_in(rows[shape][position], PERFMON_CAUSE_RUNNING),
+					 1);
 		}
 	}
 }
 
 TEST(long_batches_that_the_watchdog_mostly_misses_are_in_their_row)
 {
-	EACH_SHAPE(shape) {
+	EACH_SHAPE(shape)
+	{
 		start_warm(shape);
 		for (int i = 0; i < 1000; i++) {
 			walk(shape, BATCH, (struct extra){ IN_APP, .work = 200 * MICROSECOND });
@@ -212,12 +221,14 @@ TEST(long_batches_that_the_watchdog_mostly_misses_are_in_their_row)
 
 TEST(housekeeping_between_walks_is_no_rows_cost_whether_timed_or_not)
 {
-	EACH_SHAPE(shape) {
+	EACH_SHAPE(shape)
+	{
 		for (uint32_t every = 0; every <= 1; every++) {
 			start_warm(shape);
 			fake.target->probe.clock_rate = perfmon_rate_of(every, every ? 0 : 0.1);
 			walk_for(20 * MILLISECOND, shape, BATCH);
-			walk(shape, BATCH, (struct extra){ BETWEEN_WALKS, .work = 5 * MILLISECOND });
+			walk(shape, BATCH,
+			     (struct extra){ BETWEEN_WALKS, .work = 5 * MILLISECOND });
 			walk_for(MILLISECOND, shape, BATCH);
 			finish();
 			assert_usual_costs(shape);
@@ -230,7 +241,8 @@ TEST(a_long_batch_between_two_tx_bursts_is_the_apps)
 {
 	start();
 	for (int i = 0; i < 20000; i++) {
-		walk(LOOP, BATCH, (struct extra){ BETWEEN_WALKS, i == 15001 ? 5 * MILLISECOND : 0 });
+		walk(LOOP, BATCH,
+		     (struct extra){ BETWEEN_WALKS, i == 15001 ? 5 * MILLISECOND : 0 });
 		burst(second_tx, 1, TX_COST);
 	}
 	finish();
@@ -315,7 +327,8 @@ TEST(the_steps_between_empty_polls_are_no_cost_of_a_light_batch)
 
 TEST(a_graph_inside_a_node_is_not_that_nodes_cost_but_a_region_is)
 {
-	struct perfmon_region region = { (uint32_t)perfmon_node_get("region", PERFMON_ROW_REGION, NULL) };
+	struct perfmon_region region = { (uint32_t)perfmon_node_get("region", PERFMON_ROW_REGION,
+								    NULL) };
 	uint32_t outer = rows[GRAPH][IN_RX], inner = rows[GRAPH][IN_APP];
 
 	start();
@@ -367,11 +380,13 @@ TEST(a_generator_has_the_work_between_its_bursts_in_an_app_row)
 
 TEST(idle_sleeps_are_no_stalls_and_hide_none)
 {
-	EACH_SHAPE(shape) {
+	EACH_SHAPE(shape)
+	{
 		start();
 		for (int i = 0; i < 300; i++) {
 			walk(shape, 0, (struct extra){ BETWEEN_WALKS, .asleep = MILLISECOND });
-			walk(shape, 4, (struct extra){ IN_APP, .asleep = i == 200 ? MILLISECOND / 5 : 0 });
+			walk(shape, 4,
+			     (struct extra){ IN_APP, .asleep = i == 200 ? MILLISECOND / 5 : 0 });
 		}
 		finish();
 		assert_usual_costs(shape);
@@ -382,7 +397,8 @@ TEST(idle_sleeps_are_no_stalls_and_hide_none)
 
 TEST(a_stage_that_is_always_slow_is_no_stall_at_any_load)
 {
-	EACH_SHAPE(shape) {
+	EACH_SHAPE(shape)
+	{
 		for (uint64_t cost = 1000; cost < 300000; cost *= 4) {
 			start();
 			app_cost = cost;
@@ -398,7 +414,8 @@ TEST(a_stage_that_is_always_slow_is_no_stall_at_any_load)
 
 TEST(a_pause_after_each_empty_poll_is_no_stall)
 {
-	EACH_SHAPE(shape) {
+	EACH_SHAPE(shape)
+	{
 		start();
 		for (int i = 0; i < 1000; i++)
 			walk(shape, i % 8 ? BATCH : 0,
@@ -475,7 +492,8 @@ TEST(a_flood_of_overruns_leaves_room_for_a_long_one_and_the_rest_are_counted)
 	walk_for(MILLISECOND, GRAPH, BATCH);
 	finish();
 	assert_int_equal(stalls_in(rows[GRAPH][IN_TX], PERFMON_CAUSE_RUNNING), 1);
-	assert_int_equal(fake.stall_count + fake.monitor.lost_stalls, 2 * PERFMON_OVERRUN_RECORDS + 1);
+	assert_int_equal(fake.stall_count + fake.monitor.lost_stalls,
+			 2 * PERFMON_OVERRUN_RECORDS + 1);
 }
 
 TEST(fractions_of_the_reads_overhead_are_not_lost)
@@ -531,7 +549,8 @@ static struct truth run_random_program(enum shape shape)
 		struct extra extra = { dice(POSITIONS) };
 
 		for (uint64_t end = fake.now + 25 * MILLISECOND; fake.now < end;)
-			walk(shape, dice(8) < empty_in_8 ? 0 : 1 + dice(largest), (struct extra){ 0 });
+			walk(shape, dice(8) < empty_in_8 ? 0 : 1 + dice(largest),
+			     (struct extra){ 0 });
 		*(dice(2) ? &extra.work : &extra.preempted) = (2 + dice(19)) * MILLISECOND;
 		walk(shape, largest, extra);
 		truth.ticks[extra.position] += (double)extra.work;
@@ -581,7 +600,7 @@ static void name_rows(void)
 	second_app = perfmon_node(second_rx)->app;
 	second_tx = add_queue("tx-1", false, "app-1");
 	EACH_SHAPE(shape)
-		rows[shape][BETWEEN_WALKS] = PERFMON_OUTSIDE;
+	rows[shape][BETWEEN_WALKS] = PERFMON_OUTSIDE;
 }
 
 int main(void)
@@ -599,7 +618,8 @@ int main(void)
 		cmocka_unit_test(a_loop_that_gathers_shares_its_work_among_the_queues),
 		cmocka_unit_test(a_long_batch_of_a_loop_that_gathers_is_in_its_row),
 		cmocka_unit_test(a_loop_that_stops_polling_its_first_queue_is_still_watched),
-		cmocka_unit_test(queues_that_are_worked_on_in_turn_keep_their_own_costs_without_any_tx),
+		cmocka_unit_test(
+			queues_that_are_worked_on_in_turn_keep_their_own_costs_without_any_tx),
 		cmocka_unit_test(the_steps_between_empty_polls_are_no_cost_of_a_light_batch),
 		cmocka_unit_test(a_graph_inside_a_node_is_not_that_nodes_cost_but_a_region_is),
 		cmocka_unit_test(one_thread_may_walk_a_graph_and_poll_a_port),
@@ -611,7 +631,8 @@ int main(void)
 		cmocka_unit_test(light_traffic_has_a_time),
 		cmocka_unit_test(totals_that_the_dataplane_clears_make_no_long_call),
 		cmocka_unit_test(the_time_until_a_new_graph_is_hooked_is_no_stall),
-		cmocka_unit_test(a_flood_of_overruns_leaves_room_for_a_long_one_and_the_rest_are_counted),
+		cmocka_unit_test(
+			a_flood_of_overruns_leaves_room_for_a_long_one_and_the_rest_are_counted),
 		cmocka_unit_test(fractions_of_the_reads_overhead_are_not_lost),
 		cmocka_unit_test(counts_pass_the_limits_of_a_bank),
 		cmocka_unit_test(one_walk_in_every_n_is_drawn),
