@@ -28,6 +28,7 @@ LAYERS = [
     *(f"cli/perfmonctl/{name}" for name in CLIENT.split()),
     "cli/perfmonctl",
 ]
+PURE = re.compile(r"(fmin|fmax|ceil|sqrt)f?|mem(set|cpy)|__stack_chk_fail|_GLOBAL_OFFSET_TABLE_")
 
 
 def layer(file: Path) -> int | None:
@@ -64,7 +65,20 @@ def calls(build: Path) -> Iterator[tuple[Path, Path]]:
     return ((source, defined[symbol]) for source, symbol in used if symbol in defined)
 
 
+def impurities(build: Path) -> Iterator[str]:
+    """A judgement must be a function of its arguments, so that tests and users can replay it."""
+    objects = sorted(build.glob("plugin/CMakeFiles/perfmon_core.dir/analysis/*.o"))
+    listing = subprocess.check_output(["nm", "-PA", *objects], text=True)
+    symbols = [line.split()[:3] for line in listing.splitlines()]
+    own = {name for _, name, kind in symbols if kind == "T"}
+    for file, name, kind in symbols:
+        is_foreign = kind == "U" and name not in own and not PURE.fullmatch(name)
+        if is_foreign or kind in "bB":
+            yield f"{Path(file).stem} of plugin/analysis uses {name}, which is not pure"
+
+
 def problems(build: Path) -> Iterator[str]:
+    yield from impurities(build)
     call_pairs = set(calls(build))
     for user, used in sorted({*includes(), *call_pairs}):
         own, other = layer(user), layer(used)

@@ -50,6 +50,18 @@ static unsigned name_thread(int lcore, char name[PERFMON_NAME_SIZE], bool *is_ma
 	return lcore == UNNUMBERED_MAIN ? 0 : (unsigned)lcore;
 }
 
+/* EAL waits for one byte from a pipe. A static program may have no symbol that could confirm it. */
+static bool has_returned(unsigned lcore, size_t read_bytes)
+{
+	enum {
+		LCORE_WAITS
+	};
+
+	if (read_bytes != 1 || !rte_lcore_is_enabled || !rte_eal_get_lcore_state)
+		return read_bytes == 1;
+	return rte_lcore_is_enabled(lcore) && rte_eal_get_lcore_state(lcore) == LCORE_WAITS;
+}
+
 /* A graph's memzone comes before its contents, so a count holds only once two searches have seen
  * it. */
 static int sync_graphs(unsigned mode, struct perfmon_error *err)
@@ -88,6 +100,7 @@ const struct perfmon_host *perfmon_dpdk_host(bool is_late)
 	static struct perfmon_host host = { .hooks = hooks,
 					    .name_thread = name_thread,
 					    .thread_id_by_name = lcore_by_name,
+					    .has_returned = has_returned,
 					    .read_ports = perfmon_ethdev_read,
 					    .list_numa_nodes = perfmon_dpdk_list_numa_nodes };
 	static char release[32];

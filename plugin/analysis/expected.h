@@ -48,7 +48,7 @@ struct perfmon_want_evidence {
 };
 
 struct perfmon_want {
-	const char *rule;
+	const char *rule; /* its name, by which tests tell which one applied */
 	uint32_t batches;
 };
 

@@ -24,6 +24,7 @@ struct perfmon_observation {
 	enum perfmon_task_state activity;
 	uint32_t faults;
 	long syscall;
+	size_t read_bytes; /* that it asks for, if that call is read() */
 	bool has_returned; /* it is an lcore that waits for its next function */
 	bool was_sampled;  /* the kernel was asked for a sample, whether or not one came in time */
 	bool in_kernel;

@@ -37,7 +37,7 @@ struct perfmon_stall_evidence {
 };
 
 struct perfmon_verdict {
-	const char *rule;
+	const char *rule; /* its name, by which tests tell which one applied */
 	enum perfmon_cause cause;
 };
 

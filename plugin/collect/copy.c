@@ -71,10 +71,9 @@ static bool copy_stage(const struct perfmon_subscription *subscription,
 		return false;
 	totals->calls = target->notes[stage].total.calls;
 	totals->packets = target->notes[stage].total.packets;
-	if (perfmon_node(counts->node)->kind == PERFMON_ROW_REGION)
-		totals->region_ticks = PERFMON_LOAD(counts->region_ticks);
-	else
-		totals->refused = PERFMON_LOAD(counts->refused);
+	totals->region_ticks =
+		PERFMON_LOAD(counts->region_ticks) - target->notes[stage].earlier_region_ticks;
+	totals->refused = PERFMON_LOAD(counts->refused) - target->notes[stage].earlier_refused;
 	copy_groups(subscription, target, stage, view->plan, totals);
 	return !view->plan->clock || copy_times(target, stage, view);
 }

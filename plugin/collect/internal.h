@@ -15,7 +15,8 @@ struct perfmon_target_group {
 /* The engine's notes on one stage of one thread. */
 struct perfmon_stage_notes {
 	/* stages.c. `total` also has the batches that an `app` stage takes from its rx stage. */
-	uint64_t banks[2], more_packets; /* the stage's, at the latest count */
+	uint64_t banks[2], more_packets;		/* the stage's, at the latest count */
+	uint64_t earlier_refused, earlier_region_ticks; /* of earlier runs */
 	struct perfmon_batches step, total, not_in_app;
 
 	/* learning.c */

@@ -61,10 +61,15 @@ struct perfmon_target *perfmon_target_create(struct perfmon_thread *thread,
 	}
 	/* What the tracker counted in earlier runs is no part of this target's totals. */
 	for (size_t stage = 0; stage < target->stage_count; stage++) {
-		target->notes[stage].banks[0] = PERFMON_LOAD(tracker->stages[stage].banks[0]);
-		target->notes[stage].banks[1] = PERFMON_LOAD(tracker->stages[stage].banks[1]);
-		target->notes[stage].more_packets =
-			PERFMON_LOAD(tracker->stages[stage].more_packets);
+		const struct perfmon_stage *earlier = &tracker->stages[stage];
+
+		target->notes[stage] = (struct perfmon_stage_notes){
+			.banks = { PERFMON_LOAD(earlier->banks[0]),
+				   PERFMON_LOAD(earlier->banks[1]) },
+			.more_packets = PERFMON_LOAD(earlier->more_packets),
+			.earlier_refused = PERFMON_LOAD(earlier->refused),
+			.earlier_region_ticks = PERFMON_LOAD(earlier->region_ticks),
+		};
 	}
 	return target;
 }
@@ -77,7 +82,6 @@ void perfmon_target_set_limits(struct perfmon_target *target, uint64_t stall_thr
 	if (stall_threshold)
 		interval = PERFMON_MIN(interval, stall_threshold);
 	PERFMON_STORE(settings->margin, interval);
-	PERFMON_STORE(settings->most_credit, interval);
 	PERFMON_STORE(settings->shortest_work, perfmon_ticks_in(SHORTEST_WORK_SECONDS));
 	PERFMON_STORE(settings->stall_threshold, stall_threshold);
 }

@@ -87,9 +87,9 @@ PERFMON_INLINE void begin_node(struct perfmon_counters *counters, int method, si
 	count = count ?: group->group.count;
 	uint32_t epoch = take_reading(&group->group, method, count, values);
 	/* An unknown gap goes to a row that nobody reads, so that the same code always runs. */
-	size_t payer = counters->reading.epoch == epoch ? counters->gap_row : PERFMON_TIMING;
+	size_t payer = counters->reading.epoch == epoch ? counters->gap_row : PERFMON_DISCARDED;
 
-	add_difference(group, count, epoch == PERFMON_NO_EPOCH ? PERFMON_TIMING : payer, 0,
+	add_difference(group, count, epoch == PERFMON_NO_EPOCH ? PERFMON_DISCARDED : payer, 0,
 		       counters->reading.values, values);
 	for (size_t i = 0; i < count; i++)
 		counters->reading.values[i] =
@@ -261,7 +261,7 @@ void perfmon_counters_pause(struct perfmon_counters *counters, struct perfmon_re
 						       counters->reading.values[i], now.values[i]);
 	counters->reading = now;
 	if (!counters->chains)
-		counters->gap_row = PERFMON_TIMING;
+		counters->gap_row = PERFMON_DISCARDED;
 	if (start)
 		group->sampler.spent += perfmon_ticks() - start;
 }

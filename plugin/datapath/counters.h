@@ -101,7 +101,7 @@ PERFMON_INLINE void perfmon_counters_end(struct perfmon_counters *counters, size
 {
 	counters->end_node(counters, node, packets);
 	if (!counters->chains)
-		counters->gap_row = PERFMON_TIMING;
+		counters->gap_row = PERFMON_DISCARDED;
 }
 
 /* Before a span of a poll loop. A call that is resumed gets back the counts that it had. */

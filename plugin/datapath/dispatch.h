@@ -86,7 +86,7 @@ PERFMON_INLINE bool perfmon_enter_on_credit(struct perfmon_call *call, uint64_t 
 			return false;
 		PERFMON_ADD(tracker->walks, 1);
 		if (call->kind == PERFMON_TX && perfmon_generates(tracker))
-			PERFMON_STORE(tracker->place.outer, call->stage->app);
+			PERFMON_STORE(tracker->place.outer, call->stage->app_node);
 	}
 	PERFMON_STORE(tracker->place.inner, (uint16_t)call->node);
 	return true;
@@ -129,7 +129,7 @@ PERFMON_INLINE uint64_t perfmon_count_call(const struct perfmon_call *call, uint
 PERFMON_INLINE void perfmon_move_on(const struct perfmon_call *call, uint64_t packets)
 {
 	struct perfmon_tracker *tracker = call->tracker;
-	union perfmon_place place = { .outer = call->kind == PERFMON_RX ? call->stage->app
+	union perfmon_place place = { .outer = call->kind == PERFMON_RX ? call->stage->app_node
 									: PERFMON_OUTSIDE };
 
 	if (call->kind == PERFMON_TX) {
@@ -183,13 +183,13 @@ PERFMON_INLINE bool perfmon_try_renew(const struct perfmon_site *site)
 PERFMON_INLINE void perfmon_stop_clock(struct perfmon_tracker *tracker)
 {
 	if (tracker->clock_runs)
-		tracker->stopped = perfmon_fenced_now();
+		tracker->clock_stopped = perfmon_fenced_now();
 }
 
 PERFMON_INLINE void perfmon_start_clock(struct perfmon_tracker *tracker)
 {
 	if (tracker->clock_runs)
-		tracker->started = perfmon_fenced_now();
+		tracker->clock_started = perfmon_fenced_now();
 }
 
 PERFMON_INLINE void perfmon_enter_slowly(struct perfmon_call *call)

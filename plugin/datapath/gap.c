@@ -80,10 +80,10 @@ static void share_out(const struct perfmon_probe *probe, struct perfmon_held_bat
 	PERFMON_EACH_KIND(kind)
 		if (probe->counters[kind].group)
 			perfmon_counters_add_share(probe->counters[kind].group,
-						   perfmon_row_of(probe, batch.app), batch.packets,
-						   &probe->app_counts[kind], share);
+						   perfmon_row_of(probe, batch.app_stage),
+						   batch.packets, &probe->app_counts[kind], share);
 	if (sample)
-		perfmon_add_sample(probe, batch.app, PERFMON_IN_CALL, batch.packets,
+		perfmon_add_sample(probe, batch.app_stage, PERFMON_IN_CALL, batch.packets,
 				   (int64_t)((double)sample->ticks * share), sample->weight);
 }
 
@@ -91,7 +91,7 @@ static void end_app(struct perfmon_probe *probe)
 {
 	struct perfmon_tracker *tracker = probe->tracker;
 	const struct perfmon_gap *gap = &tracker->gap;
-	uint16_t node = tracker->stages[gap->batches[gap->batch_count - 1].app].node;
+	uint16_t node = tracker->stages[gap->batches[gap->batch_count - 1].app_stage].node;
 	/* A generator may wait anywhere between its bursts, so a long gap is no packet's cost. */
 	enum perfmon_stage_part part = tracker->polls ? PERFMON_IN_CALL : PERFMON_AFTER_POLL;
 
@@ -113,7 +113,7 @@ static void check_after_last_tx(struct perfmon_probe *probe, int64_t segment)
 	struct perfmon_timer app = tracker->timer;
 	const struct perfmon_gap *gap = &tracker->gap;
 
-	tracker->timer.start = tracker->started;
+	tracker->timer.start = tracker->clock_started;
 	tracker->timer.ticks = segment;
 	if (perfmon_end_timer(tracker, tracker->stages[gap->stage].node, PERFMON_AFTER_CALL, 0,
 			      gap->expected)) {
@@ -141,13 +141,13 @@ static void end_gap(const struct perfmon_call *call)
 	gap->is_open = false;
 	tracker->timer = (struct perfmon_timer){ 0 };
 	if (was_timed)
-		perfmon_interval_start(tracker, tracker->stopped);
+		perfmon_interval_start(tracker, tracker->clock_stopped);
 }
 
 static bool holds_batch_of(const struct perfmon_tracker *tracker, uint32_t app)
 {
 	for (size_t i = 0; i < tracker->gap.batch_count; i++)
-		if (tracker->gap.batches[i].app == perfmon_stage_of(tracker, app))
+		if (tracker->gap.batches[i].app_stage == perfmon_stage_of(tracker, app))
 			return true;
 	return false;
 }
@@ -174,7 +174,7 @@ static void learn_round_start(const struct perfmon_call *call)
 		tracker->round_start = 0;
 }
 
-bool perfmon_gap_meets(const struct perfmon_call *call, int64_t segment)
+bool perfmon_gap_pause_or_end(const struct perfmon_call *call, int64_t segment)
 {
 	struct perfmon_tracker *tracker = call->tracker;
 	struct perfmon_gap *gap = &tracker->gap;

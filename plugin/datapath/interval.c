@@ -104,7 +104,7 @@ static void write_record(struct perfmon_tracker *tracker, const struct perfmon_o
 
 void perfmon_grant_least(struct perfmon_tracker *tracker)
 {
-	tracker->granted = 1 + (PERFMON_LOAD(tracker->settings.most_credit) >> LEAST_CREDIT_SHIFT);
+	tracker->granted = 1 + (PERFMON_LOAD(tracker->settings.margin) >> LEAST_CREDIT_SHIFT);
 }
 
 void perfmon_record_overrun(struct perfmon_tracker *tracker, struct perfmon_overrun overrun)
@@ -141,7 +141,7 @@ void perfmon_interval_start(struct perfmon_tracker *tracker, uint64_t now)
 static void grant_more(struct perfmon_tracker *tracker)
 {
 	tracker->granted =
-		PERFMON_MIN(2 * tracker->granted, PERFMON_LOAD(tracker->settings.most_credit));
+		PERFMON_MIN(2 * tracker->granted, PERFMON_LOAD(tracker->settings.margin));
 }
 
 bool perfmon_interval_renew(struct perfmon_tracker *tracker)
@@ -190,7 +190,7 @@ static struct perfmon_overrun latest_node(const struct perfmon_tracker *tracker,
 
 void perfmon_interval_check(struct perfmon_tracker *tracker, const struct perfmon_site *site)
 {
-	uint64_t now = tracker->clock_runs ? tracker->stopped : perfmon_now();
+	uint64_t now = tracker->clock_runs ? tracker->clock_stopped : perfmon_now();
 	bool has_site = tracker->site != &perfmon_no_site;
 	bool is_same_graph = site && !tracker->changes_graph &&
 			     PERFMON_ACQUIRE(tracker->site->graph) == site->graph;

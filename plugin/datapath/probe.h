@@ -23,6 +23,7 @@ struct perfmon_region {
 
 struct perfmon_region_stack {
 	uint32_t depth, refused;
+	int epoch; /* `perfmon_regions_on` at the latest call */
 	uint64_t calls, faults[PERFMON_REGION_FAULTS];
 	struct perfmon_region_frame {
 		uint16_t node, within;
@@ -91,7 +92,7 @@ static inline uint16_t perfmon_stage_index(const struct perfmon_call *call)
 /* A stage whose rows the engine has not made yet adds to a row that nobody reads. */
 static inline size_t perfmon_row_of(const struct perfmon_probe *probe, size_t stage)
 {
-	return stage < PERFMON_ACQUIRE(probe->row_count) ? stage : PERFMON_TIMING;
+	return stage < PERFMON_ACQUIRE(probe->row_count) ? stage : PERFMON_DISCARDED;
 }
 
 static inline bool perfmon_reads_counters(const struct perfmon_probe *probe)
@@ -155,12 +156,25 @@ void perfmon_add_sample(const struct perfmon_probe *probe, size_t stage,
 			enum perfmon_stage_part part, uint64_t packets, int64_t ticks,
 			uint32_t weight);
 
+/* region_stack.c */
+
+/* The engine: whether perfmon_region_enter() and its pair do anything. */
+void perfmon_switch_regions(bool on);
+
+/* The depth of the node's frame; that of the stack if it has none. */
+size_t perfmon_find_region(const struct perfmon_region_stack *stack, uint32_t node);
+void perfmon_remove_region(struct perfmon_probe *probe, size_t at);
+void perfmon_publish_region(const struct perfmon_probe *probe);
+
+/* Drops the regions whose leave was skipped because regions were switched off. */
+void perfmon_drop_stale_regions(struct perfmon_probe *probe);
+
 /* gap.c: what follows a call that was measured. After an rx burst, that is the `app` call. */
 
 void perfmon_gap_open(const struct perfmon_call *call, uint64_t packets, uint64_t expected);
 
 /* Returns whether the call nests in the gap, and pauses the gap if so. If not, it ends the gap. */
-bool perfmon_gap_meets(const struct perfmon_call *call, int64_t segment);
+bool perfmon_gap_pause_or_end(const struct perfmon_call *call, int64_t segment);
 
 /* After a call that nested in the gap. */
 void perfmon_gap_resume(const struct perfmon_call *call, uint64_t packets, uint64_t expected);

@@ -12,40 +12,6 @@ enum {
 	PACKETS_IN_A_BANK = 4096
 };
 
-int perfmon_regions_on;
-
-static size_t find_frame(const struct perfmon_region_stack *stack, uint32_t node)
-{
-	size_t above = stack->depth;
-
-	while (above && stack->frames[above - 1].node != node)
-		above--;
-	return above ? above - 1 : stack->depth;
-}
-
-/* The profile charges its samples to the innermost region. */
-static void publish_innermost(const struct perfmon_probe *probe)
-{
-	const struct perfmon_region_stack *stack = &probe->regions;
-
-	if (stack->depth)
-		PERFMON_STORE(probe->tracker->region_within,
-			      stack->frames[stack->depth - 1].within);
-	PERFMON_STORE(probe->tracker->region,
-		      stack->depth ? stack->frames[stack->depth - 1].node : 0);
-}
-
-/* The frames above it stay, so that regions which overlap without nesting are still right. */
-static void remove_frame(struct perfmon_probe *probe, size_t at)
-{
-	struct perfmon_region_stack *stack = &probe->regions;
-
-	probe->tracker->timed_regions -= stack->frames[at].is_timed;
-	for (stack->depth--; at < stack->depth; at++)
-		stack->frames[at] = stack->frames[at + 1];
-	publish_innermost(probe);
-}
-
 static void add_to_reading(struct perfmon_reading *reading, const int64_t *amounts, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
@@ -84,11 +50,11 @@ static void enter(struct perfmon_probe *probe, uint32_t node)
 {
 	struct perfmon_region_stack *stack = &probe->regions;
 	struct perfmon_tracker *tracker = probe->tracker;
-	size_t open = find_frame(stack, node);
+	size_t open = perfmon_find_region(stack, node);
 
 	if (open < stack->depth) {
 		PERFMON_ADD(stack->faults[PERFMON_NEVER_LEFT], 1);
-		remove_frame(probe, open);
+		perfmon_remove_region(probe, open);
 	}
 	if (stack->depth == PERFMON_MAX_REGION_DEPTH) {
 		PERFMON_ADD(stack->faults[PERFMON_TOO_DEEP], 1);
@@ -107,8 +73,8 @@ static void enter(struct perfmon_probe *probe, uint32_t node)
 		perfmon_prepare_clock(tracker);
 	if (++stack->calls % CALLS_FOR_A_CALIBRATION == 0 && frame->is_timed)
 		perfmon_calibrate_clock(tracker);
-	frame->start = frame->is_timed ? tracker->stopped : perfmon_now();
-	publish_innermost(probe);
+	frame->start = frame->is_timed ? tracker->clock_stopped : perfmon_now();
+	perfmon_publish_region(probe);
 	begin_counts(probe, frame);
 }
 
@@ -168,7 +134,7 @@ static void leave(struct perfmon_probe *probe, uint32_t node, uint64_t packets)
 {
 	struct perfmon_region_stack *stack = &probe->regions;
 	struct perfmon_tracker *tracker = probe->tracker;
-	size_t open = find_frame(stack, node);
+	size_t open = perfmon_find_region(stack, node);
 
 	if (open == stack->depth) {
 		if (stack->refused)
@@ -178,7 +144,7 @@ static void leave(struct perfmon_probe *probe, uint32_t node, uint64_t packets)
 		return;
 	}
 	const struct perfmon_region_frame *frame = &stack->frames[open];
-	uint64_t end = frame->is_timed ? tracker->stopped : perfmon_now();
+	uint64_t end = frame->is_timed ? tracker->clock_stopped : perfmon_now();
 	struct perfmon_call call = { .tracker = tracker,
 				     .stage = perfmon_find_stage(tracker, node) };
 
@@ -188,7 +154,7 @@ static void leave(struct perfmon_probe *probe, uint32_t node, uint64_t packets)
 	perfmon_count_batch(perfmon_bank_of(tracker, call.stage), packets % PACKETS_IN_A_BANK);
 	PERFMON_ADD(call.stage->more_packets, packets - packets % PACKETS_IN_A_BANK);
 	PERFMON_ADD(call.stage->region_ticks, end - frame->start);
-	remove_frame(probe, open);
+	perfmon_remove_region(probe, open);
 }
 
 /* Inside a node that took the slow path, the node's read section is still open. */
@@ -208,6 +174,7 @@ PERFMON_INLINE void cross(uint32_t node, bool enters, uint64_t packets)
 			perfmon_end_segment(probe);
 		if (is_outermost && perfmon_needs_refresh(probe, true))
 			perfmon_probe_refresh(probe);
+		perfmon_drop_stale_regions(probe);
 		if (enters)
 			enter(probe, node);
 		else

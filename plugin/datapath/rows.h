@@ -17,6 +17,8 @@ enum {
 };
 
 enum {
+	/* The engine works out (timing) by itself, so what a worker adds to that row is dropped. */
+	PERFMON_DISCARDED = PERFMON_TIMING,
 	PERFMON_CHUNK_ROWS = 32,
 	/* Samples are dealt out over this many sums, whose spread gives the error. */
 	PERFMON_REPLICATES = 4,

@@ -14,8 +14,8 @@ int64_t perfmon_end_segment(struct perfmon_probe *probe)
 {
 	struct perfmon_tracker *tracker = probe->tracker;
 	uint32_t overhead = overhead_of_reads(tracker);
-	int64_t segment = (int64_t)(tracker->stopped - tracker->started) - overhead;
-	uint64_t own = tracker->started - tracker->stopped_before + overhead;
+	int64_t segment = (int64_t)(tracker->clock_stopped - tracker->clock_started) - overhead;
+	uint64_t own = tracker->clock_started - tracker->previous_stop + overhead;
 	uint64_t margin = PERFMON_LOAD(tracker->settings.margin);
 
 	/* The program has lost this time too, if it was our own code that was preempted. */
@@ -25,7 +25,7 @@ int64_t perfmon_end_segment(struct perfmon_probe *probe)
 		own -= off_cpu;
 		segment += (int64_t)off_cpu;
 	}
-	tracker->stopped_before = tracker->stopped;
+	tracker->previous_stop = tracker->clock_stopped;
 	tracker->timer.ticks += segment;
 	tracker->timed_ticks += (uint64_t)segment;
 	PERFMON_ADD(tracker->spent, own);
@@ -60,7 +60,7 @@ void perfmon_prepare_clock(struct perfmon_tracker *tracker)
 		return;
 	for (; tracker->calibrations < READINGS_FOR_A_MEAN; tracker->calibrations++)
 		perfmon_calibrate_clock(tracker);
-	tracker->stopped = tracker->stopped_before = perfmon_now();
+	tracker->clock_stopped = tracker->previous_stop = perfmon_now();
 }
 
 void perfmon_start_timer(struct perfmon_tracker *tracker, uint32_t weight)
@@ -68,7 +68,7 @@ void perfmon_start_timer(struct perfmon_tracker *tracker, uint32_t weight)
 	perfmon_prepare_clock(tracker);
 	tracker->timer = (struct perfmon_timer){ .is_on = true,
 						 .weight = weight,
-						 .start = tracker->stopped };
+						 .start = tracker->clock_stopped };
 }
 
 bool perfmon_end_timer(struct perfmon_tracker *tracker, uint16_t node, enum perfmon_stage_part part,
@@ -89,7 +89,7 @@ bool perfmon_end_timer(struct perfmon_tracker *tracker, uint16_t node, enum perf
 	timer->is_on = false;
 	perfmon_record_overrun(tracker, (struct perfmon_overrun){
 						.start = timer->start,
-						.end = tracker->stopped,
+						.end = tracker->clock_stopped,
 						.ticks = ticks,
 						.expected = expected,
 						.off_cpu = timer->off_cpu,

@@ -3,7 +3,9 @@
 
 enum {
 	/* More polls than any round has. The loop then no longer polls the queue that began one. */
-	MOST_DEFERRED_POLLS = 4096
+	MOST_DEFERRED_POLLS = 4096,
+	/* More tx bursts than any batch needs. The thread has then stopped polling. */
+	MOST_NESTED_SENDS = 4096
 };
 
 const struct perfmon_site perfmon_no_site;
@@ -36,7 +38,7 @@ void perfmon_end_boundary(const struct perfmon_probe *probe)
 }
 
 /* A loop that gathers has not yet worked on the batches that it holds when it polls again. */
-static bool is_gathering(struct perfmon_tracker *tracker, const struct perfmon_call *call)
+static bool defer_while_gathering(struct perfmon_tracker *tracker, const struct perfmon_call *call)
 {
 	if (call->kind != PERFMON_RX || !tracker->round_start ||
 	    call->node == tracker->round_start || tracker->place.outer < PERFMON_FIRST_NODE)
@@ -46,6 +48,24 @@ static bool is_gathering(struct perfmon_tracker *tracker, const struct perfmon_c
 	return true;
 }
 
+/* Without this, all that a thread sends after its last poll would be one endless `app` call. */
+static void notice_end_of_polling(const struct perfmon_call *call)
+{
+	struct perfmon_tracker *tracker = call->tracker;
+	uint64_t bank_sum = call->stage->banks[0] + call->stage->banks[1];
+
+	if (tracker->first_tx.walks != tracker->walks) {
+		tracker->first_tx.walks = tracker->walks;
+		tracker->first_tx.stage = perfmon_stage_index(call);
+		tracker->first_tx.bank_sum = bank_sum;
+	} else if (tracker->first_tx.stage == perfmon_stage_index(call) &&
+		   (bank_sum - tracker->first_tx.bank_sum) >> PERFMON_PACKET_BITS >
+			   MOST_NESTED_SENDS) {
+		PERFMON_STORE(tracker->polls, false);
+		PERFMON_STORE(tracker->place.outer, PERFMON_OUTSIDE);
+	}
+}
+
 static enum perfmon_nesting find_nesting(const struct perfmon_call *call, int64_t segment)
 {
 	struct perfmon_tracker *tracker = call->tracker;
@@ -53,8 +73,8 @@ static enum perfmon_nesting find_nesting(const struct perfmon_call *call, int64_
 	if (perfmon_is_in_hook(tracker->place))
 		return PERFMON_IN_STAGE;
 	if (tracker->gap.is_open)
-		return perfmon_gap_meets(call, segment) ? PERFMON_IN_APP : PERFMON_AT_TOP;
-	if (perfmon_nests_in_app(tracker, call->kind) || is_gathering(tracker, call))
+		return perfmon_gap_pause_or_end(call, segment) ? PERFMON_IN_APP : PERFMON_AT_TOP;
+	if (perfmon_nests_in_app(tracker, call->kind) || defer_while_gathering(tracker, call))
 		return PERFMON_IN_APP;
 	return PERFMON_AT_TOP;
 }
@@ -173,7 +193,9 @@ __attribute__((noinline)) static void enter_in_full(struct perfmon_call *call)
 	if (tracker->changes_graph && !perfmon_is_in_hook(tracker->place))
 		tracker->graph = call->site->graph;
 	call->stage = perfmon_find_stage(tracker, call->node);
-	call->stage->app = (uint16_t)call->app;
+	call->stage->app_node = (uint16_t)call->app;
+	if (call->kind == PERFMON_TX && tracker->polls)
+		notice_end_of_polling(call);
 	call->nesting = find_nesting(call, segment);
 	call->outer_node = tracker->place.inner;
 	if (call->kind != PERFMON_TX)
@@ -252,10 +274,14 @@ __attribute__((noinline)) static void leave_nested(const struct perfmon_call *ca
 	struct perfmon_tracker *tracker = call->tracker;
 	uint64_t expected = perfmon_count_call(call, packets);
 
-	/* A call that was timed has had its own check, so the interval must not find it long. */
-	PERFMON_ADD(tracker->spent, tracker->timer.is_on && call->kind != PERFMON_RX
-					    ? (uint64_t)PERFMON_MAX(tracker->timer.ticks, 0)
-					    : expected);
+	/*
+	 * A call that was timed has had its own check, so the interval must not find it long again.
+	 * What is expected of rx also has its `app` call, which is still to come.
+	 */
+	if (tracker->timer.is_on)
+		PERFMON_ADD(tracker->spent, (uint64_t)PERFMON_MAX(tracker->timer.ticks, 0));
+	if (!tracker->timer.is_on || call->kind == PERFMON_RX)
+		PERFMON_ADD(tracker->spent, expected);
 	if (tracker->timer.is_on)
 		end_timed_call(call, packets, expected);
 	tracker->timer = call->outer_timer;

@@ -2,8 +2,17 @@
  * The tracker counts and times all that one thread does. docs/architecture.md has the reasons.
  *
  * A *stage* is a graph node, a VPP node, an rx or tx burst, the `app` work that follows an rx
- * burst, or a region. A hook calls enter(stage) and then leave(packets), and stages nest. A *walk*
- * is one turn of a graph or of VPP's loop, or one rx burst with all that follows it.
+ * burst, or a region. A hook calls enter(stage) and then leave(packets); each is a *boundary*.
+ * Stages nest. A call that handles no packet is a *poll*, and the time from a call to the next is
+ * its *gap*. A *walk* is one turn of a graph or of VPP's loop, or one rx burst and its gap:
+ *
+ *	a graph:	| source | gap | node | gap | node | gap | source ...
+ *	a poll loop:	| rx | app [ tx ] app | rx ...		(the gap after rx is the `app` call)
+ *	one that *gathers*:
+ *			| rx | app [ rx ] app [ tx ] app | rx ...	(its batches share that
+ *call)
+ *
+ * A `node` is a name's index in the whole process, and a `stage` its index on this thread.
  *
  * Counting (dispatch.h). leave() counts the call and its packets, and adds the ticks that such a
  * call is *expected* to take to `spent`. Nothing else happens until one of these does:
@@ -23,7 +32,8 @@
  * ticks, each stage's cost, and which overruns are stalls (plugin/analysis).
  *
  * The tracker's state is one block. Each field has one writer, and the block is not freed while
- * its thread lives, so counting needs no lock and no RCU.
+ * its thread lives, so counting needs no lock and no RCU. The engine clears all of it between two
+ * threads. The rows that samples add to are in the thread's probe (probe.h).
  */
 #pragma once
 
@@ -59,7 +69,7 @@ PERFMON_INLINE bool perfmon_is_overrun(uint64_t ticks, uint64_t expected, uint64
 
 /*
  * A bank counts calls in its high bits and packets in its low ones, so that both change in one
- * store. They overflow after 9 s at the least, and the engine takes a difference far more often.
+ * store. At 30 million calls a second that overflows in 9 s; the engine reads it far more often.
  */
 enum {
 	PERFMON_PACKET_BITS = 36
@@ -70,11 +80,9 @@ struct perfmon_stage {
 	/* The worker writes these. */
 	uint64_t banks[2];     /* those of PERFMON_EMPTY_POLLS are plain counts of calls */
 	uint64_t more_packets; /* of a region, which may report any number: those not in a bank */
-	union {
-		uint64_t refused;      /* packets that a tx queue did not take */
-		uint64_t region_ticks; /* between a region's enter and leave */
-	};
-	uint16_t node, app;
+	uint64_t refused;      /* packets that a tx queue did not take */
+	uint64_t region_ticks; /* between a region's enter and leave */
+	uint16_t node, app_node;
 	uint16_t served;  /* batches that were timed because the stage was wanted */
 	uint16_t largest; /* of the batches that were timed */
 
@@ -89,7 +97,7 @@ struct perfmon_usage {
 };
 
 enum {
-	/* The `node` of an overrun whose stage the worker does not know. */
+	/* The `node` of an overrun whose stage is not known. No real overrun is in (timing). */
 	PERFMON_UNKNOWN_STAGE = PERFMON_TIMING,
 	PERFMON_OVERRUN_RECORDS = 512,
 	PERFMON_MOST_GATHERED = 32,
@@ -128,8 +136,10 @@ enum {
 union perfmon_place {
 	struct {
 		uint16_t inner; /* the node or burst that is running; else 0 or PERFMON_HAS_SENT */
-		/* The `app` call that is in progress; else PERFMON_EMPTY_POLLS or PERFMON_OUTSIDE,
-		 * after an empty poll or a batch. */
+		/*
+		 * The `app` stage that is running. If there is none, this is PERFMON_EMPTY_POLLS
+		 * after an empty poll, and PERFMON_OUTSIDE after a node's batch.
+		 */
 		uint16_t outer;
 	};
 	uint32_t word;
@@ -166,16 +176,15 @@ struct perfmon_gap {
 	/* If it has batches, the gap is a call of their `app` stages. */
 	uint32_t batch_count, packets;
 	struct perfmon_held_batch {
-		uint16_t app, packets;
+		uint16_t app_stage, packets;
 	} batches[PERFMON_MOST_GATHERED];
 };
 
 /* The engine writes these. All times are in ticks. */
 struct perfmon_tracker_settings {
-	/* It changes after any setting of the tracker or its probe, and is never used again. */
+	/* It changes after any setting here or in the probe, and at each tick of the engine. */
 	uint64_t generation;
-	uint64_t margin;	/* by which an overrun is longer than expected, at least */
-	uint64_t most_credit;	/* the longest that an interval is expected to be */
+	uint64_t margin;	/* the least excess of an overrun, and also the most credit */
 	uint64_t shortest_work; /* a loop that polls again sooner has not worked on its batch */
 	uint64_t stall_threshold;
 	uint64_t slowest;      /* the most that any stage is expected to take; for the watchdog */
@@ -184,17 +193,17 @@ struct perfmon_tracker_settings {
 	double ticks_per_ns;
 	uint32_t overruns_read;
 	bool may_read_cpu_clock, may_read_usage;
-	bool is_generator; /* the thread only sends, and no other receives: its tx has an `app` call
-			    */
+	/* The thread only sends, and no other receives. The gap after its tx is then `app`. */
+	bool is_generator;
 };
 
 struct perfmon_tracker {
-	/* The worker writes all up to `settings`. The first cache line is all that counting needs.
+	/* The worker writes all that comes before `bank`. Counting writes only these first fields.
 	 */
 	union perfmon_place place;
 	uint16_t round_start; /* of a loop that gathers: the rx node that it polls first; else 0 */
 	uint16_t rx_burst;    /* the most packets that an rx burst has asked for */
-	uint64_t spent, credit; /* `credit` is 0 while every boundary takes the slow path */
+	uint64_t spent, credit; /* `credit` is `granted`, or 0 to force the slow path */
 	uint64_t walks, next_sample;
 	/* The latest node, with its host cycles before that call and its packets. */
 	const struct perfmon_site *site;
@@ -208,25 +217,29 @@ struct perfmon_tracker {
 
 	/* The interval. */
 	uint64_t generation; /* of the settings that the worker has read */
-	uint64_t checked_at, granted, interval_off_cpu, polls_at_check;
+	uint64_t checked_at, interval_off_cpu, polls_at_check;
+	uint64_t granted;	 /* the expected ticks that it may have */
 	uint32_t deferred_polls; /* that came after the credit ran out, in a loop that gathers */
 	uint32_t graph;		 /* of the latest node that took the slow path */
 	bool changes_graph;	 /* at the present boundary */
 	bool has_bursts, needs_watchdog;
+	struct {
+		uint64_t walks, bank_sum;
+		uint16_t stage;
+	} first_tx; /* the first of the latest walk that took the slow path, with its counts then */
 
-	/* Samples. The clock stops at each boundary, and starts again when our work there is done.
-	 */
+	/* Samples. The clock stops at each boundary, and starts again after our work there. */
 	bool times_next_walk;
 	bool is_drawn;	      /* this walk is a sample by chance, and so on the budget */
 	bool times_idle_poll; /* the latest timed call was an empty poll that was not drawn */
 	uint32_t walk_weight;
-	uint64_t stopped, started, stopped_before;
+	uint64_t clock_stopped, clock_started, previous_stop;
 	uint32_t overhead_x256, rounding; /* of two fenced reads; what was rounded off so far */
 	uint32_t calibrations;
 	struct perfmon_timer timer;
 	struct perfmon_gap gap;
-	uint64_t own_ticks,
-		idle_own_ticks; /* spent on measuring; on timing the polls of idle loops */
+	uint64_t own_ticks;			    /* spent on measuring */
+	uint64_t idle_own_ticks;		    /* the same, for the polls of an idle loop */
 	uint64_t batch_sizes[PERFMON_SIZE_CLASSES]; /* of sources, weighted as the samples are */
 
 	/* Regions may overlap, so each notes these two totals at its start and its end. */
@@ -242,7 +255,7 @@ struct perfmon_tracker {
 	uint32_t overruns_lost; /* that were longer than `stall_threshold` */
 	struct perfmon_overrun overruns[PERFMON_OVERRUN_RECORDS];
 
-	/* A stage is added at its first call. The first few are the rows in brackets. */
+	/* A stage is added at its first call. The first few stand for (empty-polls) and its kin. */
 	uint32_t stage_count;
 	/* By node: the bytes from `stages` to its stage; 0 if this thread has not called it. */
 	uint32_t stage_offsets[PERFMON_NODE_INDEXES];

@@ -93,6 +93,7 @@ void perfmon_probe_refresh(struct perfmon_probe *probe)
 		restart_timing(probe, clock_rate.word);
 	PERFMON_STORE(probe->seen_generation, generation);
 	tracker->generation = generation;
+	perfmon_drop_stale_regions(probe);
 	if (tracker->has_usage != PERFMON_LOAD(tracker->settings.may_read_usage))
 		perfmon_restart_usage(tracker);
 	PERFMON_EACH_KIND(kind)

@@ -2,7 +2,6 @@
 #include "engine/engine.h"
 
 #include <math.h>
-#include <perfmon/region.h>
 #include <stdlib.h>
 
 static const double TICK_SECONDS = 0.01;
@@ -92,7 +91,7 @@ static void settle(void)
 {
 	struct perfmon_error ignored;
 
-	__atomic_store_n(&perfmon_regions_on, measures_regions(), __ATOMIC_RELAXED);
+	perfmon_switch_regions(measures_regions());
 	sync_hooks(&ignored);
 	perfmon_rcu_reclaim();
 }
@@ -181,7 +180,7 @@ int perfmon_reader_start(struct perfmon_reader *reader, const struct perfmon_set
 		rc = rc == -E2BIG ? 0 : rc;
 	}
 	if (!rc) {
-		__atomic_store_n(&perfmon_regions_on, true, __ATOMIC_RELAXED);
+		perfmon_switch_regions(true);
 		perfmon_readers_follow_threads();
 		perfmon_collect_tick(perfmon_seconds());
 		rc = perfmon_run_begin(run, err);
@@ -250,7 +249,7 @@ int perfmon_reader_start_profile(struct perfmon_reader *reader,
 	drop_profile(reader);
 	running_profile = reader->profile = profile;
 	perfmon_profile_start(profile);
-	__atomic_store_n(&perfmon_regions_on, true, __ATOMIC_RELAXED);
+	perfmon_switch_regions(true);
 	return 0;
 }
 
@@ -414,7 +413,7 @@ void perfmon_readers_forget(void)
 	shared = (struct perfmon_reader){ 0 };
 	running_profile = NULL;
 	hook_problem.code = 0;
-	perfmon_regions_on = 0;
+	perfmon_switch_regions(false);
 	perfmon_runs_forget();
 	perfmon_monitors_forget();
 	perfmon_collect_forget();

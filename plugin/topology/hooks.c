@@ -1,5 +1,8 @@
 #include "topology/topology.h"
 
+/* A worker that polls a port meets its hook within this time, even on a shared CPU. */
+static const double SOON_SECONDS = 0.005;
+
 static const struct perfmon_host *the_host;
 static bool hooked;
 static int graphs;
@@ -59,10 +62,17 @@ void perfmon_hooks_will_be_added(bool is_new_graph)
 
 bool perfmon_hooks_were_added(uint64_t start, uint64_t end, bool changed_graph)
 {
-	for (size_t i = 0; i < PERFMON_COUNT_OF(additions); i++)
-		if (additions[i].at > start && additions[i].at < end &&
-		    (changed_graph || !additions[i].is_new_graph))
+	for (size_t i = 0; i < PERFMON_COUNT_OF(additions); i++) {
+		uint64_t at = additions[i].at;
+		/* Any other worker may have had a true stall meanwhile, and would not end it just
+		 * then. */
+		bool met_them = additions[i].is_new_graph
+					? changed_graph
+					: end < at + perfmon_ticks_in(SOON_SECONDS);
+
+		if (at > start && at < end && met_them)
 			return true;
+	}
 	return false;
 }
 

@@ -1,4 +1,4 @@
-/* What the core needs from a dataplane. All but thread_id are called under the engine's lock. */
+/* What the core needs from a dataplane. All but two are called under the engine's lock. */
 #pragma once
 
 #include "base/clock.h"
@@ -84,6 +84,12 @@ struct perfmon_host {
 
 	/* Whether the thread has no source that polls. It then enters no hook while it is idle. */
 	bool (*has_nothing_to_poll)(int id);
+
+	/*
+	 * Whether the thread of that index waits to be given its next function, if it is asleep in
+	 * a read() of that many bytes. The watchdog calls it, so it takes no lock.
+	 */
+	bool (*has_returned)(unsigned index, size_t read_bytes);
 
 	/* Calls `found` for each port and packet pool whose NUMA node is known. */
 	void (*list_numa_nodes)(perfmon_numa_fn *found, void *context);

@@ -60,8 +60,7 @@ int perfmon_graph_count(void);
 /* The host reports that it is about to hook a graph or port. Until then, its calls went unseen. */
 void perfmon_hooks_will_be_added(bool is_new_graph);
 
-/* Whether that happened between two ticks. A new graph counts only for a worker that took one up.
- */
+/* Whether that happened between two ticks, to the hooks that a worker met at the second. */
 bool perfmon_hooks_were_added(uint64_t start, uint64_t end, bool changed_graph);
 
 /* The host reports that the dataplane has overwritten a hook, so that calls went uncounted. */

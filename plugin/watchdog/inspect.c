@@ -36,6 +36,7 @@ static void set_activity(struct perfmon_observation *observation, enum perfmon_t
 	observation->address = 0;
 	observation->syscall = PERFMON_UNKNOWN_SYSCALL;
 	observation->has_returned = false;
+	observation->read_bytes = 0;
 }
 
 void perfmon_inspect_running(struct perfmon_observation *observation,
@@ -111,10 +112,9 @@ enum perfmon_task_state perfmon_inspect_waiting(struct perfmon_observation *obse
 	    strrchr(line, ' ')) {
 		observation->syscall = strtol(line, NULL, 10);
 		observation->address = strtoull(strrchr(line, ' '), NULL, 16);
-		/* EAL reads one byte from a pipe. */
-		observation->has_returned = observation->syscall == SYS_read &&
-					    sscanf(line, "%*s %*s %*s %19s", bytes) == 1 &&
-					    !strcmp(bytes, "0x1");
+		if (observation->syscall == SYS_read &&
+		    sscanf(line, "%*s %*s %*s %19s", bytes) == 1)
+			observation->read_bytes = strtoull(bytes, NULL, 16);
 	}
 	return PERFMON_SLEEPING;
 }

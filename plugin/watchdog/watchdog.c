@@ -178,6 +178,8 @@ void perfmon_watchdog_add(size_t record, const struct perfmon_tracker *tracker)
 			.first_walk = PERFMON_LOAD(tracker->walks),
 			.thread = &perfmon_threads[record],
 			.pace = &pace,
+			.index = perfmon_thread_name(record)->index,
+			.has_returned = perfmon_host() ? perfmon_host()->has_returned : NULL,
 			.still_since = perfmon_ticks(),
 			.due = UINT64_MAX,
 			.overruns_seen = PERFMON_LOAD(tracker->overruns_written),

@@ -36,7 +36,8 @@ struct perfmon_observation perfmon_watchdog_observation(size_t record,
 /* Whether the thread has lately been seen to sleep after an empty poll. */
 bool perfmon_watchdog_saw_idle_sleep(size_t record, uint64_t at);
 
-/* What it sees of a thread that stands still now. `since` is 0 for one that moves. */
+/* Takes a look at the thread now, as the watchdog would, and says what it has seen.
+ * `since` is 0 for one that moves. */
 struct perfmon_observation perfmon_watchdog_present(size_t record);
 
 /* In the child of a fork. */

@@ -27,7 +27,7 @@ static uint64_t progress_of(const struct perfmon_tracker *tracker)
 uint64_t perfmon_timeout(const struct perfmon_watched *watched)
 {
 	const struct perfmon_tracker_settings *settings = &watched->tracker->settings;
-	uint64_t healthy = PERFMON_LOAD(settings->most_credit) + PERFMON_LOAD(settings->margin);
+	uint64_t healthy = 2 * PERFMON_LOAD(settings->margin);
 
 	return PERFMON_MAX(healthy, watched->pace->stall_threshold / 2) +
 	       PERFMON_LOAD(settings->slowest) * 3 / 2;
@@ -149,6 +149,8 @@ static enum perfmon_task_state find_state(struct perfmon_watched *watched,
 	enum perfmon_task_state state =
 		perfmon_inspect_waiting(seen, watched->thread, watched->sampler.page);
 
+	if (state == PERFMON_SLEEPING && watched->has_returned)
+		seen->has_returned = watched->has_returned(watched->index, seen->read_bytes);
 	if (state == PERFMON_SLEEPING && perfmon_is_idle_at(seen->place) &&
 	    perfmon_syscall_waits(seen->syscall))
 		watched->slept_idle_at = now;

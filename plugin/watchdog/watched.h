@@ -20,6 +20,8 @@ struct perfmon_watched {
 	const struct perfmon_watch_pace *pace;
 	struct perfmon_one_shot sampler;
 	bool wants_sampler;
+	unsigned index; /* the host's, as in its name */
+	bool (*has_returned)(unsigned index, size_t read_bytes);
 	uint64_t first_walk;
 	uint64_t slept_idle_at;
 

@@ -92,7 +92,8 @@ def perf(*options):
 def losses_of(start, ways):
     """Percent lost in each round, against the mean of the rates just before and after.
 
-    A way comes with its rounds for each start, and may yield their length. Starts differ by more than rounds do.
+    A way comes with its rounds for each start, and may yield their length.
+    Starts differ by more than rounds do.
     """
     losses, rates, own_cpus = {name: [] for name in ways}, [], os.sched_getaffinity(0)
     for _ in range(STARTS):

@@ -319,7 +319,7 @@ class Loop(Lab):
 class Offered(Loop):
     """tests/rigs/offered.c, running as a "graph" or a poll "loop"."""
 
-    KINDS = ["none", "spin", "sleep", "fault", "hang", "lock"]
+    KINDS = ["none", "spin", "sleep", "fault", "hang", "lock", "read"]
     PLACES = ["app", "rx", "tx", "outside"]
     NODES = {
         "graph": ["work", "rx", "tx", "(outside-nodes)"],

@@ -86,6 +86,9 @@ def test_counts_are_exact_for_each_queue_with_what_tx_refused(loop):
     assert f"refused {dataplane.do('refused')} packets" in dataplane.notes()
     remainder = {row["node"]: row["calls"] for row in dataplane.stats()["remainder"]}
     assert remainder["(empty-polls)"] == 80000
+    dataplane.do("refuse 0")
+    dataplane.measure("clocks", 40)
+    assert dataplane.nodes()[TX]["refused"] == 0
 
 
 @pytest.mark.parametrize("options", ["every 1", "every 7"])

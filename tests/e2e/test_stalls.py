@@ -241,6 +241,17 @@ def test_a_deadlock_after_an_empty_poll_is_no_nap(offered, shape):
     assert stuck == [("(outside-nodes)", "futex")]
 
 
+def test_a_worker_that_reads_one_byte_is_not_taken_for_one_that_has_returned(offered):
+    dataplane = offered("loop")
+    dataplane.ctl("perfmon monitor start")
+    node = dataplane.plant("read", "outside")
+    time.sleep(0.2)
+    found = present_stall(dataplane)
+    dataplane.do("kind 0")
+    dataplane.do("feed")
+    assert found == (node, "blocked", "read")
+
+
 def test_a_stall_of_two_parts_gets_the_cause_of_the_longer(offered, perf_events):
     dataplane = offered("graph", f"{LOADED} lock")
     dataplane.ctl("perfmon monitor start")

@@ -32,7 +32,8 @@ enum kind {
 	SLEEP,
 	FAULT,
 	HANG, /* until the kind changes */
-	LOCK
+	LOCK,
+	READ /* one byte, as an lcore that has returned does; until the next `feed` */
 };
 
 /* clang-format off */
@@ -95,6 +96,8 @@ static __attribute__((noinline)) void grow_table(void)
 
 static pthread_mutex_t held_by_main = PTHREAD_MUTEX_INITIALIZER;
 
+static int pipe_ends[2];
+
 static void stall(enum place place)
 {
 	static uint64_t due;
@@ -107,6 +110,9 @@ static void stall(enum place place)
 	planted_at[rig.planted % MOST_PLANTED] = now.tv_sec * 1000000 + now.tv_nsec / 1000;
 	if (rig.kind == SLEEP) {
 		usleep((useconds_t)rig.length);
+	} else if (rig.kind == READ) {
+		if (read(pipe_ends[0], &(char){ 0 }, 1) != 1)
+			abort();
 	} else if (rig.kind == LOCK) {
 		pthread_mutex_lock(&held_by_main);
 		pthread_mutex_unlock(&held_by_main);
@@ -274,6 +280,8 @@ static int64_t obey(const char *word, const char *value)
 		return launch();
 	if (IS("planted_at"))
 		return planted_at[strtol(value, NULL, 0) % MOST_PLANTED];
+	if (IS("feed"))
+		return write(pipe_ends[1], "", 1);
 	if (IS("lock") || IS("unlock"))
 		return (IS("lock") ? pthread_mutex_lock : pthread_mutex_unlock)(&held_by_main);
 	if (!IS("cleanup"))
@@ -300,7 +308,7 @@ static int start_port(void)
 
 int main(int argc, char **argv)
 {
-	if (rte_eal_init(argc, argv) < 0 || start_port())
+	if (rte_eal_init(argc, argv) < 0 || start_port() || pipe(pipe_ends))
 		return 1;
 	hertz = rte_get_tsc_hz();
 	serve_commands(obey);

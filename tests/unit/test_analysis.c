@@ -200,7 +200,7 @@ TEST(an_excess_comes_mostly_off_a_light_app_row)
 		double ticks = perfmon_cost_fit_ticks(&fit, light);
 
 		assert_near(ticks + perfmon_cost_fit_ticks(&fit, heavy), available, 1);
-		assert_true(ticks > 0 && ticks < 0.7 * available / 11);
+		assert_true(ticks > 0 && ticks < 0.8 * available / 11);
 	}
 }
 

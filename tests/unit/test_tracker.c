@@ -285,6 +285,66 @@ TEST(a_long_batch_of_a_loop_that_gathers_is_in_its_row)
 	assert_int_equal(stalls_in(rows[LOOP][IN_APP], PERFMON_CAUSE_RUNNING), 1);
 }
 
+TEST(a_stall_in_a_timed_poll_of_a_loop_that_gathers_counts_once)
+{
+	start();
+	for (int i = 0; i < 10000; i++)
+		gather(BATCH, BATCH);
+	perfmon_target_want(fake.target, perfmon_stage_of(perfmon_own_tracker, second_rx), 1);
+	burst(rows[LOOP][IN_RX], BATCH, POLL_TICKS);
+	burst(second_rx, BATCH, 5 * MILLISECOND);
+	burst(rows[LOOP][IN_TX], BATCH, 100);
+	gather(BATCH, BATCH);
+	finish();
+	assert_int_equal(stalls_in(second_rx, PERFMON_CAUSE_RUNNING), 1);
+	assert_int_equal(fake.stall_count, 1);
+}
+
+TEST(a_thread_that_only_sends_after_its_last_poll_is_still_watched_and_cheap)
+{
+	for (int walks = 1; walks <= 30000; walks *= 30000) {
+		start();
+		for (int i = 0; i < walks; i++)
+			walk(LOOP, BATCH, (struct extra){ 0 });
+		for (int i = 0; i < 500000; i++)
+			burst(rows[LOOP][IN_TX], BATCH,
+			      i == 499000 ? 2 * MILLISECOND : BATCH * TX_COST);
+		finish();
+		assert_int_equal(stalls_in(rows[LOOP][IN_TX], PERFMON_CAUSE_RUNNING), 1);
+		assert_true(fake.clock_reads < 100000);
+	}
+}
+
+TEST(a_region_that_was_open_when_regions_were_switched_off_is_dropped)
+{
+	struct perfmon_region region = { (uint32_t)perfmon_node_get("open", PERFMON_ROW_REGION,
+								    NULL) };
+
+	start_warm(GRAPH);
+	perfmon_switch_regions(true);
+	perfmon_region_enter(&region);
+	perfmon_switch_regions(false);
+	work(MILLISECOND);
+	perfmon_switch_regions(true);
+	perfmon_region_leave(&region, 1);
+	perfmon_switch_regions(false);
+	finish();
+	assert_int_equal(row_of(region.node)->calls, 0);
+}
+
+TEST(the_time_until_a_port_is_hooked_is_a_stall_only_of_a_worker_that_does_not_poll_it)
+{
+	for (uint64_t later = 0; later <= 50 * MILLISECOND; later += 50 * MILLISECOND) {
+		start_warm(LOOP);
+		work(15 * MILLISECOND);
+		perfmon_hooks_will_be_added(false);
+		work(MICROSECOND + later);
+		walk_for(MILLISECOND, LOOP, BATCH);
+		finish();
+		assert_int_equal(fake.stall_count, later > 0);
+	}
+}
+
 TEST(a_loop_that_stops_polling_its_first_queue_is_still_watched)
 {
 	start();
@@ -503,7 +563,7 @@ TEST(fractions_of_the_reads_overhead_are_not_lost)
 	int64_t sum = 0;
 
 	for (int i = 0; i < 1000; i++) {
-		tracker.started = tracker.stopped++;
+		tracker.clock_started = tracker.clock_stopped++;
 		sum += perfmon_end_segment(&probe);
 	}
 	assert_int_equal(sum, 750);
@@ -617,6 +677,12 @@ int main(void)
 		cmocka_unit_test(a_long_batch_between_two_tx_bursts_is_the_apps),
 		cmocka_unit_test(a_loop_that_gathers_shares_its_work_among_the_queues),
 		cmocka_unit_test(a_long_batch_of_a_loop_that_gathers_is_in_its_row),
+		cmocka_unit_test(a_stall_in_a_timed_poll_of_a_loop_that_gathers_counts_once),
+		cmocka_unit_test(
+			a_thread_that_only_sends_after_its_last_poll_is_still_watched_and_cheap),
+		cmocka_unit_test(a_region_that_was_open_when_regions_were_switched_off_is_dropped),
+		cmocka_unit_test(
+			the_time_until_a_port_is_hooked_is_a_stall_only_of_a_worker_that_does_not_poll_it),
 		cmocka_unit_test(a_loop_that_stops_polling_its_first_queue_is_still_watched),
 		cmocka_unit_test(
 			queues_that_are_worked_on_in_turn_keep_their_own_costs_without_any_tx),

@@ -12,6 +12,8 @@
 WEAK const char *rte_version(void);
 WEAK int rte_eal_process_type(void);
 WEAK unsigned rte_get_main_lcore(void);
+WEAK int rte_lcore_is_enabled(unsigned lcore);
+WEAK int rte_eal_get_lcore_state(unsigned lcore);
 WEAK int rte_log(uint32_t level, uint32_t type, const char *format, ...);
 WEAK int rte_memseg_list_walk_thread_unsafe(int (*found)(const void *list, void *context),
 					    void *context);

@@ -17,7 +17,7 @@ struct perfmon_queue_rows {
 	uint16_t node, app;
 };
 
-/* Several workers may write one, so it changes in one store. */
+/* Several workers may write one and the engine clears it, so it changes in one store. */
 union perfmon_queue_slot {
 	struct {
 		uint32_t key; /* the low half of the queue's address */

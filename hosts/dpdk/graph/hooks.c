@@ -90,7 +90,7 @@ PERFMON_FAST_PATH ENTRY(track_inside_walk)
 	perfmon_charge(&call, count);
 	uint16_t result = CALL_NODE();
 
-	perfmon_move_on(&call, true);
+	perfmon_move_on(&call, count);
 	return result;
 }
 
