@@ -501,6 +501,30 @@ TEST(a_node_that_only_does_housekeeping_has_a_time_and_is_a_stall)
 	}
 }
 
+TEST(the_large_batch_after_an_overrun_is_a_sample)
+{
+	start_warm(GRAPH);
+	walk(GRAPH, BATCH, (struct extra){ IN_APP, .preempted = THRESHOLD });
+	walk(GRAPH, 256, (struct extra){ 0 });
+	assert_int_equal(finish()->polling.largest, 256);
+}
+
+TEST(rows_do_not_exceed_the_time_when_samples_are_slower_than_other_calls)
+{
+	start();
+	for (int i = 0; i < 100000; i++) {
+		burst(rows[LOOP][IN_RX], BATCH, BATCH * RX_COST);
+		work(perfmon_own_tracker->clock_runs ? 200 : 100);
+		burst(rows[LOOP][IN_TX], BATCH, BATCH * TX_COST);
+	}
+	finish();
+	assert_near(cost_per_packet(rows[LOOP][IN_RX]), RX_COST, 1);
+	assert_near(BATCH * cost_per_packet(rows[LOOP][IN_APP]), 100, 45);
+	assert_near(ticks_of(rows[LOOP][IN_RX]) + ticks_of(rows[LOOP][IN_APP]) +
+			    ticks_of(rows[LOOP][IN_TX]),
+		    fake.now - fake.started, 0.005 * (fake.now - fake.started));
+}
+
 TEST(light_traffic_has_a_time)
 {
 	start();
@@ -519,7 +543,14 @@ TEST(totals_that_the_dataplane_clears_make_no_long_call)
 	start();
 	for (int i = 0; i < 100; i++) {
 		walk_for(MILLISECOND, GRAPH, BATCH);
+		uint64_t entered = fake.now;
+		struct perfmon_call call = enter_node(rows[GRAPH][IN_RX], GRAPH_ID, true);
+
+		/* Another thread may do it just before rte_graph adds to the total. */
+		work(BATCH * RX_COST);
+		perfmon_call_end(&call, BATCH);
 		memset(fake.host_cycles, 0, sizeof(fake.host_cycles));
+		fake.host_cycles[call.node] = i % 2 ? fake.now - entered : 0;
 	}
 	finish();
 	assert_usual_costs(GRAPH);
@@ -694,6 +725,9 @@ int main(void)
 		cmocka_unit_test(a_stage_that_is_always_slow_is_no_stall_at_any_load),
 		cmocka_unit_test(a_pause_after_each_empty_poll_is_no_stall),
 		cmocka_unit_test(a_node_that_only_does_housekeeping_has_a_time_and_is_a_stall),
+		cmocka_unit_test(the_large_batch_after_an_overrun_is_a_sample),
+		cmocka_unit_test(
+			rows_do_not_exceed_the_time_when_samples_are_slower_than_other_calls),
 		cmocka_unit_test(light_traffic_has_a_time),
 		cmocka_unit_test(totals_that_the_dataplane_clears_make_no_long_call),
 		cmocka_unit_test(the_time_until_a_new_graph_is_hooked_is_no_stall),
