@@ -73,9 +73,11 @@ int perfmon_collect_add_teams(struct perfmon_error *err);
 void perfmon_collect_thread_started(size_t record);
 void perfmon_collect_thread_exited(size_t record);
 
-/* Keeps probes waiting for new threads, and learns, and starts slices. Returns when it is next due.
- */
+/* Keeps probes waiting for new threads, learns, and starts slices. Returns when it is next due. */
 double perfmon_collect_tick(double now);
+
+/* The usual time from one tick of the engine to the next. */
+double perfmon_tick_seconds(void);
 
 /* In the child of a fork. */
 void perfmon_collect_forget(void);

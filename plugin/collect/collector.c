@@ -15,7 +15,7 @@ enum {
 	MOST_ENDED_THREADS = 4 * PERFMON_MAX_THREADS
 };
 
-static const double TICK_SECONDS = 0.01;
+static const double TICK_SECONDS = 0.01, SIMULATED_TICK_SECONDS = 0.1;
 
 static struct {
 	struct perfmon_subscription *subscriptions;
@@ -436,13 +436,19 @@ int perfmon_collect_add_teams(struct perfmon_error *err)
 	return 0;
 }
 
+/* Callgrind has one cache for all threads, so each tick of ours evicts the workers' lines. */
+double perfmon_tick_seconds(void)
+{
+	return perfmon_simulating() ? SIMULATED_TICK_SECONDS : TICK_SECONDS;
+}
+
 double perfmon_collect_tick(double now)
 {
 	if (!(perfmon_collect_hook_mode() & PERFMON_HOOK_PROBE))
 		return INFINITY;
 	add_spares();
 	if (now >= collector.next_tick) {
-		collector.next_tick = now + TICK_SECONDS;
+		collector.next_tick = now + perfmon_tick_seconds();
 		perfmon_targets_tick(collector.subscriptions, collector.needs);
 	}
 	return fmin(collector.next_tick, perfmon_slices_tick(collector.subscriptions, now));

@@ -66,7 +66,9 @@ PERFMON_INLINE bool perfmon_starts_walk(const struct perfmon_tracker *tracker,
 	return call->kind == PERFMON_TX ? !tracker->polls : call->starts_walk;
 }
 
-PERFMON_INLINE bool perfmon_enter_on_credit(struct perfmon_call *call, uint64_t credit)
+/* Without `may_time`, the stage must exist already, and it does not matter if it is wanted. */
+PERFMON_INLINE bool perfmon_enter_on_credit(struct perfmon_call *call, uint64_t credit,
+					    bool may_time)
 {
 	struct perfmon_tracker *tracker = call->tracker;
 
@@ -77,7 +79,7 @@ PERFMON_INLINE bool perfmon_enter_on_credit(struct perfmon_call *call, uint64_t 
 	call->stage = (void *)((char *)tracker->stages + tracker->stage_offsets[call->node]);
 	PERFMON_OPAQUE(call->stage);
 	if (PERFMON_UNLIKELY(tracker->place.inner > PERFMON_HAS_SENT ||
-			     perfmon_is_wanted(call->stage)))
+			     (may_time && perfmon_is_wanted(call->stage))))
 		return false;
 	if (call->site && PERFMON_UNLIKELY(!perfmon_latest_node_was_short(tracker, call->site)))
 		return false;
@@ -96,7 +98,7 @@ PERFMON_INLINE bool perfmon_enter_on_credit(struct perfmon_call *call, uint64_t 
 PERFMON_INLINE bool perfmon_try_enter(struct perfmon_call *call)
 {
 	call->tracker = perfmon_own_tracker;
-	return perfmon_enter_on_credit(call, call->tracker->credit);
+	return perfmon_enter_on_credit(call, call->tracker->credit, true);
 }
 
 PERFMON_INLINE uint64_t *perfmon_bank_of(const struct perfmon_tracker *tracker,

@@ -118,8 +118,9 @@ static inline bool perfmon_needs_refresh(const struct perfmon_probe *probe, bool
 {
 	if (probe->seen_turn_generation != PERFMON_LOAD(probe->turn_generation))
 		return true;
-	return probe->seen_generation != PERFMON_LOAD(probe->tracker->settings.generation) &&
-	       (starts_walk || !perfmon_reads_counters(probe));
+	/* In this order, a node's counts do not even have the check for new settings. */
+	return (starts_walk || !perfmon_reads_counters(probe)) &&
+	       probe->seen_generation != PERFMON_LOAD(probe->tracker->settings.generation);
 }
 
 /* Takes on the engine's settings. Call it only outside other read sections. */

@@ -10,7 +10,7 @@ enum {
 
 const struct perfmon_site perfmon_no_site;
 
-struct perfmon_stage *perfmon_find_stage(struct perfmon_tracker *tracker, uint32_t node)
+inline struct perfmon_stage *perfmon_find_stage(struct perfmon_tracker *tracker, uint32_t node)
 {
 	if (PERFMON_UNLIKELY(!perfmon_stage_of(tracker, node))) {
 		struct perfmon_stage *added = &tracker->stages[tracker->stage_count];
@@ -221,14 +221,18 @@ __attribute__((noinline)) static void enter_in_full(struct perfmon_call *call)
 /* Most bundles read their counters at every node, and need nothing else of the slow path. */
 PERFMON_INLINE bool try_only_counters(struct perfmon_call *call)
 {
-	const struct perfmon_tracker *tracker = call->tracker;
+	struct perfmon_tracker *tracker = call->tracker;
+	bool may_time = tracker->credit_with_counters != UINT64_MAX;
 
 	if (call->kind != PERFMON_NODE || perfmon_needs_refresh(call->probe, call->starts_walk))
 		return false;
-	/* A long node would otherwise change the path, and so the counts, of the node after it. */
-	if (tracker->credit_with_counters == UINT64_MAX)
+	/* A node's counts include this path, so it must be the same for a first call or a long one.
+	 */
+	if (!may_time) {
+		perfmon_find_stage(tracker, call->node);
 		call->site = NULL;
-	if (!perfmon_enter_on_credit(call, tracker->credit_with_counters))
+	}
+	if (!perfmon_enter_on_credit(call, tracker->credit_with_counters, may_time))
 		return false;
 	call->nesting = PERFMON_AT_TOP;
 	read_before(call, call->starts_walk);

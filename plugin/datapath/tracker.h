@@ -8,9 +8,8 @@
  *
  *	a graph:	| source | gap | node | gap | node | gap | source ...
  *	a poll loop:	| rx | app [ tx ] app | rx ...		(the gap after rx is the `app` call)
- *	one that *gathers*:
- *			| rx | app [ rx ] app [ tx ] app | rx ...	(its batches share that
- *call)
+ *	one that *gathers* from several queues, whose batches share that call:
+ *			| rx | app [ rx ] app [ tx ] app | rx ...
  *
  * A `node` is a name's index in the whole process, and a `stage` its index on this thread.
  *
@@ -48,8 +47,8 @@ enum perfmon_stage_kind {
 
 /* What a stage is expected to take, up to the start of the next. For rx that includes `app`. */
 struct perfmon_expected {
-	uint32_t call,
-		packet; /* a batch takes `call` ticks, or `packet` for each if that is more */
+	/* A batch takes `call` ticks, or `packet` for each of its packets if that is more. */
+	uint32_t call, packet;
 	uint32_t poll;
 };
 
@@ -198,8 +197,7 @@ struct perfmon_tracker_settings {
 };
 
 struct perfmon_tracker {
-	/* The worker writes all that comes before `bank`. Counting writes only these first fields.
-	 */
+	/* The worker writes all that comes before `bank`. Counting writes only these first few. */
 	union perfmon_place place;
 	uint16_t round_start; /* of a loop that gathers: the rx node that it polls first; else 0 */
 	uint16_t rx_burst;    /* the most packets that an rx burst has asked for */

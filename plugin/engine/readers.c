@@ -4,9 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-static const double TICK_SECONDS = 0.01;
-/* Searching for new graphs takes at most this share of the time, but never waits longer than that.
- */
+/* Searching for new graphs takes at most this share of the time, with no pause longer than that. */
 static const double SEARCH_SHARE = 0.02, LONGEST_SEARCH_PAUSE = 0.25;
 
 static struct perfmon_reader shared; /* the head of the list of all */
@@ -368,14 +366,14 @@ static void search_for_graphs(double now)
 		return;
 	sync_hooks(&ignored);
 	next_search = now + fmin((perfmon_seconds() - now) / SEARCH_SHARE, LONGEST_SEARCH_PAUSE);
-	next_search = fmax(next_search, now + TICK_SECONDS / 2);
+	next_search = fmax(next_search, now + perfmon_tick_seconds() / 2);
 }
 
 double perfmon_readers_tick(double now)
 {
 	if (!perfmon_readers_active() && !perfmon_hooks_are_in())
 		return INFINITY;
-	double due = now + fmin(TICK_SECONDS, perfmon_period_seconds(running_profile));
+	double due = now + fmin(perfmon_tick_seconds(), perfmon_period_seconds(running_profile));
 
 	EACH_READER(reader) {
 		if (!is_running(reader->run))

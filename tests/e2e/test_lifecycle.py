@@ -315,7 +315,8 @@ def soak(dataplane, seconds):
 def test_soak(lab, perf_events):
     """PERFMON_SOAK_SECONDS=600 makes it the long one."""
     dataplane = lab(CHAIN, workers=3, lcores=1, model="")
-    resources, memory = soak(dataplane, 3)
+    # As long as the usual second part, so that as many threads have been replaced at once.
+    resources, memory = soak(dataplane, 6)
     resources_after, memory_after = soak(
         dataplane, float(os.environ.get("PERFMON_SOAK_SECONDS", 6))
     )

@@ -113,6 +113,8 @@ def test_the_groups_of_a_run_and_of_all_runs(lab, tmp_path):
     assert "more than 64 groups" in dataplane.refusal(f"perfmon start bundle {bundles(0, 17)}")
     clients = [Raw(dataplane) for _ in range(5)]
     for n, client in enumerate(clients):
+        # Each start calibrates 64 groups, and the model traps every rdpmc.
+        client.socket.settimeout(120)
         for line in "(open reader)", f"perfmon start bundle {bundles(16 * n, 16)}":
             client.send("perfmon_table", text(line.encode()))
             reply = client.receive()

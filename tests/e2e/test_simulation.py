@@ -102,7 +102,10 @@ def test_a_stream_misses_once_a_packet_also_behind_a_script(started, tmp_path, s
 def test_the_profile_finds_the_load_that_misses(started, tmp_path):
     command = [*SIMULATE, stock.two_nodes(tmp_path / "graph", "-DSTREAM")]
     dataplane = started(stock.TwoNodes(command, env={"ROUNDS": "32"}, libraries=[]))
-    dataplane.ctl(input="perfmon profile start event cache-misses\nwait 0.5\nperfmon profile stop")
+    dataplane.ctl("perfmon profile start event cache-misses")
+    # The batch that is under way at the start counts in part, so there must be many more.
+    dataplane.let_run(0.7)
+    dataplane.ctl("perfmon profile stop")
     profile = dataplane.json("show perfmon profile node work")
     load = profile["rows"][0]
     assert "(void)lines[" in stock.TWO_NODES.read_text().splitlines()[int(load["source"][12:]) - 1]
