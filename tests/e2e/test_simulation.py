@@ -102,9 +102,15 @@ def test_a_stream_misses_once_a_packet_also_behind_a_script(started, tmp_path, s
 def test_the_profile_finds_the_load_that_misses(started, tmp_path):
     command = [*SIMULATE, stock.two_nodes(tmp_path / "graph", "-DSTREAM")]
     dataplane = started(stock.TwoNodes(command, env={"ROUNDS": "32"}, libraries=[]))
+
+    def misses():
+        return sum(
+            row["samples"] for row in dataplane.json("show perfmon profile node work")["rows"]
+        )
+
     dataplane.ctl("perfmon profile start event cache-misses")
     # The batch that is under way at the start counts in part, so there must be many more.
-    dataplane.let_run(0.7)
+    wait_for(lambda: time.sleep(0.5) or misses() > 100 * 32, 60)
     dataplane.ctl("perfmon profile stop")
     profile = dataplane.json("show perfmon profile node work")
     load = profile["rows"][0]
