@@ -1,5 +1,4 @@
-/* A stage's cost from its samples and overruns. Like all of this folder, these are pure functions.
- */
+/* A stage's cost from its samples and overruns. All functions of this folder are pure. */
 #pragma once
 
 #include "datapath/rows.h"

@@ -21,8 +21,7 @@ struct perfmon_part_evidence {
 
 void perfmon_learn(struct perfmon_part_model *model, const struct perfmon_part_evidence *evidence);
 
-/* `app` is NULL unless the stage is followed by one. `hook_ticks` is what our hook adds to a call.
- */
+/* `app` is NULL unless one follows the stage. `hook_ticks` is what our hook adds to a call. */
 struct perfmon_expected perfmon_expect(const struct perfmon_part_model parts[PERFMON_PARTS],
 				       const struct perfmon_part_model *app, double hook_ticks,
 				       double ticks_per_second);

@@ -208,8 +208,7 @@ struct perfmon_load perfmon_judge_load(const struct perfmon_load_evidence *evide
 	load.stalled =
 		fmin(1, (stalled->on_cpu + stalled->asleep + stalled->waiting) / evidence->elapsed);
 	load.napping = time.idle_sleep / evidence->elapsed;
-	/* A thread that sends what others hand it has no `app` row, so most of its cost is unknown.
-	 */
+	/* A thread that sends what others hand it has no `app` row, so its cost is unknown. */
 	bool knows_cost = !evidence->only_sends || evidence->is_generator;
 
 	if (knows_cost && worker.in_usual_calls + worker.in_long_calls > 0 &&

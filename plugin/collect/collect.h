@@ -60,8 +60,7 @@ uint64_t perfmon_collect_add_packets(size_t record, uint64_t *packets, int sign)
 /* The hooks that the subscriptions and the profile need together. */
 unsigned perfmon_collect_hook_mode(void);
 
-/* A profile needs the trackers too. Its hooks add to what the probe costs, so this calibrates anew.
- */
+/* A profile needs the trackers too. Its hooks add to the probe's cost, so this calibrates anew. */
 int perfmon_collect_set_profiling(bool on, struct perfmon_error *err);
 
 /* After a node or region has been added, and before any hook uses it. */

@@ -173,8 +173,7 @@ double perfmon_target_learn(struct perfmon_target *target, uint64_t unplaced_tic
 
 /* overruns.c */
 
-/* Takes in the new records, after learning. With `wants`, or new stages, it also asks for samples.
- */
+/* Learns, then takes in the new records. With `wants`, or new stages, it also asks for samples. */
 void perfmon_target_drain(struct perfmon_subscription *all, struct perfmon_target *target,
 			  bool wants);
 

@@ -25,8 +25,7 @@ enum perfmon_hook_mode {
 	PERFMON_HOOK_MONITOR = 1 << 2, /* the ports will be asked for their counts */
 };
 
-/* For a hook's entry. Where its few instructions fall in the cache lines shows in the packet rate.
- */
+/* For a hook's entry, whose place in the cache lines shows in the packet rate. */
 #define PERFMON_FAST_PATH __attribute__((noinline, hot, aligned(PERFMON_CACHE_LINE)))
 
 /* For a hook that serves the profile: perfmonctl can then unwind it even without our file. */

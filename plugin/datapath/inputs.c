@@ -1,5 +1,4 @@
-/* All that the tracker learns from outside. It is a file of its own so that tests can replace it.
- */
+/* All that the tracker learns from outside, in one file so that tests can replace it. */
 #include "datapath/tracker.h"
 
 #include "base/clock.h"

@@ -4,8 +4,7 @@
 enum {
 	/* The credit after an overrun is this power of two below the most. */
 	LEAST_CREDIT_SHIFT = 8,
-	/* The CPU clock and ours are not read at one instant, so this part of the margin is noise.
-	 */
+	/* The CPU clock and ours are read apart, so this part of the margin is noise. */
 	NOISE_SHIFT = 3,
 	/* The last quarter of the ring is kept for overruns of this many margins. */
 	LONG_OVERRUN = 32,
@@ -117,8 +116,7 @@ void perfmon_record_overrun(struct perfmon_tracker *tracker, struct perfmon_over
 	if (kernel.knows_usage && tracker->has_usage)
 		add_usage(tracker, &overrun, kernel.usage);
 	write_record(tracker, &overrun);
-	/* Short intervals keep the next overrun apart from this one, as a loop that sleeps needs.
-	 */
+	/* Short intervals keep the next overrun apart from this one, in a loop that sleeps. */
 	perfmon_grant_least(tracker);
 	tracker->times_next_walk = true;
 }

@@ -120,8 +120,7 @@ static void enter_at_top(struct perfmon_call *call, bool starts_walk)
 	if (is_timed || tracker->spent >= tracker->granted ||
 	    (call->site && !perfmon_latest_node_was_short(tracker, call->site)))
 		perfmon_interval_check(tracker, call->site);
-	/* What follows an overrun shows whether it was the only one, and has the largest batches.
-	 */
+	/* The walk after an overrun shows whether more follow, and has the largest batches. */
 	if (tracker->times_next_walk) {
 		tracker->walk_weight = tracker->walk_weight ?: 1;
 		tracker->times_next_walk = !starts_walk;
@@ -226,8 +225,7 @@ PERFMON_INLINE bool try_only_counters(struct perfmon_call *call)
 
 	if (call->kind != PERFMON_NODE || perfmon_needs_refresh(call->probe, call->starts_walk))
 		return false;
-	/* A node's counts include this path, so it must be the same for a first call or a long one.
-	 */
+	/* A node's counts include this path, so a first call or a long one must take it too. */
 	if (!may_time) {
 		perfmon_find_stage(tracker, call->node);
 		call->site = NULL;

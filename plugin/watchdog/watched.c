@@ -3,8 +3,7 @@
 #include <unistd.h>
 
 static const double SAMPLE_DELAY = 50e-6;
-/* A thread that was seen to sleep when idle is not asked for its system call again for this long.
- */
+/* A thread seen to sleep when idle is not asked for its system call again for this long. */
 static const double IDLE_SLEEP_MEMORY = 0.1;
 /* A standstill that lasts is looked at again each time that its age has doubled, within these. */
 static const double SOONEST_REVISIT = 0.05, LATEST_REVISIT = 5;
@@ -113,8 +112,7 @@ static void look_again_later(struct perfmon_watched *watched, uint64_t now)
 	const struct perfmon_observation *observation = perfmon_latest_observation(watched);
 	uint64_t pause = PERFMON_MAX(now - watched->still_since, perfmon_ticks_in(SOONEST_REVISIT));
 
-	/* A thread that enters no hook only seems to stand still, and these may go on to such work.
-	 */
+	/* A thread that enters no hook only seems to stand still, and these may go on to that. */
 	bool is_done =
 		PERFMON_LOAD(watched->tracker->walks) == watched->first_walk ||
 		observation->has_returned ||
@@ -137,8 +135,7 @@ static void keep_observation(struct perfmon_watched *watched,
 	*perfmon_latest_observation(watched) = *seen;
 }
 
-/* What the thread does at this moment. It is not seen if it is taken to be in another idle sleep.
- */
+/* What the thread does now. It is not seen if it is taken to be in another idle sleep. */
 static enum perfmon_task_state find_state(struct perfmon_watched *watched,
 					  struct perfmon_observation *seen, uint64_t now)
 {

@@ -290,8 +290,7 @@ static int record(struct recording *recording)
 		rc = take_profile(recording, &left);
 	bool has_monitor = !rc && wants_all && start_monitor(recording, left);
 
-	/* A simulated dataplane has no monitor and no live traffic, and its counts must be whole.
-	 */
+	/* A simulated dataplane has no monitor or live traffic, and its counts must be whole. */
 	if (!rc)
 		rc = measure(recording, main_type, left, has_monitor);
 	if (!rc)
