@@ -407,6 +407,7 @@ int perfmon_collect_snapshot(struct perfmon_subscription *subscription, bool his
 		copied = perfmon_teams_copy(subscription, snapshot);
 	if (copied)
 		copied = perfmon_snapshot_add(snapshot, &subscription->ended, 1, histograms);
+	subscription->has_baseline = true;
 	return copied ? 0 : perfmon_fail_memory(err);
 }
 

@@ -159,6 +159,8 @@ bool perfmon_copy_thread(struct perfmon_subscription *subscription, size_t recor
 	if (!perfmon_target_follow(target))
 		return false;
 	perfmon_target_count(target, true);
+	if (!subscription->has_baseline)
+		perfmon_target_start_apps(target);
 	bool copied = by_node ? copy_stages(subscription, target, histograms, &view)
 			      : perfmon_unit_copy(subscription->threads[record], &view);
 

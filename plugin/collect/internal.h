@@ -147,6 +147,9 @@ void perfmon_trackers_forget(void);
 /* Brings each stage's `total` up to date. */
 void perfmon_target_count(struct perfmon_target *target, bool at_one_instant);
 
+/* For a baseline: the batches counted so far will not be added to an `app` stage after it. */
+void perfmon_target_start_apps(struct perfmon_target *target);
+
 bool perfmon_is_polled(const struct perfmon_target *target, size_t stage);
 
 /* These two give 0 for none. */

@@ -178,3 +178,9 @@ void perfmon_target_count(struct perfmon_target *target, bool at_one_instant)
 	for (size_t stage = 0; stage < target->stage_count; stage++)
 		add_step(target, stage);
 }
+
+void perfmon_target_start_apps(struct perfmon_target *target)
+{
+	for (size_t stage = 0; stage < target->stage_count; stage++)
+		target->notes[stage].not_in_app = (struct perfmon_batches){ 0 };
+}
