@@ -99,6 +99,8 @@ static bool copy_stages(const struct perfmon_subscription *subscription,
 	}
 	if (!perfmon_view_grow(view, rows, histograms && view->plan->clock))
 		return false;
+	if (rows && !perfmon_view_reserve(view, target->stage_count + 1))
+		return false;
 	for (size_t stage = 0; rows && stage < target->stage_count; stage++)
 		if ((target->notes[stage].total.calls || stage == PERFMON_OUTSIDE) &&
 		    !copy_stage(subscription, target, stage, view))

@@ -21,16 +21,24 @@ static bool grow_array(void *array_address, size_t old_count, size_t count, size
 	return true;
 }
 
-static bool add_place(struct perfmon_view *view)
+bool perfmon_view_reserve(struct perfmon_view *view, size_t rows)
 {
 	size_t bytes = perfmon_row_words(view->plan) * sizeof(uint64_t);
-	size_t room = view->room_for_rows + view->room_for_rows / 2 + PERFMON_FIRST_NODE + 1;
 
-	if (view->used_rows == view->room_for_rows) {
-		if (!grow_array(&view->rows, view->used_rows, room, bytes))
-			return false;
-		view->room_for_rows = room;
-	}
+	if (rows <= view->room_for_rows)
+		return true;
+	if (!grow_array(&view->rows, view->room_for_rows, rows, bytes))
+		return false;
+	view->room_for_rows = rows;
+	return true;
+}
+
+static bool add_place(struct perfmon_view *view)
+{
+	size_t room = view->used_rows + view->used_rows / 8 + PERFMON_FIRST_NODE + 1;
+
+	if (view->used_rows == view->room_for_rows && !perfmon_view_reserve(view, room))
+		return false;
 	view->used_rows++;
 	return true;
 }
@@ -170,6 +178,8 @@ static struct perfmon_view *add_view(struct perfmon_snapshot *snapshot,
 	}
 	histograms &= from->histograms != NULL;
 	if (!perfmon_view_grow(view, from->row_count, histograms))
+		return NULL;
+	if (!perfmon_view_reserve(view, from->used_rows))
 		return NULL;
 	for (size_t row = 0; row < from->row_count; row++) {
 		const struct perfmon_histogram *times = histograms ? from->histograms[row] : NULL;

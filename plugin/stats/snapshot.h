@@ -139,6 +139,9 @@ static inline struct perfmon_sums *perfmon_sums(const struct perfmon_totals *tot
 /* Makes the rows up to `rows` readable, as zeros. */
 bool perfmon_view_grow(struct perfmon_view *view, size_t rows, bool histograms);
 
+/* Room for this many rows in all. Growing row by row would waste memory in a large view. */
+bool perfmon_view_reserve(struct perfmon_view *view, size_t rows);
+
 /* Makes one of them writable, which moves the others. NULL if memory ran out. */
 struct perfmon_totals *perfmon_view_add_row(struct perfmon_view *view, size_t row);
 bool perfmon_view_has_calls(const struct perfmon_view *view);

@@ -9,6 +9,7 @@ from collections import Counter
 import pytest
 import stock
 from pytest import approx
+from rig import wait_for
 
 pytestmark = [pytest.mark.uninstrumented, pytest.mark.usefixtures("perf_events")]
 HOT_LINES = {
@@ -189,5 +190,6 @@ def test_a_jump_into_a_library_is_named_after_its_target(start, tmp_path):
         "long in_cpp(long x) { for (int i = 0; i < 9999; i++) x += next(); return x; }\n"
     )
     dataplane = start(with_code(tmp_path, "jump.c", source))
-    take_profile(dataplane)
-    assert "__errno_location@plt" in dataplane.ctl("show perfmon profile functions")
+    dataplane.ctl("perfmon profile start")
+    # The jump is one instruction, on which some CPUs seldom take the timer's interrupt.
+    wait_for(lambda: "__errno_location@plt" in dataplane.ctl("show perfmon profile functions"), 60)
