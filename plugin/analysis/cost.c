@@ -62,18 +62,26 @@ static double doubt_of(const struct perfmon_cost_fit *fit, struct perfmon_cost_r
 
 void perfmon_cost_fit_add(struct perfmon_cost_fit *fit, struct perfmon_cost_row row)
 {
-	fit->sampled += sampled_ticks(row.time);
-	fit->long_calls += (double)row.time->estimate - sampled_ticks(row.time);
+	double sampled = sampled_ticks(row.time);
+
+	if (row.is_empty_polls) {
+		fit->certain += (double)row.time->estimate - MOST_DOUBT * sampled;
+		return;
+	}
+	fit->sampled += sampled;
+	fit->certain += (double)row.time->estimate - sampled;
 	fit->doubt += doubt_of(fit, row);
 }
 
 double perfmon_cost_fit_ticks(const struct perfmon_cost_fit *fit, struct perfmon_cost_row row)
 {
-	double excess = fit->sampled + fit->long_calls - fit->available;
+	double excess = fit->sampled + fit->certain - fit->available;
 	double sampled = sampled_ticks(row.time);
 
+	if (row.is_empty_polls)
+		return (double)row.time->estimate - fmax(0, MOST_DOUBT * sampled + fmin(excess, 0));
 	/* Long calls that exceed the time began before it, and are no reason to doubt samples. */
-	if (excess <= 0 || sampled <= 0 || fit->long_calls >= fit->available)
+	if (excess <= 0 || sampled <= 0 || fit->certain >= fit->available)
 		return (double)row.time->estimate;
 	double doubt = doubt_of(fit, row);
 

@@ -31,18 +31,19 @@ static inline uint64_t perfmon_preempted_calls(const struct perfmon_time_sums *t
 
 /*
  * A sample keeps the CPU from overlapping a stage with the next, so a thread's estimates can add
- * up to more than the time that it had. Each row then gives back a part of the excess. First add
- * every row to a zeroed struct, and then ask for each row's ticks.
+ * up to more than the time that it had. The empty polls give the excess back first, because they
+ * are the shortest, and so that idle time changes no packet's cost. Each other row then gives a
+ * part of the rest. First add every row to a zeroed struct, and then ask for each row's ticks.
  */
 struct perfmon_cost_fit {
 	double available, ticks_per_second; /* the caller sets these two */
-	double sampled, long_calls, doubt;
+	double sampled, certain, doubt; /* `certain` is the long calls, and the least for polls */
 };
 
 struct perfmon_cost_row {
 	uint64_t calls;
 	const struct perfmon_time_sums *time;
-	bool is_app;
+	bool is_app, is_empty_polls;
 };
 
 void perfmon_cost_fit_add(struct perfmon_cost_fit *fit, struct perfmon_cost_row row);

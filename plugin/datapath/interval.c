@@ -8,6 +8,7 @@ enum {
 	NOISE_SHIFT = 3,
 	/* The last quarter of the ring is kept for overruns of this many margins. */
 	LONG_OVERRUN = 32,
+	MOST_WALKS_TO_A_POLL = 64,
 };
 
 static uint64_t empty_polls(const struct perfmon_tracker *tracker)
@@ -118,7 +119,8 @@ void perfmon_record_overrun(struct perfmon_tracker *tracker, struct perfmon_over
 	write_record(tracker, &overrun);
 	/* Short intervals keep the next overrun apart from this one, in a loop that sleeps. */
 	perfmon_grant_least(tracker);
-	tracker->times_next_walk = true;
+	/* The loop may pause after each empty poll, and only a sample of that gap shows it. */
+	tracker->walks_to_time = overrun.had_empty_poll ? MOST_WALKS_TO_A_POLL : 1;
 }
 
 static void reset_interval(struct perfmon_tracker *tracker, uint64_t now)

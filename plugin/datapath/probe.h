@@ -105,6 +105,9 @@ static inline bool perfmon_reads_counters(const struct perfmon_probe *probe)
 void perfmon_probe_enter(struct perfmon_call *call);
 void perfmon_probe_leave(struct perfmon_call *call, uint64_t packets);
 
+/* In place of perfmon_leave(), for an rx batch that is larger than `largest_lately`. */
+void perfmon_leave_large_batch(struct perfmon_stage *stage, uint64_t packets);
+
 /* Adds the stage if this is its first call. */
 struct perfmon_stage *perfmon_find_stage(struct perfmon_tracker *tracker, uint32_t node);
 

@@ -121,9 +121,9 @@ static void enter_at_top(struct perfmon_call *call, bool starts_walk)
 	    (call->site && !perfmon_latest_node_was_short(tracker, call->site)))
 		perfmon_interval_check(tracker, call->site);
 	/* The walk after an overrun shows whether more follow, and has the largest batches. */
-	if (tracker->times_next_walk) {
+	if (tracker->walks_to_time) {
 		tracker->walk_weight = tracker->walk_weight ?: 1;
-		tracker->times_next_walk = !starts_walk;
+		tracker->walks_to_time -= starts_walk;
 		tracker->next_sample = 0;
 	}
 	if (is_timed || tracker->walk_weight)
@@ -260,6 +260,9 @@ static void end_timed_call(const struct perfmon_call *call, uint64_t packets, ui
 	enum perfmon_stage_part part = is_poll ? PERFMON_IN_POLL : PERFMON_IN_CALL;
 	const struct perfmon_timer *timer = &tracker->timer;
 
+	/* The rest of this walk is still timed. */
+	if (is_poll && tracker->walk_weight)
+		tracker->walks_to_time = 0;
 	if (perfmon_end_timer(tracker, (uint16_t)call->node, part, packets, expected))
 		perfmon_add_sample(call->probe, perfmon_stage_index(call), part, packets,
 				   timer->ticks, timer->weight);
@@ -331,4 +334,33 @@ void perfmon_probe_leave(struct perfmon_call *call, uint64_t packets)
 	}
 	if (call->is_outermost)
 		perfmon_rcu_read_end(&call->section);
+}
+
+void perfmon_leave_large_batch(struct perfmon_stage *stage, uint64_t packets)
+{
+	struct perfmon_call call = { PERFMON_RX, stage->node, stage->app_node, .stage = stage };
+
+	call.probe = find_probe(&call);
+	struct perfmon_tracker *tracker = call.tracker;
+	/* In a loop that gathers, a sample must begin with the first queue. */
+	bool is_timed = call.probe && call.probe->seen_generation && tracker->is_timing &&
+			!tracker->clock_runs && !tracker->round_start;
+
+	tracker->largest_lately = (uint32_t)packets;
+	if (is_timed)
+		perfmon_interval_check(tracker, NULL);
+	uint64_t spent = tracker->spent;
+
+	perfmon_leave(&call, packets);
+	if (is_timed) {
+		perfmon_start_timer(tracker, 1);
+		perfmon_gap_open(&call, packets, tracker->spent - spent);
+		perfmon_end_boundary(call.probe);
+		/* This rx burst is over, but a long batch makes the next one large too. */
+		tracker->walks_to_time = tracker->walks_to_time ?: 1;
+	}
+	if (call.is_outermost)
+		perfmon_rcu_read_end(&call.section);
+	if (is_timed)
+		perfmon_start_clock(tracker);
 }

@@ -21,11 +21,14 @@
  * 2. `walks` reaches `next_sample`, which is drawn at random. That walk is a *sample*: each of its
  *    boundaries reads the fenced clock or the counters, and charges the stage that it ends.
  * 3. The stage is `wanted`, because the engine lacks samples of it. Its next batch is one.
+ * 4. An rx burst brings more than `largest_lately`. Its `app` call is then a sample, because the
+ *    capacity depends on large batches, and light traffic has too few for chance to find.
  *
  * An interval or a timed call is an *overrun* if it is longer than expected by 20 µs and by half.
  * The tracker then asks the kernel for the time off the CPU, writes a record, takes back its
- * credit and times the next walk. The record names the stage if the call was timed, or if
- * rte_graph's own total for the node has jumped. Otherwise the engine asks its watchdog.
+ * credit and times the next walk, or if it had an empty poll, the walks up to the next such poll.
+ * The record names the stage if the call was timed, or if rte_graph's own total for the node has
+ * jumped. Otherwise the engine asks its watchdog.
  *
  * The tracker judges nothing. From its samples and records, the engine works out the expected
  * ticks, each stage's cost, and which overruns are stalls (plugin/analysis).
@@ -212,6 +215,7 @@ struct perfmon_tracker {
 	bool is_timing;	 /* some run wants times */
 
 	uint64_t credit_with_counters; /* the same as `credit`, for nodes that read only counters */
+	uint32_t largest_lately; /* of the rx batches; it is halved at each tick of the engine */
 
 	/* The interval. */
 	uint64_t generation; /* of the settings that the worker has read */
@@ -227,9 +231,9 @@ struct perfmon_tracker {
 	} first_tx; /* the first of the latest walk that took the slow path, with its counts then */
 
 	/* Samples. The clock stops at each boundary, and starts again after our work there. */
-	bool times_next_walk;
-	bool is_drawn;	      /* this walk is a sample by chance, and so on the budget */
-	bool times_idle_poll; /* the latest timed call was an empty poll that was not drawn */
+	uint8_t walks_to_time; /* after an overrun */
+	bool is_drawn;	       /* this walk is a sample by chance, and so on the budget */
+	bool times_idle_poll;  /* the latest timed call was an empty poll that was not drawn */
 	uint32_t walk_weight;
 	uint64_t clock_stopped, clock_started, previous_stop;
 	uint32_t overhead_x256, rounding; /* of two fenced reads; what was rounded off so far */

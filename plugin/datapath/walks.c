@@ -74,8 +74,8 @@ static void restart_timing(struct perfmon_probe *probe, bool is_timing)
 		probe->regions.frames[i].is_timed = false;
 	tracker->is_timing = is_timing;
 	tracker->timer = (struct perfmon_timer){ 0 };
-	tracker->gap.is_open = tracker->clock_runs = tracker->times_next_walk = false;
-	tracker->walk_weight = tracker->timed_regions = 0;
+	tracker->gap.is_open = tracker->clock_runs = false;
+	tracker->walk_weight = tracker->walks_to_time = tracker->timed_regions = 0;
 	perfmon_grant_least(tracker);
 	perfmon_interval_start(tracker, perfmon_now());
 }
@@ -100,6 +100,7 @@ void perfmon_probe_refresh(struct perfmon_probe *probe)
 		follow_turn(probe, kind);
 	follow_rate(probe, &probe->clock_sampler, clock_rate, false);
 	tracker->next_sample = 0;
+	tracker->largest_lately /= 2;
 }
 
 static void take_sample(struct perfmon_probe *probe, struct perfmon_sampler *sampler)

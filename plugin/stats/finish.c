@@ -97,7 +97,7 @@ static struct perfmon_cost_row cost_row(const struct perfmon_view *view, size_t 
 	const struct perfmon_totals *row = perfmon_view_row(view, node);
 
 	return (struct perfmon_cost_row){ row->calls, perfmon_time_sums(row, view->plan),
-					  perfmon_node(node)->is_app };
+					  perfmon_node(node)->is_app, node == PERFMON_EMPTY_POLLS };
 }
 
 void perfmon_view_estimate(struct perfmon_view *view)

@@ -204,6 +204,22 @@ TEST(an_excess_comes_mostly_off_a_light_app_row)
 	}
 }
 
+TEST(empty_polls_give_back_their_excess_before_any_stage)
+{
+	struct perfmon_time_sums times[] = { { 1000 }, { 4000 } };
+	struct perfmon_cost_row app = { 1, &times[0], .is_app = true };
+	struct perfmon_cost_row polls = { 50, &times[1], .is_empty_polls = true };
+	struct perfmon_cost_fit fit = { .available = 3000, .ticks_per_second = 2e9 };
+
+	perfmon_cost_fit_add(&fit, app);
+	perfmon_cost_fit_add(&fit, polls);
+	assert_near(perfmon_cost_fit_ticks(&fit, app), 1000, 0);
+	assert_near(perfmon_cost_fit_ticks(&fit, polls), 2000, 0);
+	fit.available = 1900;
+	assert_near(perfmon_cost_fit_ticks(&fit, app), 900, 0.01);
+	assert_near(perfmon_cost_fit_ticks(&fit, polls), 1000, 0);
+}
+
 TEST(long_calls_stand_for_the_others_only_if_they_are_most)
 {
 	struct perfmon_time_sums time = { .long_calls = { 6, 6, 6000 } };
@@ -289,6 +305,7 @@ int main(void)
 		cmocka_unit_test(long_calls_become_expected_only_as_the_first_or_three_in_a_row),
 		cmocka_unit_test(a_larger_batch_is_expected_to_take_longer_and_a_smaller_no_less),
 		cmocka_unit_test(an_excess_comes_mostly_off_a_light_app_row),
+		cmocka_unit_test(empty_polls_give_back_their_excess_before_any_stage),
 		cmocka_unit_test(long_calls_stand_for_the_others_only_if_they_are_most),
 		cmocka_unit_test(capacity_is_the_rate_of_full_batches_in_the_time_that_is_not_lost),
 		cmocka_unit_test(long_calls_that_are_no_stalls_grow_with_the_packets),

@@ -60,6 +60,13 @@ __attribute__((noinline)) static uint16_t count_refused(struct perfmon_stage *st
 	return taken;
 }
 
+__attribute__((noinline)) static uint16_t leave_large_batch(struct perfmon_stage *stage,
+							    uint16_t packets)
+{
+	perfmon_leave_large_batch(stage, packets);
+	return packets;
+}
+
 ENTRY(pass_on)
 {
 	(void)unused;
@@ -167,6 +174,8 @@ PERFMON_INLINE uint16_t burst(void *queue, void *packets, uint16_t count,
 
 	if (profiles)
 		perfmon_profile_boundary(kind == PERFMON_RX && !result);
+	if (kind == PERFMON_RX && PERFMON_UNLIKELY(result > call.tracker->largest_lately))
+		return leave_large_batch(call.stage, result);
 	perfmon_leave(&call, result);
 	if (kind == PERFMON_TX && PERFMON_UNLIKELY(result < count))
 		return count_refused(call.stage, count, result);
