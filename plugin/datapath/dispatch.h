@@ -165,6 +165,11 @@ PERFMON_INLINE void perfmon_leave(const struct perfmon_call *call, uint64_t pack
 {
 	perfmon_charge(call, packets);
 	perfmon_move_on(call, packets);
+	if (call->is_source && PERFMON_UNLIKELY(packets > call->tracker->largest_lately)) {
+		call->tracker->largest_lately = (uint32_t)packets;
+		call->tracker->walks_to_time |= 1;
+		call->tracker->credit = 0;
+	}
 }
 
 /*

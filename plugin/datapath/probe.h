@@ -105,7 +105,7 @@ static inline bool perfmon_reads_counters(const struct perfmon_probe *probe)
 void perfmon_probe_enter(struct perfmon_call *call);
 void perfmon_probe_leave(struct perfmon_call *call, uint64_t packets);
 
-/* In place of perfmon_leave(), for an rx batch that is larger than `largest_lately`. */
+/* In place of perfmon_leave(), for an rx batch above `largest_lately`. It times `app` too. */
 void perfmon_leave_large_batch(struct perfmon_stage *stage, uint64_t packets);
 
 /* Adds the stage if this is its first call. */

@@ -338,7 +338,8 @@ void perfmon_probe_leave(struct perfmon_call *call, uint64_t packets)
 
 void perfmon_leave_large_batch(struct perfmon_stage *stage, uint64_t packets)
 {
-	struct perfmon_call call = { PERFMON_RX, stage->node, stage->app_node, .stage = stage };
+	struct perfmon_call call = { PERFMON_RX, stage->node, stage->app_node, .is_source = true,
+				     .stage = stage };
 
 	call.probe = find_probe(&call);
 	struct perfmon_tracker *tracker = call.tracker;
@@ -346,7 +347,6 @@ void perfmon_leave_large_batch(struct perfmon_stage *stage, uint64_t packets)
 	bool is_timed = call.probe && call.probe->seen_generation && tracker->is_timing &&
 			!tracker->clock_runs && !tracker->round_start;
 
-	tracker->largest_lately = (uint32_t)packets;
 	if (is_timed)
 		perfmon_interval_check(tracker, NULL);
 	uint64_t spent = tracker->spent;
@@ -356,8 +356,6 @@ void perfmon_leave_large_batch(struct perfmon_stage *stage, uint64_t packets)
 		perfmon_start_timer(tracker, 1);
 		perfmon_gap_open(&call, packets, tracker->spent - spent);
 		perfmon_end_boundary(call.probe);
-		/* This rx burst is over, but a long batch makes the next one large too. */
-		tracker->walks_to_time = tracker->walks_to_time ?: 1;
 	}
 	if (call.is_outermost)
 		perfmon_rcu_read_end(&call.section);

@@ -21,8 +21,8 @@
  * 2. `walks` reaches `next_sample`, which is drawn at random. That walk is a *sample*: each of its
  *    boundaries reads the fenced clock or the counters, and charges the stage that it ends.
  * 3. The stage is `wanted`, because the engine lacks samples of it. Its next batch is one.
- * 4. An rx burst brings more than `largest_lately`. Its `app` call is then a sample, because the
- *    capacity depends on large batches, and light traffic has too few for chance to find.
+ * 4. A source brings more than `largest_lately`. The rest of the walk is then a sample, and so is
+ *    the next. The capacity depends on large batches, and light traffic has too few to be drawn.
  *
  * An interval or a timed call is an *overrun* if it is longer than expected by 20 µs and by half.
  * The tracker then asks the kernel for the time off the CPU, writes a record, takes back its
@@ -215,7 +215,7 @@ struct perfmon_tracker {
 	bool is_timing;	 /* some run wants times */
 
 	uint64_t credit_with_counters; /* the same as `credit`, for nodes that read only counters */
-	uint32_t largest_lately; /* of the rx batches; it is halved at each tick of the engine */
+	uint32_t largest_lately;       /* of the batches; it is halved at each tick of the engine */
 
 	/* The interval. */
 	uint64_t generation; /* of the settings that the worker has read */
@@ -231,7 +231,7 @@ struct perfmon_tracker {
 	} first_tx; /* the first of the latest walk that took the slow path, with its counts then */
 
 	/* Samples. The clock stops at each boundary, and starts again after our work there. */
-	uint8_t walks_to_time; /* after an overrun */
+	uint8_t walks_to_time; /* after an overrun or a large batch */
 	bool is_drawn;	       /* this walk is a sample by chance, and so on the budget */
 	bool times_idle_poll;  /* the latest timed call was an empty poll that was not drawn */
 	uint32_t walk_weight;
