@@ -115,7 +115,8 @@ static void enter_at_top(struct perfmon_call *call, bool starts_walk)
 	if (!tracker->is_timing)
 		return;
 	/* Reading the PMU can take so long that it would be an overrun, unless the clock stops. */
-	bool is_timed = weight || tracker->walk_weight || probe->counters[PERFMON_ON_PMU].group;
+	bool is_timed = weight || tracker->walk_weight || tracker->walks_to_time ||
+			probe->counters[PERFMON_ON_PMU].group;
 
 	if (is_timed || tracker->spent >= tracker->granted ||
 	    (call->site && !perfmon_latest_node_was_short(tracker, call->site)))
