@@ -64,6 +64,14 @@ def test_the_gate_catches_20_percent_and_passes_unchanged_pairs(lab, tmp_path):
     ] == ["fast"]
 
 
+def test_one_spoilt_interval_hides_no_regression(tmp_path):
+    def run(name, cost):
+        intervals = [{"acl": cost + extra} for extra in (0, 1, 0, 40, 0, 1, 0, 0, 1, 0)]
+        return saved(tmp_path, name, {"acl": cost + 4}, intervals)
+
+    assert verdicts("--fail-above", 10, run("old", 100), run("new", 120))[1]["acl"] == "REGRESSION"
+
+
 def test_noise_is_not_a_regression_and_nodes_may_come_and_go(tmp_path):
     def swings(a, b):
         return [{"steady": a, "jumpy": b + swing} for swing in (-40, 40, -30, 30, 0)]

@@ -8,6 +8,7 @@
 
 enum {
 	FEWEST_INTERVALS = 4,
+	FEWEST_INTERVALS_TO_TRIM = 8,
 	FEWEST_DEGREES_OF_FREEDOM = 2
 };
 
@@ -97,6 +98,23 @@ static double value_of(struct ratio ratio)
 	return ratio.is_known ? ratio.total / ratio.packets : NAN;
 }
 
+/* One sample that met an interrupt can spoil an interval, so the highest of many is left out. */
+static double deviation_of_intervals(const struct sums *sums)
+{
+	struct moments all = { 0 }, trimmed = { 0 };
+	double highest = NAN;
+
+	for (size_t i = 0; i < PERFMON_MAX_INTERVALS; i++) {
+		double value = value_of(sums->intervals[i]);
+
+		add(&all, value);
+		if (!isnan(highest) && !isnan(value))
+			add(&trimmed, fmin(value, highest));
+		highest = fmax(value, highest);
+	}
+	return deviation_of(all.count < FEWEST_INTERVALS_TO_TRIM ? all : trimmed, FEWEST_INTERVALS);
+}
+
 double ticks_of_chores(const struct saved_run *run)
 {
 	double ticks = json_real_at(run->json, "long_empty_poll_ticks") -
@@ -126,18 +144,15 @@ struct estimate estimate_cost(struct side side, const struct run_node *like, con
 	for (const struct saved_run *run = side.runs; run < side.runs + side.count; run++) {
 		const struct run_node *node = like ? run_find_node(run, like) : NULL;
 		const json_t *column = run_find_column(run, wanted);
-		struct moments intervals = { 0 };
 
 		if (!column || (like && !node))
 			continue;
 		sum_up(&sums, run, node, json_text(column, "key"));
 		if (!like && !strcmp(json_text(column, "bundle"), "clocks"))
 			sums.whole.total += ticks_of_chores(run);
-		for (size_t i = 0; i < PERFMON_MAX_INTERVALS; i++)
-			add(&intervals, value_of(sums.intervals[i]));
 		add(&values, value_of(sums.whole));
 		add(&in_whole, sums.whole.total / run->packets);
-		add(&variances, pow(deviation_of(intervals, FEWEST_INTERVALS), 2));
+		add(&variances, pow(deviation_of_intervals(&sums), 2));
 		are_thin &= node && is_thin(node, json_text(column, "bundle"));
 	}
 	return (struct estimate){ mean_of(values),	    in_whole.mean,
