@@ -258,6 +258,9 @@ static int restart_maxima(const struct perfmon_subscription *newcomer, struct pe
 {
 	bool kept = true;
 
+	/* An overrun that is still in a worker's ring is from before the newcomer. */
+	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++)
+		drain(record);
 	EACH_SUBSCRIPTION(each) {
 		struct perfmon_snapshot live = { 0 }, maxima = { 0 };
 
