@@ -59,7 +59,7 @@ LEAVES = {
 @pytest.mark.parametrize("cpu", LEAVES)
 def test_auto_reaches_each_nodes_leaf(lab, tmp_path, cpu):
     dataplane = lab(CHAIN, model="watchdog", cpu=cpu, env=lay_out(tmp_path, {}))
-    rows = descend(dataplane, "duration 1.6 every 1")
+    rows = descend(dataplane, "every 1")
     assert list(rows)[:2] == ["flow_table", "parse"] and set(rows) == set(CHAIN)
     for line in LEAVES[cpu]:
         assert re.fullmatch(line, rows[line.split(":")[0]]["text"])
