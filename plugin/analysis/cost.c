@@ -65,23 +65,23 @@ void perfmon_cost_fit_add(struct perfmon_cost_fit *fit, struct perfmon_cost_row 
 	double sampled = sampled_ticks(row.time);
 
 	if (row.is_empty_polls) {
-		fit->certain += (double)row.time->estimate - MOST_DOUBT * sampled;
+		fit->fixed += (double)row.time->estimate - MOST_DOUBT * sampled;
 		return;
 	}
 	fit->sampled += sampled;
-	fit->certain += (double)row.time->estimate - sampled;
+	fit->fixed += (double)row.time->estimate - sampled;
 	fit->doubt += doubt_of(fit, row);
 }
 
 double perfmon_cost_fit_ticks(const struct perfmon_cost_fit *fit, struct perfmon_cost_row row)
 {
-	double excess = fit->sampled + fit->certain - fit->available;
+	double excess = fit->sampled + fit->fixed - fit->available;
 	double sampled = sampled_ticks(row.time);
 
 	if (row.is_empty_polls)
 		return (double)row.time->estimate - fmax(0, MOST_DOUBT * sampled + fmin(excess, 0));
 	/* Long calls that exceed the time began before it, and are no reason to doubt samples. */
-	if (excess <= 0 || sampled <= 0 || fit->certain >= fit->available)
+	if (excess <= 0 || sampled <= 0 || fit->fixed >= fit->available)
 		return (double)row.time->estimate;
 	double doubt = doubt_of(fit, row);
 

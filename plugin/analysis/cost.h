@@ -37,7 +37,8 @@ static inline uint64_t perfmon_preempted_calls(const struct perfmon_time_sums *t
  */
 struct perfmon_cost_fit {
 	double available, ticks_per_second; /* the caller sets these two */
-	double sampled, certain, doubt; /* `certain` is the long calls, and the least for polls */
+	double sampled, doubt;
+	double fixed; /* what no row gives back: long calls, and the least that polls keep */
 };
 
 struct perfmon_cost_row {

@@ -29,7 +29,6 @@ struct perfmon_subscription {
 	/* The rest is the collector's. */
 	struct perfmon_subscription *next;
 	uint64_t started_ticks, lent_slices[PERFMON_GROUP_KINDS];
-	bool has_baseline;	       /* its first snapshot has been taken */
 	struct perfmon_snapshot ended; /* the threads that have exited */
 	struct perfmon_shared_group *groups[PERFMON_MAX_CORE_TYPES][PERFMON_MAX_RUN_GROUPS];
 	struct perfmon_counted_unit *threads[PERFMON_MAX_THREADS]; /* of type thread */

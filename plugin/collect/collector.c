@@ -85,6 +85,12 @@ static void drain(size_t record)
 		perfmon_target_drain(collector.subscriptions, perfmon_live_target(record), false);
 }
 
+static void drain_all(void)
+{
+	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++)
+		drain(record);
+}
+
 /* Brings rates and calibrations in line with the subscriptions. Without `err`, it does its best. */
 static int configure(struct perfmon_error *err)
 {
@@ -259,8 +265,7 @@ static int restart_maxima(const struct perfmon_subscription *newcomer, struct pe
 	bool kept = true;
 
 	/* An overrun that is still in a worker's ring is from before the newcomer. */
-	for (size_t record = 0; record < PERFMON_MAX_THREADS; record++)
-		drain(record);
+	drain_all();
 	EACH_SUBSCRIPTION(each) {
 		struct perfmon_snapshot live = { 0 }, maxima = { 0 };
 
@@ -388,9 +393,8 @@ int perfmon_collect_snapshot(struct perfmon_subscription *subscription, bool his
 {
 	bool copied = true;
 
-	for (size_t record = 0; needs_probes(subscription) && record < PERFMON_MAX_THREADS;
-	     record++)
-		drain(record);
+	if (needs_probes(subscription))
+		drain_all();
 	*snapshot = (struct perfmon_snapshot){ .seconds = perfmon_seconds(),
 					       .lost_hooks = perfmon_hooks_lost() };
 	memcpy(snapshot->lent_slices, subscription->lent_slices, sizeof(snapshot->lent_slices));
@@ -410,7 +414,6 @@ int perfmon_collect_snapshot(struct perfmon_subscription *subscription, bool his
 		copied = perfmon_teams_copy(subscription, snapshot);
 	if (copied)
 		copied = perfmon_snapshot_add(snapshot, &subscription->ended, 1, histograms);
-	subscription->has_baseline = true;
 	return copied ? 0 : perfmon_fail_memory(err);
 }
 

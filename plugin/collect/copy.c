@@ -130,8 +130,7 @@ static uint32_t most_every(const struct perfmon_subscription *subscription,
 
 static struct perfmon_polling look_at_sources(const struct perfmon_target *target, size_t record)
 {
-	struct perfmon_polling polling = { true, target->tracker->settings.is_generator,
-					   (uint32_t)record,
+	struct perfmon_polling polling = { true, (uint32_t)record,
 					   .rx_burst = PERFMON_LOAD(target->tracker->rx_burst) };
 
 	for (size_t stage = PERFMON_FIRST_NODE; stage < target->stage_count; stage++) {
@@ -161,13 +160,12 @@ bool perfmon_copy_thread(struct perfmon_subscription *subscription, size_t recor
 	if (!perfmon_target_follow(target))
 		return false;
 	perfmon_target_count(target, true);
-	if (!subscription->has_baseline)
-		perfmon_target_start_apps(target);
 	bool copied = by_node ? copy_stages(subscription, target, histograms, &view)
 			      : perfmon_unit_copy(subscription->threads[record], &view);
 
 	view.has_bursts = by_node && PERFMON_LOAD(target->tracker->has_bursts);
 	view.only_sends = perfmon_target_habits(target).only_sends;
+	view.is_generator = target->tracker->settings.is_generator;
 	if (subscription->stall_threshold && snapshot != &subscription->ended)
 		view.polling = look_at_sources(target, record);
 	view.brought_in.calls = target->brought_in.calls;

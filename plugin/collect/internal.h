@@ -17,7 +17,7 @@ struct perfmon_stage_notes {
 	/* stages.c. `total` also has the batches that an `app` stage takes from its rx stage. */
 	uint64_t banks[2], more_packets;		/* the stage's, at the latest count */
 	uint64_t earlier_refused, earlier_region_ticks; /* of earlier runs */
-	struct perfmon_batches step, total, not_in_app;
+	struct perfmon_batches step, total;
 
 	/* learning.c */
 	struct perfmon_batches at_window, recent;
@@ -146,9 +146,6 @@ void perfmon_trackers_forget(void);
 
 /* Brings each stage's `total` up to date. */
 void perfmon_target_count(struct perfmon_target *target, bool at_one_instant);
-
-/* For a baseline: the batches counted so far will not be added to an `app` stage after it. */
-void perfmon_target_start_apps(struct perfmon_target *target);
 
 bool perfmon_is_polled(const struct perfmon_target *target, size_t stage);
 

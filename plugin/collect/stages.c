@@ -152,12 +152,8 @@ static void add_step(struct perfmon_target *target, size_t stage)
 	add_batches(&notes->total, step);
 	if (node->source || (node->is_tx_queue && perfmon_target_habits(target).only_sends))
 		add_batches(&target->brought_in, step);
-	/* A generator's `app` stage also gets the batches from before it was known to be one. */
-	add_batches(&notes->not_in_app, step);
 	if (app)
-		add_batches(&target->notes[app].total, notes->not_in_app);
-	if (app || !is_young(target))
-		notes->not_in_app = (struct perfmon_batches){ 0 };
+		add_batches(&target->notes[app].total, step);
 }
 
 void perfmon_target_count(struct perfmon_target *target, bool at_one_instant)
@@ -177,10 +173,4 @@ void perfmon_target_count(struct perfmon_target *target, bool at_one_instant)
 		PERFMON_STORE(target->tracker->settings.is_generator, is_generator(target));
 	for (size_t stage = 0; stage < target->stage_count; stage++)
 		add_step(target, stage);
-}
-
-void perfmon_target_start_apps(struct perfmon_target *target)
-{
-	for (size_t stage = 0; stage < target->stage_count; stage++)
-		target->notes[stage].not_in_app = (struct perfmon_batches){ 0 };
 }

@@ -108,7 +108,7 @@ PERFMON_INLINE uint64_t *perfmon_bank_of(const struct perfmon_tracker *tracker,
 
 PERFMON_INLINE void perfmon_count_batch(uint64_t *bank, uint64_t packets)
 {
-	PERFMON_ADD(*bank, (1ULL << PERFMON_PACKET_BITS) + packets);
+	PERFMON_ADD_64(*bank, (1ULL << PERFMON_PACKET_BITS) + packets);
 }
 
 /* Returns the ticks that the call and the gap after it are expected to take. */
@@ -119,7 +119,7 @@ PERFMON_INLINE uint64_t perfmon_count_call(const struct perfmon_call *call, uint
 	if (call->kind != PERFMON_TX && PERFMON_UNLIKELY(!packets)) {
 		uint64_t *polls = perfmon_bank_of(tracker, &tracker->stages[PERFMON_EMPTY_POLLS]);
 
-		PERFMON_ADD(*polls, 1);
+		PERFMON_ADD_64(*polls, 1);
 		return PERFMON_LOAD(call->stage->expected.poll);
 	}
 	perfmon_count_batch(perfmon_bank_of(tracker, call->stage), packets);
@@ -146,30 +146,37 @@ PERFMON_INLINE void perfmon_move_on(const struct perfmon_call *call, uint64_t pa
 	PERFMON_STORE(tracker->place.word, place.word);
 }
 
-/* A hook that knows the packets beforehand can do this part of perfmon_leave() before the call. */
-PERFMON_INLINE void perfmon_charge(const struct perfmon_call *call, uint64_t packets)
+/*
+ * The first half of leaving. A hook that knows the packets beforehand can do it before the call.
+ * Returns the expected ticks.
+ */
+PERFMON_INLINE uint64_t perfmon_charge(const struct perfmon_call *call, uint64_t packets)
 {
 	struct perfmon_tracker *tracker = call->tracker;
 	uint64_t expected = perfmon_count_call(call, packets);
 
-	PERFMON_ADD(tracker->spent, expected);
+	PERFMON_ADD_64(tracker->spent, expected);
 	if (call->site) {
 		tracker->site = call->site;
 		tracker->site_cycles = *call->site->host_cycles;
 		tracker->site_packets = (uint32_t)packets;
 	}
+	return expected;
 }
 
-/* `packets` is 0 for an empty poll. */
-PERFMON_INLINE void perfmon_leave(const struct perfmon_call *call, uint64_t packets)
+PERFMON_INLINE bool perfmon_is_large_batch(const struct perfmon_call *call, uint64_t packets)
 {
+	return call->is_source && PERFMON_UNLIKELY(packets > call->tracker->recent_largest);
+}
+
+/* `packets` is 0 for an empty poll. Returns it, so that a hook need not keep it in a register. */
+PERFMON_INLINE uint64_t perfmon_leave(const struct perfmon_call *call, uint64_t packets)
+{
+	if (perfmon_is_large_batch(call, packets))
+		return perfmon_leave_large_batch(call->kind, call->stage, call->site, packets);
 	perfmon_charge(call, packets);
 	perfmon_move_on(call, packets);
-	if (call->is_source && PERFMON_UNLIKELY(packets > call->tracker->largest_lately)) {
-		call->tracker->largest_lately = (uint32_t)packets;
-		call->tracker->walks_to_time |= 1;
-		call->tracker->credit = 0;
-	}
+	return packets;
 }
 
 /*

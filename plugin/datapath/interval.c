@@ -8,6 +8,7 @@ enum {
 	NOISE_SHIFT = 3,
 	/* The last quarter of the ring is kept for overruns of this many margins. */
 	LONG_OVERRUN = 32,
+	/* Timing ends after this many walks if no empty poll comes, as when the load has risen. */
 	MOST_WALKS_TO_A_POLL = 64,
 };
 

@@ -64,7 +64,8 @@ struct perfmon_probe {
 struct perfmon_call {
 	/* The hook sets these. */
 	enum perfmon_stage_kind kind;
-	uint32_t node, app;
+	uint32_t node;
+	uint32_t app; /* of a burst; only the slow path needs it */
 	bool starts_walk, is_source;
 	const struct perfmon_site *site; /* NULL where the dataplane times no call itself */
 
@@ -105,8 +106,9 @@ static inline bool perfmon_reads_counters(const struct perfmon_probe *probe)
 void perfmon_probe_enter(struct perfmon_call *call);
 void perfmon_probe_leave(struct perfmon_call *call, uint64_t packets);
 
-/* In place of perfmon_leave(), for an rx batch above `largest_lately`. It times `app` too. */
-void perfmon_leave_large_batch(struct perfmon_stage *stage, uint64_t packets);
+/* The part of perfmon_leave() for a batch above `recent_largest`. Returns `packets`. */
+uint64_t perfmon_leave_large_batch(enum perfmon_stage_kind kind, struct perfmon_stage *stage,
+				   const struct perfmon_site *site, uint64_t packets);
 
 /* Adds the stage if this is its first call. */
 struct perfmon_stage *perfmon_find_stage(struct perfmon_tracker *tracker, uint32_t node);

@@ -300,15 +300,27 @@ __attribute__((noinline)) static void leave_nested(const struct perfmon_call *ca
 		perfmon_gap_resume(call, packets, expected);
 }
 
+/* What perfmon_leave() does, for a call that is on the slow path. Returns the expected ticks. */
+PERFMON_INLINE uint64_t count_and_move_on(const struct perfmon_call *call, uint64_t packets)
+{
+	struct perfmon_tracker *tracker = call->tracker;
+	uint64_t expected = perfmon_charge(call, packets);
+
+	perfmon_move_on(call, packets);
+	if (perfmon_is_large_batch(call, packets)) {
+		tracker->recent_largest = packets;
+		tracker->walks_to_time = PERFMON_MAX(tracker->walks_to_time, 1);
+		tracker->credit = 0;
+	}
+	return expected;
+}
+
 __attribute__((noinline)) static void leave_at_top(const struct perfmon_call *call,
 						   uint64_t packets)
 {
 	struct perfmon_tracker *tracker = call->tracker;
 	struct perfmon_timer timer = tracker->timer;
-	uint64_t spent = tracker->spent;
-
-	perfmon_leave(call, packets);
-	uint64_t expected = tracker->spent - spent;
+	uint64_t expected = count_and_move_on(call, packets);
 
 	if (timer.is_on) {
 		end_timed_call(call, packets, expected);
@@ -329,7 +341,7 @@ void perfmon_probe_leave(struct perfmon_call *call, uint64_t packets)
 		else if (call->kind != PERFMON_NODE || call->tracker->clock_runs)
 			leave_at_top(call, packets);
 		else
-			perfmon_leave(call, packets);
+			count_and_move_on(call, packets);
 	} else if (packets && (call->is_outermost || call->kind == PERFMON_NODE)) {
 		__atomic_add_fetch(&call->section.thread->missed_batches, 1, __ATOMIC_RELAXED);
 	}
@@ -337,29 +349,40 @@ void perfmon_probe_leave(struct perfmon_call *call, uint64_t packets)
 		perfmon_rcu_read_end(&call->section);
 }
 
-void perfmon_leave_large_batch(struct perfmon_stage *stage, uint64_t packets)
+/* No hook runs at the start of an `app` call, so its timer must start as the rx burst ends. */
+static bool must_time_app(const struct perfmon_call *call)
 {
-	struct perfmon_call call = { PERFMON_RX, stage->node, stage->app_node, .is_source = true,
-				     .stage = stage };
+	const struct perfmon_tracker *tracker = call->tracker;
+
+	if (call->kind != PERFMON_RX || !call->probe || !call->probe->seen_generation)
+		return false;
+	/* In a loop that gathers, a sample must begin with the first queue. */
+	return tracker->is_timing && !tracker->clock_runs && !tracker->round_start;
+}
+
+uint64_t perfmon_leave_large_batch(enum perfmon_stage_kind kind, struct perfmon_stage *stage,
+				   const struct perfmon_site *site, uint64_t packets)
+{
+	struct perfmon_call call = {
+		kind, stage->node, stage->app_node, .is_source = true, .site = site, .stage = stage
+	};
 
 	call.probe = find_probe(&call);
 	struct perfmon_tracker *tracker = call.tracker;
-	/* In a loop that gathers, a sample must begin with the first queue. */
-	bool is_timed = call.probe && call.probe->seen_generation && tracker->is_timing &&
-			!tracker->clock_runs && !tracker->round_start;
+	bool times_app = must_time_app(&call);
 
-	if (is_timed)
+	if (times_app)
 		perfmon_interval_check(tracker, NULL);
-	uint64_t spent = tracker->spent;
+	uint64_t expected = count_and_move_on(&call, packets);
 
-	perfmon_leave(&call, packets);
-	if (is_timed) {
+	if (times_app) {
 		perfmon_start_timer(tracker, 1);
-		perfmon_gap_open(&call, packets, tracker->spent - spent);
+		perfmon_gap_open(&call, packets, expected);
 		perfmon_end_boundary(call.probe);
 	}
 	if (call.is_outermost)
 		perfmon_rcu_read_end(&call.section);
-	if (is_timed)
+	if (times_app)
 		perfmon_start_clock(tracker);
+	return packets;
 }

@@ -21,7 +21,7 @@
  * 2. `walks` reaches `next_sample`, which is drawn at random. That walk is a *sample*: each of its
  *    boundaries reads the fenced clock or the counters, and charges the stage that it ends.
  * 3. The stage is `wanted`, because the engine lacks samples of it. Its next batch is one.
- * 4. A source brings more than `largest_lately`. The rest of the walk is then a sample, and so is
+ * 4. A source brings more than `recent_largest`. The rest of the walk is then a sample, and so is
  *    the next. The capacity depends on large batches, and light traffic has too few to be drawn.
  *
  * An interval or a timed call is an *overrun* if it is longer than expected by 20 µs and by half.
@@ -215,7 +215,7 @@ struct perfmon_tracker {
 	bool is_timing;	 /* some run wants times */
 
 	uint64_t credit_with_counters; /* the same as `credit`, for nodes that read only counters */
-	uint32_t largest_lately;       /* of the batches; it is halved at each tick of the engine */
+	uint64_t recent_largest; /* batch of a source; it is halved at each tick of the engine */
 
 	/* The interval. */
 	uint64_t generation; /* of the settings that the worker has read */

@@ -100,7 +100,7 @@ void perfmon_probe_refresh(struct perfmon_probe *probe)
 		follow_turn(probe, kind);
 	follow_rate(probe, &probe->clock_sampler, clock_rate, false);
 	tracker->next_sample = 0;
-	tracker->largest_lately /= 2;
+	tracker->recent_largest /= 2;
 }
 
 static void take_sample(struct perfmon_probe *probe, struct perfmon_sampler *sampler)

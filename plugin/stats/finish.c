@@ -100,7 +100,25 @@ static struct perfmon_cost_row cost_row(const struct perfmon_view *view, size_t 
 					  perfmon_node(node)->is_app, node == PERFMON_EMPTY_POLLS };
 }
 
-void perfmon_view_estimate(struct perfmon_view *view)
+/* A thread has sent for a while before it is known to be a generator. That was `app` work too. */
+static void complete_app_rows(struct perfmon_view *view)
+{
+	for (size_t node = PERFMON_FIRST_NODE; view->is_generator && node < view->row_count;
+	     node++) {
+		const struct perfmon_totals *sent = perfmon_view_row(view, node);
+		size_t app = perfmon_node(node)->app;
+
+		if (!perfmon_node(node)->is_tx_queue || app >= view->row_count ||
+		    !view->places[app])
+			continue;
+		struct perfmon_totals *made = perfmon_view_row(view, app);
+
+		made->calls = PERFMON_MAX(made->calls, sent->calls);
+		made->packets = PERFMON_MAX(made->packets, sent->packets);
+	}
+}
+
+static void estimate_times(struct perfmon_view *view)
 {
 	const uint64_t *counts = view->counts;
 	struct perfmon_cost_fit fit = {
@@ -129,6 +147,13 @@ void perfmon_view_estimate(struct perfmon_view *view)
 			time->estimate =
 				(uint64_t)perfmon_cost_fit_ticks(&fit, cost_row(view, node));
 	}
+}
+
+void perfmon_view_estimate(struct perfmon_view *view)
+{
+	complete_app_rows(view);
+	if (view->plan->clock)
+		estimate_times(view);
 }
 
 /* The parts of a worker's time that are no node's. The program's loop gets what is left. */
@@ -171,12 +196,11 @@ static void finish_view(struct perfmon_view *view, const struct perfmon_run_plan
 			view->dead_uses |= 1ULL << i;
 	if (view->kind != PERFMON_ROW_NODE || !view->row_count)
 		return;
-	if (plan->clock) {
-		perfmon_view_estimate(view);
-		/* The time spent on timing idle polls would have gone to other empty polls. */
+	perfmon_view_estimate(view);
+	/* The time spent on timing idle polls would have gone to other empty polls. */
+	if (plan->clock)
 		perfmon_time_sums(perfmon_view_row(view, PERFMON_EMPTY_POLLS), plan)->estimate +=
 			view->counts[PERFMON_IDLE_OWN_TICKS];
-	}
 	for (size_t node = 0; node < view->row_count; node++)
 		if (view->places[node])
 			finish_row(plan, perfmon_view_row(view, node),

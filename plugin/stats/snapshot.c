@@ -204,6 +204,7 @@ static struct perfmon_view *add_view(struct perfmon_snapshot *snapshot,
 	view->dead_uses |= from->dead_uses;
 	view->has_bursts |= from->has_bursts && sign > 0;
 	view->only_sends |= from->only_sends && sign > 0;
+	view->is_generator |= from->is_generator && sign > 0;
 	return view;
 }
 

@@ -49,6 +49,7 @@ struct perfmon_view {
 	double seconds, worker_seconds; /* they differ when threads are added up */
 	bool is_sandboxed;		/* its batches include their time off the CPU */
 	bool has_bursts, only_sends;	/* of a poll loop */
+	bool is_generator;		/* it only sends, and no other thread receives */
 	uint64_t dead_uses; /* a bit for each use of a group whose counters stand still */
 	uint64_t counts[PERFMON_THREAD_COUNTS];
 	struct {
@@ -57,7 +58,7 @@ struct perfmon_view {
 	/* For the monitor. These are no sums, so only a view that comes from the collector has
 	 * them. */
 	struct perfmon_polling {
-		bool is_live, is_generator;
+		bool is_live;
 		uint32_t record;	    /* the thread's */
 		uint32_t sources;	    /* that it has polled */
 		uint32_t largest, rx_burst; /* batch so far; the most that rx has asked for */

@@ -60,13 +60,6 @@ __attribute__((noinline)) static uint16_t count_refused(struct perfmon_stage *st
 	return taken;
 }
 
-__attribute__((noinline)) static uint16_t leave_large_batch(struct perfmon_stage *stage,
-							    uint16_t packets)
-{
-	perfmon_leave_large_batch(stage, packets);
-	return packets;
-}
-
 ENTRY(pass_on)
 {
 	(void)unused;
@@ -91,12 +84,10 @@ PERFMON_INLINE void note_burst_size(struct perfmon_tracker *tracker, uint16_t co
 		PERFMON_STORE(tracker->rx_burst, count);
 }
 
-PERFMON_INLINE struct perfmon_call call_of(enum perfmon_stage_kind kind,
-					   struct perfmon_queue_rows rows)
+PERFMON_INLINE struct perfmon_call call_of(enum perfmon_stage_kind kind, uint32_t node)
 {
 	return (struct perfmon_call){ .kind = kind,
-				      .node = rows.node,
-				      .app = rows.app,
+				      .node = node,
 				      .starts_walk = kind == PERFMON_RX,
 				      .is_source = kind == PERFMON_RX };
 }
@@ -125,7 +116,10 @@ PERFMON_INLINE uint16_t slow_burst(void *queue, void *packets, uint16_t count,
 	perfmon_stop_clock(perfmon_own_tracker);
 	if (PERFMON_UNLIKELY(perfmon_self->rcu_sequence & 1))
 		perfmon_thread_register();
-	call = call_of(kind, perfmon_find_queue(hook->side, queue));
+	struct perfmon_queue_rows rows = perfmon_find_queue(hook->side, queue);
+
+	call = call_of(kind, rows.node);
+	call.app = rows.app;
 	/* A read section is open inside a node whose thread has no probe yet. */
 	if (!call.node || perfmon_self->rcu_sequence & 1 || !is_own_stage(call.node))
 		return call_untracked(queue, packets, count, kind, hook);
@@ -174,9 +168,7 @@ PERFMON_INLINE uint16_t burst(void *queue, void *packets, uint16_t count,
 
 	if (profiles)
 		perfmon_profile_boundary(kind == PERFMON_RX && !result);
-	if (kind == PERFMON_RX && PERFMON_UNLIKELY(result > call.tracker->largest_lately))
-		return leave_large_batch(call.stage, result);
-	perfmon_leave(&call, result);
+	result = (uint16_t)perfmon_leave(&call, result);
 	if (kind == PERFMON_TX && PERFMON_UNLIKELY(result < count))
 		return count_refused(call.stage, count, result);
 	return result;

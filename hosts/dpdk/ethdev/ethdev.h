@@ -21,7 +21,7 @@ struct perfmon_queue_rows {
 union perfmon_queue_slot {
 	struct {
 		uint32_t key; /* the low half of the queue's address */
-		struct perfmon_queue_rows rows;
+		uint32_t node;
 	};
 	uint64_t word;
 };
@@ -51,9 +51,8 @@ PERFMON_INLINE size_t perfmon_first_slot(const void *queue)
 	return (uint32_t)(uintptr_t)queue * 0x9e3779b1U >> (32 - PERFMON_QUEUE_HASH_BITS);
 }
 
-/* A worker: the rows of a queue that is in the table; else 0, which takes the slow path. */
-PERFMON_INLINE struct perfmon_queue_rows perfmon_known_queue(const struct perfmon_port_side *side,
-							     const void *queue)
+/* A worker: the node of a queue that is in the table; else 0, which takes the slow path. */
+PERFMON_INLINE uint32_t perfmon_known_queue(const struct perfmon_port_side *side, const void *queue)
 {
 	const union perfmon_queue_slot *first = &side->slots[perfmon_first_slot(queue)],
 				       *at = first;
@@ -61,13 +60,13 @@ PERFMON_INLINE struct perfmon_queue_rows perfmon_known_queue(const struct perfmo
 
 	while (PERFMON_UNLIKELY(slot.key != (uint32_t)(uintptr_t)queue)) {
 		if (++at == first + PERFMON_QUEUE_PROBES)
-			return (struct perfmon_queue_rows){ 0 };
+			return 0;
 		slot.word = PERFMON_LOAD(at->word);
 	}
-	return slot.rows;
+	return slot.node;
 }
 
-/* A worker: the same, but it checks the table against the port, and corrects it. */
+/* A worker: the rows of a queue, by the port itself. This corrects the table. */
 struct perfmon_queue_rows perfmon_find_queue(struct perfmon_port_side *side, const void *queue);
 
 void perfmon_forget_queues(struct perfmon_port_side *side);

@@ -38,14 +38,14 @@ struct perfmon_queue_rows perfmon_find_queue(struct perfmon_port_side *side, con
 			return (struct perfmon_queue_rows){ 0 };
 		PERFMON_STORE(side->numbers[at], (uint16_t)number);
 	}
-	union perfmon_queue_slot slot = { .key = (uint32_t)(uintptr_t)queue,
-					  .rows = { PERFMON_LOAD(side->rows[number].node),
-						    PERFMON_LOAD(side->rows[number].app) } };
+	struct perfmon_queue_rows rows = { PERFMON_LOAD(side->rows[number].node),
+					   PERFMON_LOAD(side->rows[number].app) };
+	union perfmon_queue_slot slot = { .key = (uint32_t)(uintptr_t)queue, .node = rows.node };
 
 	/* No store without a change: other workers read this line too. */
 	if (PERFMON_LOAD(side->slots[at].word) != slot.word)
 		PERFMON_STORE(side->slots[at].word, slot.word);
-	return slot.rows;
+	return rows;
 }
 
 void perfmon_forget_queues(struct perfmon_port_side *side)
