@@ -41,12 +41,6 @@ static inline int perfmon_compare_reals(const void *left, const void *right)
 #define PERFMON_OPAQUE(value) __asm__("" : "+r"(value))
 /* For a word with a single writer: no locked instruction. */
 #define PERFMON_ADD(word, amount) PERFMON_STORE(word, (word) + (amount))
-/* The same for a uint64_t on the fast path. x86 has one instruction for it; compilers use three. */
-#ifdef __x86_64__
-#define PERFMON_ADD_64(word, amount) __asm__("addq %1, %0" : "+m"(word) : "er"((uint64_t)(amount)))
-#else
-#define PERFMON_ADD_64 PERFMON_ADD
-#endif
 
 /* FNV-1a. */
 static inline uint32_t perfmon_hash(const void *bytes, size_t size)

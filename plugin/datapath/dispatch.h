@@ -108,7 +108,7 @@ PERFMON_INLINE uint64_t *perfmon_bank_of(const struct perfmon_tracker *tracker,
 
 PERFMON_INLINE void perfmon_count_batch(uint64_t *bank, uint64_t packets)
 {
-	PERFMON_ADD_64(*bank, (1ULL << PERFMON_PACKET_BITS) + packets);
+	PERFMON_ADD(*bank, (1ULL << PERFMON_PACKET_BITS) + packets);
 }
 
 /* Returns the ticks that the call and the gap after it are expected to take. */
@@ -119,7 +119,7 @@ PERFMON_INLINE uint64_t perfmon_count_call(const struct perfmon_call *call, uint
 	if (call->kind != PERFMON_TX && PERFMON_UNLIKELY(!packets)) {
 		uint64_t *polls = perfmon_bank_of(tracker, &tracker->stages[PERFMON_EMPTY_POLLS]);
 
-		PERFMON_ADD_64(*polls, 1);
+		PERFMON_ADD(*polls, 1);
 		return PERFMON_LOAD(call->stage->expected.poll);
 	}
 	perfmon_count_batch(perfmon_bank_of(tracker, call->stage), packets);
@@ -155,7 +155,7 @@ PERFMON_INLINE uint64_t perfmon_charge(const struct perfmon_call *call, uint64_t
 	struct perfmon_tracker *tracker = call->tracker;
 	uint64_t expected = perfmon_count_call(call, packets);
 
-	PERFMON_ADD_64(tracker->spent, expected);
+	PERFMON_ADD(tracker->spent, expected);
 	if (call->site) {
 		tracker->site = call->site;
 		tracker->site_cycles = *call->site->host_cycles;

@@ -198,7 +198,7 @@ bool perfmon_snapshot_fold(struct perfmon_snapshot *snapshot);
 void perfmon_snapshot_finish(struct perfmon_snapshot *snapshot, const struct perfmon_run_plan *run,
 			     const struct perfmon_snapshot *shown_before);
 
-/* The part of that which gives each row of a raw difference its `estimate`. */
+/* The part of that which completes each row of a raw difference, and gives it its `estimate`. */
 void perfmon_view_estimate(struct perfmon_view *view);
 
 /* history.c: the latest intervals of a run. */
