@@ -56,7 +56,9 @@ endforeach()
 # These come from unit/fake_worker.h.
 foreach(input now fenced_now ask_kernel ticks_per_second watchdog_period watchdog_observation
 	thread_name cpu_time_read)
-	target_link_options(test_tracker PRIVATE -Wl,--wrap=perfmon_${input})
+	foreach(part rows loops overruns)
+		target_link_options(test_tracker_${part} PRIVATE -Wl,--wrap=perfmon_${input})
+	endforeach()
 endforeach()
 
 find_library(PAPI_LIBRARY papi)

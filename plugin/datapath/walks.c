@@ -76,6 +76,9 @@ static void restart_timing(struct perfmon_probe *probe, bool is_timing)
 	tracker->timer = (struct perfmon_timer){ 0 };
 	tracker->gap.is_open = tracker->clock_runs = false;
 	tracker->walk_weight = tracker->walks_to_time = tracker->timed_regions = 0;
+	/* The thread may have slept since the engine's baseline, and no call has lost that time. */
+	if (is_timing)
+		perfmon_find_off_cpu(tracker, 0);
 	perfmon_grant_least(tracker);
 	perfmon_interval_start(tracker, perfmon_now());
 }

@@ -107,8 +107,8 @@ void __wrap_perfmon_cpu_time_read(struct perfmon_target *target, bool off_cpu,
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
 
-static void log_stall(struct perfmon_subscription *monitor, size_t record,
-		      const struct perfmon_stall_evidence *evidence)
+static inline void log_stall(struct perfmon_subscription *monitor, size_t record,
+			     const struct perfmon_stall_evidence *evidence)
 {
 	enum perfmon_cause cause = perfmon_judge_overrun(evidence).cause;
 
@@ -119,7 +119,7 @@ static void log_stall(struct perfmon_subscription *monitor, size_t record,
 					       perfmon_excess(&evidence->overrun) };
 }
 
-static void look(enum perfmon_task_state activity)
+static inline void look(enum perfmon_task_state activity)
 {
 	const struct perfmon_tracker *tracker = fake.target->tracker;
 
@@ -134,7 +134,7 @@ static void look(enum perfmon_task_state activity)
 }
 
 /* The watchdog and the engine get their turns meanwhile. */
-static void pass_as(uint64_t ticks, enum perfmon_task_state activity)
+static inline void pass_as(uint64_t ticks, enum perfmon_task_state activity)
 {
 	uint64_t end = fake.now + ticks;
 
@@ -153,12 +153,12 @@ static void pass_as(uint64_t ticks, enum perfmon_task_state activity)
 	fake.usage.sleeps += ticks && activity == PERFMON_SLEEPING;
 }
 
-static void work(uint64_t ticks)
+static inline void work(uint64_t ticks)
 {
 	pass_as(ticks, PERFMON_ON_A_CPU);
 }
 
-static uint32_t add_node(const char *name, bool is_source)
+static inline uint32_t add_node(const char *name, bool is_source)
 {
 	int node = perfmon_node_get(name, PERFMON_ROW_NODE, NULL);
 
@@ -166,7 +166,7 @@ static uint32_t add_node(const char *name, bool is_source)
 	return (uint32_t)node;
 }
 
-static uint32_t add_queue(const char *name, bool is_rx, const char *app_name)
+static inline uint32_t add_queue(const char *name, bool is_rx, const char *app_name)
 {
 	uint32_t node = add_node(name, is_rx), app = add_node(app_name, false);
 
@@ -177,7 +177,7 @@ static uint32_t add_queue(const char *name, bool is_rx, const char *app_name)
 }
 
 /* With a `graph` of 0, the dataplane keeps no totals. */
-static struct perfmon_call enter_node(uint32_t node, uint32_t graph, bool starts_walk)
+static inline struct perfmon_call enter_node(uint32_t node, uint32_t graph, bool starts_walk)
 {
 	struct perfmon_call call = { .kind = PERFMON_NODE,
 				     .node = node,
@@ -190,7 +190,7 @@ static struct perfmon_call enter_node(uint32_t node, uint32_t graph, bool starts
 	return call;
 }
 
-static struct perfmon_call enter_burst(uint32_t node)
+static inline struct perfmon_call enter_burst(uint32_t node)
 {
 	bool is_rx = perfmon_node(node)->source;
 	struct perfmon_call call = { .kind = is_rx ? PERFMON_RX : PERFMON_TX,
@@ -203,7 +203,7 @@ static struct perfmon_call enter_burst(uint32_t node)
 	return call;
 }
 
-static void burst(uint32_t node, uint64_t packets, uint64_t ticks)
+static inline void burst(uint32_t node, uint64_t packets, uint64_t ticks)
 {
 	struct perfmon_call call = enter_burst(node);
 
@@ -212,13 +212,13 @@ static void burst(uint32_t node, uint64_t packets, uint64_t ticks)
 }
 
 /* rte_graph adds to a node's total after our hook has returned. */
-static void leave_node(struct perfmon_call *call, uint64_t packets, uint64_t entered)
+static inline void leave_node(struct perfmon_call *call, uint64_t packets, uint64_t entered)
 {
 	perfmon_call_end(call, packets);
 	fake.host_cycles[call->node] += fake.now - entered;
 }
 
-static void call_node(uint32_t node, uint32_t graph, uint64_t packets, uint64_t ticks)
+static inline void call_node(uint32_t node, uint32_t graph, uint64_t packets, uint64_t ticks)
 {
 	uint64_t entered = fake.now;
 	struct perfmon_call call = enter_node(node, graph, perfmon_node(node)->source);
@@ -228,7 +228,7 @@ static void call_node(uint32_t node, uint32_t graph, uint64_t packets, uint64_t 
 }
 
 /* A new worker, under `clocks` and the monitor. */
-static void start_worker(void)
+static inline void start_worker(void)
 {
 	static const struct perfmon_settings clocks = { "clocks", .type = "node" };
 	/* The clock never runs back, because the engine remembers when it added hooks. */
@@ -259,7 +259,7 @@ static void start_worker(void)
 }
 
 /* Makes the figures that `show perfmon statistics` would have. */
-static const struct perfmon_view *finish(void)
+static inline const struct perfmon_view *finish(void)
 {
 	perfmon_target_drain(&fake.monitor, fake.target, false);
 	perfmon_snapshot_free(&fake.result);
@@ -268,7 +268,7 @@ static const struct perfmon_view *finish(void)
 	return fake.result.views;
 }
 
-static const struct perfmon_totals *row_of(uint32_t node)
+static inline const struct perfmon_totals *row_of(uint32_t node)
 {
 	static const uint64_t zeros[64];
 
@@ -276,17 +276,17 @@ static const struct perfmon_totals *row_of(uint32_t node)
 						   : (const void *)zeros;
 }
 
-static double ticks_of(uint32_t node)
+static inline double ticks_of(uint32_t node)
 {
 	return (double)perfmon_time_sums(row_of(node), fake.result.views->plan)->estimate;
 }
 
-static double cost_per_packet(uint32_t node)
+static inline double cost_per_packet(uint32_t node)
 {
 	return ticks_of(node) / (double)row_of(node)->packets;
 }
 
-static size_t stalls_in(uint32_t node, enum perfmon_cause cause)
+static inline size_t stalls_in(uint32_t node, enum perfmon_cause cause)
 {
 	size_t count = 0;
 
