@@ -166,18 +166,18 @@ bool perfmon_interval_renew(struct perfmon_tracker *tracker)
 /* What the dataplane measured for the latest node, if that was an overrun. Else `ticks` is 0. */
 static struct perfmon_overrun latest_node(const struct perfmon_tracker *tracker, uint64_t now)
 {
-	uint64_t ticks = *tracker->site->host_cycles - tracker->site_cycles;
+	/* This is negative if the dataplane has cleared its total. */
+	int64_t added = (int64_t)(*tracker->site->host_cycles - tracker->site_cycles);
+	/* The total also has the node's hook, in which the interval may have begun. */
+	uint64_t ticks = PERFMON_MIN((uint64_t)PERFMON_MAX(added, 0), now - tracker->checked_at);
 	uint16_t node = (uint16_t)PERFMON_LOAD(tracker->site->node);
 	const struct perfmon_stage *stage = &tracker->stages[perfmon_stage_of(tracker, node)];
 	bool was_poll = !tracker->site_packets;
 	uint64_t expected =
 		was_poll ? PERFMON_LOAD(stage->expected.poll)
 			 : perfmon_expected_ticks(&stage->expected, tracker->site_packets);
-	/* The total seems to have jumped, too, when the dataplane has cleared it. */
-	bool is_true = ticks <= now - tracker->checked_at;
 
-	if (!is_true ||
-	    !perfmon_is_overrun(ticks, expected, PERFMON_LOAD(tracker->settings.margin)))
+	if (!perfmon_is_overrun(ticks, expected, PERFMON_LOAD(tracker->settings.margin)))
 		return (struct perfmon_overrun){ 0 };
 	return (struct perfmon_overrun){ .start = tracker->checked_at,
 					 .end = now,

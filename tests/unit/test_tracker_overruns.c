@@ -233,6 +233,24 @@ TEST(time_off_the_cpu_before_the_first_call_is_not_taken_from_it)
 	}
 }
 
+TEST(a_long_call_of_a_node_whose_hook_began_the_interval_is_that_nodes)
+{
+	start_warm(GRAPH);
+	call_node(rows[GRAPH][IN_RX], GRAPH_ID, BATCH, BATCH * RX_COST);
+	uint64_t entered = fake.now;
+
+	/* rte_graph's total then has a little more than the interval. */
+	work(MICROSECOND);
+	perfmon_own_tracker->spent = perfmon_own_tracker->credit;
+	struct perfmon_call call = enter_node(rows[GRAPH][IN_APP], GRAPH_ID, false);
+
+	work(5 * MILLISECOND);
+	leave_node(&call, BATCH, entered);
+	walk_for(MILLISECOND, GRAPH, BATCH);
+	finish();
+	assert_int_equal(stalls_in(rows[GRAPH][IN_APP], PERFMON_CAUSE_RUNNING), 1);
+}
+
 TEST(a_stall_just_before_a_large_batch_is_not_lost)
 {
 	EACH_SHAPE(shape) {
@@ -278,6 +296,7 @@ int main(void)
 		cmocka_unit_test(
 			a_flood_of_overruns_leaves_room_for_a_long_one_and_the_rest_are_counted),
 		cmocka_unit_test(time_off_the_cpu_before_the_first_call_is_not_taken_from_it),
+		cmocka_unit_test(a_long_call_of_a_node_whose_hook_began_the_interval_is_that_nodes),
 		cmocka_unit_test(a_stall_just_before_a_large_batch_is_not_lost),
 		cmocka_unit_test(a_pause_after_empty_polls_that_begins_later_is_soon_expected),
 	};

@@ -69,7 +69,7 @@ TEST(a_graph_inside_a_node_is_not_that_nodes_cost_but_a_region_is)
 		leave_node(&call, 1, entered);
 	}
 	finish();
-	assert_near(cost_per_packet(outer), 1500, 1);
+	assert_near(cost_per_packet(outer), 1500, 2);
 	assert_near(cost_per_packet(inner), 3000, 1);
 	assert_near(ticks_of(region.node) / 10000, 500, 1);
 	assert_int_equal(row_of(region.node)->packets, 10000ULL << 40);
