@@ -91,9 +91,10 @@ static void end_app(struct perfmon_probe *probe)
 {
 	struct perfmon_tracker *tracker = probe->tracker;
 	const struct perfmon_gap *gap = &tracker->gap;
-	uint16_t node = tracker->stages[gap->batches[gap->batch_count - 1].app_stage].node;
-	/* A generator may wait anywhere between its bursts, so a long gap is no packet's cost. */
-	enum perfmon_stage_part part = tracker->polls ? PERFMON_IN_CALL : PERFMON_AFTER_POLL;
+	/* A generator may wait anywhere between its bursts, so an overrun is only its tx's gap. */
+	uint16_t stage = tracker->polls ? gap->batches[gap->batch_count - 1].app_stage : gap->stage;
+	enum perfmon_stage_part part = tracker->polls ? PERFMON_IN_CALL : PERFMON_AFTER_CALL;
+	uint16_t node = tracker->stages[stage].node;
 
 	pause_counters(probe);
 	bool is_sample = tracker->timer.is_on &&

@@ -60,6 +60,11 @@ uint64_t perfmon_find_off_cpu(struct perfmon_tracker *tracker, uint64_t ticks)
 	return claimed;
 }
 
+void perfmon_restart_off_cpu(struct perfmon_tracker *tracker)
+{
+	claim_off_cpu(tracker, perfmon_ask_kernel(&tracker->settings).cpu_ns, 0);
+}
+
 void perfmon_restart_usage(struct perfmon_tracker *tracker)
 {
 	tracker->usage = perfmon_ask_kernel(&tracker->settings).usage;
@@ -129,7 +134,7 @@ static void reset_interval(struct perfmon_tracker *tracker, uint64_t now)
 	PERFMON_RELEASE(tracker->checked_at, now);
 	PERFMON_STORE(tracker->spent, 0);
 	tracker->polls_at_check = empty_polls(tracker);
-	tracker->interval_off_cpu = tracker->unclaimed_off_cpu = 0;
+	tracker->interval_off_cpu = tracker->unclaimed_off_cpu = tracker->nested_ticks = 0;
 	tracker->deferred_polls = 0;
 }
 
@@ -167,7 +172,8 @@ bool perfmon_interval_renew(struct perfmon_tracker *tracker)
 static struct perfmon_overrun latest_node(const struct perfmon_tracker *tracker, uint64_t now)
 {
 	/* This is negative if the dataplane has cleared its total. */
-	int64_t added = (int64_t)(*tracker->site->host_cycles - tracker->site_cycles);
+	int64_t added = (int64_t)(*tracker->site->host_cycles - tracker->site_cycles -
+				  tracker->nested_ticks);
 	/* The total also has the node's hook, in which the interval may have begun. */
 	uint64_t ticks = PERFMON_MIN((uint64_t)PERFMON_MAX(added, 0), now - tracker->checked_at);
 	uint16_t node = (uint16_t)PERFMON_LOAD(tracker->site->node);

@@ -204,5 +204,6 @@ void perfmon_grant_least(struct perfmon_tracker *tracker);
 /* Asks the kernel how much of the latest `ticks` was off the CPU, and notes it for their stage. */
 uint64_t perfmon_find_off_cpu(struct perfmon_tracker *tracker, uint64_t ticks);
 
-/* Makes the kernel's present counts the ones that the next overrun is compared with. */
+/* These make the kernel's present counts the ones that the next overrun is compared with. */
+void perfmon_restart_off_cpu(struct perfmon_tracker *tracker);
 void perfmon_restart_usage(struct perfmon_tracker *tracker);

@@ -10,6 +10,18 @@ static uint32_t overhead_of_reads(struct perfmon_tracker *tracker)
 	return sum >> 8;
 }
 
+/* The program has lost the time all the same if it was our code that was preempted or stalled. */
+static uint64_t lost_in_own_code(const struct perfmon_probe *probe, uint64_t own)
+{
+	const struct perfmon_tracker_settings *settings = &probe->tracker->settings;
+	uint64_t off_cpu = perfmon_find_off_cpu(probe->tracker, own);
+	uint64_t threshold = PERFMON_LOAD(settings->stall_threshold);
+	/* A hypervisor can make every reading of the counters that slow. */
+	bool has_stalled = threshold && own - off_cpu > threshold && !perfmon_reads_counters(probe);
+
+	return has_stalled ? own : off_cpu;
+}
+
 int64_t perfmon_end_segment(struct perfmon_probe *probe)
 {
 	struct perfmon_tracker *tracker = probe->tracker;
@@ -18,12 +30,11 @@ int64_t perfmon_end_segment(struct perfmon_probe *probe)
 	uint64_t own = tracker->clock_started - tracker->previous_stop + overhead;
 	uint64_t margin = PERFMON_LOAD(tracker->settings.margin);
 
-	/* The program has lost this time too, if it was our own code that was preempted. */
 	if (PERFMON_UNLIKELY(own > margin)) {
-		uint64_t off_cpu = perfmon_find_off_cpu(tracker, own);
+		uint64_t lost = lost_in_own_code(probe, own);
 
-		own -= off_cpu;
-		segment += (int64_t)off_cpu;
+		own -= lost;
+		segment += (int64_t)lost;
 	}
 	tracker->previous_stop = tracker->clock_stopped;
 	tracker->timer.ticks += segment;
@@ -149,11 +160,13 @@ static void add_call(const struct perfmon_probe *probe, size_t stage, uint64_t p
 	uint64_t positive = (uint64_t)PERFMON_MAX(ticks, 0);
 
 	perfmon_seqlock_write_begin(&row->version);
-	add_weighted(&row->sums.in_call[(row->version >> 1) % PERFMON_REPLICATES], packets, ticks,
-		     weight);
+	if (weight) {
+		add_weighted(&row->sums.in_call[(row->version >> 1) % PERFMON_REPLICATES], packets,
+			     ticks, weight);
+		add_to_histogram(row, ticks, weight);
+	}
 	if (packets)
 		add_to_fit(&row->sums.fit, packets, positive);
-	add_to_histogram(row, ticks, weight);
 	note_longest(row, positive, PERFMON_LOAD(probe->tracker->settings.maxima_epoch));
 	perfmon_seqlock_write_end(&row->version);
 }
@@ -162,7 +175,7 @@ void perfmon_add_sample(const struct perfmon_probe *probe, size_t stage,
 			enum perfmon_stage_part part, uint64_t packets, int64_t ticks,
 			uint32_t weight)
 {
-	if (!weight)
+	if (!weight && !probe->tracker->is_chosen)
 		return;
 	if (part == PERFMON_IN_CALL) {
 		add_call(probe, stage, packets, ticks, weight);
@@ -170,6 +183,8 @@ void perfmon_add_sample(const struct perfmon_probe *probe, size_t stage,
 	}
 	struct perfmon_time_row *row = perfmon_row_at(&probe->times, perfmon_row_of(probe, stage));
 
+	/* A walk is chosen for its batches, so its polls and gaps are still fair samples. */
+	weight = weight ?: 1;
 	perfmon_seqlock_write_begin(&row->version);
 	add_weighted(&row->sums.other_parts[part - PERFMON_AFTER_CALL], packets, ticks, weight);
 	perfmon_seqlock_write_end(&row->version);

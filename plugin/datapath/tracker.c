@@ -23,10 +23,22 @@ inline struct perfmon_stage *perfmon_find_stage(struct perfmon_tracker *tracker,
 	return &tracker->stages[perfmon_stage_of(tracker, node)];
 }
 
+static bool is_sample(const struct perfmon_tracker *tracker)
+{
+	return tracker->walk_weight || tracker->is_chosen;
+}
+
+/* Makes the rest of the present walk a sample. Planning the next walk ends that. */
+static void choose_walk(struct perfmon_tracker *tracker)
+{
+	tracker->is_chosen = true;
+	tracker->next_sample = 0;
+}
+
 void perfmon_end_boundary(const struct perfmon_probe *probe)
 {
 	struct perfmon_tracker *tracker = probe->tracker;
-	bool is_timed = tracker->timer.is_on || tracker->gap.is_open || tracker->walk_weight ||
+	bool is_timed = tracker->timer.is_on || tracker->gap.is_open || is_sample(tracker) ||
 			(tracker->is_timing && probe->counters[PERFMON_ON_PMU].group);
 	bool reads_counters = perfmon_reads_counters(probe);
 
@@ -115,19 +127,18 @@ static void enter_at_top(struct perfmon_call *call, bool starts_walk)
 	if (!tracker->is_timing)
 		return;
 	/* Reading the PMU can take so long that it would be an overrun, unless the clock stops. */
-	bool is_timed = weight || tracker->walk_weight || tracker->walks_to_time ||
+	bool is_timed = weight || is_sample(tracker) || tracker->walks_to_time ||
 			probe->counters[PERFMON_ON_PMU].group;
 
 	if (is_timed || tracker->spent >= tracker->granted ||
 	    (call->site && !perfmon_latest_node_was_short(tracker, call->site)))
 		perfmon_interval_check(tracker, call->site);
-	/* The walk after an overrun shows whether more follow, and has the largest batches. */
+	/* The check may have just found an overrun, so this is asked again. */
 	if (tracker->walks_to_time) {
-		tracker->walk_weight = tracker->walk_weight ?: 1;
+		choose_walk(tracker);
 		tracker->walks_to_time -= starts_walk;
-		tracker->next_sample = 0;
 	}
-	if (is_timed || tracker->walk_weight)
+	if (is_timed || tracker->is_chosen)
 		perfmon_start_timer(tracker, PERFMON_MAX(tracker->walk_weight, weight));
 	if (starts_walk && tracker->timer.weight)
 		perfmon_calibrate_clock(tracker);
@@ -261,8 +272,8 @@ static void end_timed_call(const struct perfmon_call *call, uint64_t packets, ui
 	enum perfmon_stage_part part = is_poll ? PERFMON_IN_POLL : PERFMON_IN_CALL;
 	const struct perfmon_timer *timer = &tracker->timer;
 
-	/* The rest of this walk is still timed. */
-	if (is_poll && tracker->walk_weight)
+	/* A longer series of walks was waiting for this poll. A single one is for a large batch. */
+	if (is_poll && is_sample(tracker) && tracker->walks_to_time > 1)
 		tracker->walks_to_time = 0;
 	if (perfmon_end_timer(tracker, (uint16_t)call->node, part, packets, expected))
 		perfmon_add_sample(call->probe, perfmon_stage_index(call), part, packets,
@@ -278,7 +289,7 @@ __attribute__((noinline)) static void leave_nested(const struct perfmon_call *ca
 						   uint64_t packets)
 {
 	struct perfmon_tracker *tracker = call->tracker;
-	uint64_t expected = perfmon_count_call(call, packets);
+	uint64_t expected = perfmon_count_call(call, packets), spent = tracker->spent;
 
 	/*
 	 * A call that was timed has had its own check, so the interval must not find it long again.
@@ -288,6 +299,8 @@ __attribute__((noinline)) static void leave_nested(const struct perfmon_call *ca
 		PERFMON_ADD(tracker->spent, (uint64_t)PERFMON_MAX(tracker->timer.ticks, 0));
 	if (!tracker->timer.is_on || call->kind == PERFMON_RX)
 		PERFMON_ADD(tracker->spent, expected);
+	if (call->nesting == PERFMON_IN_STAGE)
+		tracker->nested_ticks += tracker->spent - spent;
 	if (tracker->timer.is_on)
 		end_timed_call(call, packets, expected);
 	tracker->timer = call->outer_timer;
@@ -307,12 +320,25 @@ PERFMON_INLINE uint64_t count_and_move_on(const struct perfmon_call *call, uint6
 	uint64_t expected = perfmon_charge(call, packets);
 
 	perfmon_move_on(call, packets);
-	if (perfmon_is_large_batch(call, packets)) {
-		tracker->recent_largest = packets;
+	if (!perfmon_is_large_batch(call, packets))
+		return expected;
+	tracker->recent_largest = packets;
+	if (tracker->is_timing) {
 		tracker->walks_to_time = PERFMON_MAX(tracker->walks_to_time, 1);
-		tracker->credit = 0;
+		tracker->credit = tracker->credit_with_counters = 0;
 	}
 	return expected;
+}
+
+/* No hook runs at the start of an `app` call, so its timer must start as the rx burst ends. */
+static bool must_time_app(const struct perfmon_call *call, uint64_t packets)
+{
+	const struct perfmon_tracker *tracker = call->tracker;
+
+	if (call->kind != PERFMON_RX || !perfmon_is_large_batch(call, packets))
+		return false;
+	/* In a loop that gathers, a sample must begin with the first queue. */
+	return tracker->is_timing && !tracker->clock_runs && !tracker->round_start;
 }
 
 __attribute__((noinline)) static void leave_at_top(const struct perfmon_call *call,
@@ -320,11 +346,17 @@ __attribute__((noinline)) static void leave_at_top(const struct perfmon_call *ca
 {
 	struct perfmon_tracker *tracker = call->tracker;
 	struct perfmon_timer timer = tracker->timer;
+	bool times_app = must_time_app(call, packets);
 	uint64_t expected = count_and_move_on(call, packets);
 
 	if (timer.is_on) {
 		end_timed_call(call, packets, expected);
 		perfmon_start_timer(tracker, timer.weight);
+	} else if (times_app) {
+		perfmon_interval_check(tracker, NULL);
+		choose_walk(tracker);
+		perfmon_start_timer(tracker, 0);
+		perfmon_end_boundary(call->probe);
 	}
 	perfmon_gap_open(call, packets, expected);
 }
@@ -349,40 +381,26 @@ void perfmon_probe_leave(struct perfmon_call *call, uint64_t packets)
 		perfmon_rcu_read_end(&call->section);
 }
 
-/* No hook runs at the start of an `app` call, so its timer must start as the rx burst ends. */
-static bool must_time_app(const struct perfmon_call *call)
-{
-	const struct perfmon_tracker *tracker = call->tracker;
-
-	if (call->kind != PERFMON_RX || !call->probe || !call->probe->seen_generation)
-		return false;
-	/* In a loop that gathers, a sample must begin with the first queue. */
-	return tracker->is_timing && !tracker->clock_runs && !tracker->round_start;
-}
-
 uint64_t perfmon_leave_large_batch(enum perfmon_stage_kind kind, struct perfmon_stage *stage,
 				   const struct perfmon_site *site, uint64_t packets)
 {
-	struct perfmon_call call = {
-		kind, stage->node, stage->app_node, .is_source = true, .site = site, .stage = stage
-	};
+	struct perfmon_call call = { .kind = kind,
+				     .node = stage->node,
+				     .app = stage->app_node,
+				     .is_source = true,
+				     .site = site,
+				     .stage = stage };
 
 	call.probe = find_probe(&call);
-	struct perfmon_tracker *tracker = call.tracker;
-	bool times_app = must_time_app(&call);
+	bool clock_ran = call.tracker->clock_runs;
 
-	if (times_app)
-		perfmon_interval_check(tracker, NULL);
-	uint64_t expected = count_and_move_on(&call, packets);
-
-	if (times_app) {
-		perfmon_start_timer(tracker, 1);
-		perfmon_gap_open(&call, packets, expected);
-		perfmon_end_boundary(call.probe);
-	}
+	if (call.probe && call.probe->seen_generation)
+		leave_at_top(&call, packets);
+	else
+		count_and_move_on(&call, packets);
 	if (call.is_outermost)
 		perfmon_rcu_read_end(&call.section);
-	if (times_app)
-		perfmon_start_clock(tracker);
+	if (!clock_ran)
+		perfmon_start_clock(call.tracker);
 	return packets;
 }

@@ -11,31 +11,37 @@
  *	one that *gathers* from several queues, whose batches share that call:
  *			| rx | app [ rx ] app [ tx ] app | rx ...
  *
- * A `node` is a name's index in the whole process, and a `stage` its index on this thread.
+ * A *source* is a node or an rx burst that brings packets in. A `node` is a name's index in the
+ * whole process, and a `stage` its index on this thread. Times are in *ticks* of the TSC. The
+ * *engine* is all of perfmon that runs on other threads.
  *
  * Counting (dispatch.h). leave() counts the call and its packets, and adds the ticks that such a
- * call is *expected* to take to `spent`. Nothing else happens until one of these does:
+ * call is *expected* to take to `spent`. That is the fast path. A hook leaves it in these cases:
  *
- * 1. `spent` reaches `credit`. The tracker reads the clock, which ends an *interval*, and grants
- *    twice the credit, up to 20 µs.
- * 2. `walks` reaches `next_sample`, which is drawn at random. That walk is a *sample*: each of its
- *    boundaries reads the fenced clock or the counters, and charges the stage that it ends.
- * 3. The stage is `wanted`, because the engine lacks samples of it. Its next batch is one.
- * 4. A source brings more than `recent_largest`. The rest of the walk is then a sample, and so is
- *    the next. The capacity depends on large batches, and light traffic has too few to be drawn.
+ * 1. `spent` reaches `credit`. The tracker reads the clock, which ends an *interval*, takes on any
+ *    new settings, and grants twice the credit, up to 20 µs.
+ * 2. `walks` reaches `next_sample`, which is drawn at random. Each call of that walk is a *sample*:
+ *    its boundaries read the fenced clock or the counters, and charge the stage that they end.
+ * 3. The stage is `wanted`, because the engine lacks samples of it. Its next batch is a sample.
+ * 4. A source brings more than `recent_largest`. The rest of that walk and all of the next are
+ *    *chosen*: they are timed for the capacity and for Max, but would bias the mean cost. Light
+ *    traffic has too few large batches for them to be drawn. A loop that gathers gets only the
+ *next.
+ * 5. rte_graph's own total for the node before has grown by over 20 µs, or the graph has changed.
+ * 6. The call is inside another node, or a run reads counters at every call.
  *
  * An interval or a timed call is an *overrun* if it is longer than expected by 20 µs and by half.
  * The tracker then asks the kernel for the time off the CPU, writes a record, takes back its
- * credit and times the next walk, or if it had an empty poll, the walks up to the next such poll.
- * The record names the stage if the call was timed, or if rte_graph's own total for the node has
- * jumped. Otherwise the engine asks its watchdog.
+ * credit and chooses the next walk. If the overrun had an empty poll, it chooses the walks up to
+ * the next such poll, at most 64. The record names the stage if the call was timed, or in case 5.
+ * Otherwise the engine asks its watchdog.
  *
  * The tracker judges nothing. From its samples and records, the engine works out the expected
  * ticks, each stage's cost, and which overruns are stalls (plugin/analysis).
  *
- * The tracker's state is one block. Each field has one writer, and the block is not freed while
- * its thread lives, so counting needs no lock and no RCU. The engine clears all of it between two
- * threads. The rows that samples add to are in the thread's probe (probe.h).
+ * The tracker's state is one block. Each field has one writer, and the block is never freed, so
+ * counting needs no lock and no RCU. The engine clears all of it for the next thread when one has
+ * ended. The rows that samples add to are in the thread's probe (probe.h).
  */
 #pragma once
 
@@ -72,6 +78,7 @@ PERFMON_INLINE bool perfmon_is_overrun(uint64_t ticks, uint64_t expected, uint64
 /*
  * A bank counts calls in its high bits and packets in its low ones, so that both change in one
  * store. At 30 million calls a second that overflows in 9 s; the engine reads it far more often.
+ * To get all stages' counts at one instant, it switches the worker to each stage's other bank.
  */
 enum {
 	PERFMON_PACKET_BITS = 36
@@ -163,7 +170,7 @@ static inline uint16_t perfmon_running_stage(union perfmon_place place)
 /* A call, or the gap after one, that is being timed. Nested stages are not in its ticks. */
 struct perfmon_timer {
 	bool is_on;
-	uint32_t weight; /* the walks that it stands for; 0 if it is timed only to find overruns */
+	uint32_t weight; /* the walks that it stands for; 0 if it is neither drawn nor wanted */
 	uint64_t start, off_cpu;
 	int64_t ticks; /* negative if the cost of the reads was overestimated; that cancels out */
 };
@@ -184,7 +191,7 @@ struct perfmon_gap {
 
 /* The engine writes these. All times are in ticks. */
 struct perfmon_tracker_settings {
-	/* It changes after any setting here or in the probe, and at each tick of the engine. */
+	/* It changes after any setting here or in the probe, and every 10 ms. */
 	uint64_t generation;
 	uint64_t margin;	/* the least excess of an overrun, and also the most credit */
 	uint64_t shortest_work; /* a loop that polls again sooner has not worked on its batch */
@@ -214,25 +221,30 @@ struct perfmon_tracker {
 	bool clock_runs; /* a timer is on, or a timed region is open */
 	bool is_timing;	 /* some run wants times */
 
-	uint64_t credit_with_counters; /* the same as `credit`, for nodes that read only counters */
-	uint64_t recent_largest; /* batch of a source; it is halved at each tick of the engine */
+	/* The same as `credit`, for nodes that read only counters; UINT64_MAX if nothing is timed.
+	 */
+	uint64_t credit_with_counters;
+	uint64_t recent_largest; /* batch of a source; each new generation halves it */
 
 	/* The interval. */
 	uint64_t generation; /* of the settings that the worker has read */
 	uint64_t checked_at, interval_off_cpu, polls_at_check;
 	uint64_t granted;	 /* the expected ticks that it may have */
+	uint64_t nested_ticks;	 /* of stages inside nodes, whose host cycles include them */
 	uint32_t deferred_polls; /* that came after the credit ran out, in a loop that gathers */
 	uint32_t graph;		 /* of the latest node that took the slow path */
 	bool changes_graph;	 /* at the present boundary */
 	bool has_bursts, needs_watchdog;
+	/* The first tx of a walk that took the slow path. It shows when a thread stops polling. */
 	struct {
 		uint64_t walks, bank_sum;
 		uint16_t stage;
-	} first_tx; /* the first of the latest walk that took the slow path, with its counts then */
+	} first_tx;
 
 	/* Samples. The clock stops at each boundary, and starts again after our work there. */
 	uint8_t walks_to_time; /* after an overrun or a large batch */
 	bool is_drawn;	       /* this walk is a sample by chance, and so on the budget */
+	bool is_chosen;	       /* this walk is timed because of `walks_to_time` */
 	bool times_idle_poll;  /* the latest timed call was an empty poll that was not drawn */
 	uint32_t walk_weight;
 	uint64_t clock_stopped, clock_started, previous_stop;

@@ -74,11 +74,11 @@ static void restart_timing(struct perfmon_probe *probe, bool is_timing)
 		probe->regions.frames[i].is_timed = false;
 	tracker->is_timing = is_timing;
 	tracker->timer = (struct perfmon_timer){ 0 };
-	tracker->gap.is_open = tracker->clock_runs = false;
+	tracker->gap.is_open = tracker->clock_runs = tracker->is_chosen = false;
 	tracker->walk_weight = tracker->walks_to_time = tracker->timed_regions = 0;
 	/* The thread may have slept since the engine's baseline, and no call has lost that time. */
 	if (is_timing)
-		perfmon_find_off_cpu(tracker, 0);
+		perfmon_restart_off_cpu(tracker);
 	perfmon_grant_least(tracker);
 	perfmon_interval_start(tracker, perfmon_now());
 }
@@ -153,6 +153,7 @@ void perfmon_plan_walk(struct perfmon_probe *probe)
 
 	tracker->walk_weight = draw_walk(probe, &probe->clock_sampler);
 	tracker->is_drawn = tracker->walk_weight;
+	tracker->is_chosen = false;
 	/* The walk after a sample is planned too, because that ends the sample. */
 	uint64_t next = tracker->is_drawn ? 0 : probe->clock_sampler.next_walk;
 

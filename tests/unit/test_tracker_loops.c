@@ -132,6 +132,23 @@ TEST(a_generator_has_the_work_between_its_bursts_in_an_app_row)
 	assert_int_equal(fake.stall_count, 0);
 }
 
+TEST(a_generator_whose_work_grows_has_the_new_cost)
+{
+	start();
+	for (int i = 0; i < 50000; i++) {
+		burst(rows[LOOP][IN_TX], BATCH, BATCH * TX_COST);
+		work(BATCH * APP_COST);
+	}
+	fake.kernel_calls = 0;
+	for (int i = 0; i < 50000; i++) {
+		burst(rows[LOOP][IN_TX], BATCH, BATCH * TX_COST);
+		work(BATCH * 40 * APP_COST);
+	}
+	finish();
+	assert_in_range(fake.kernel_calls, 0, 1000);
+	assert_near(cost_per_packet(rows[LOOP][IN_APP]), 20.5 * APP_COST, 3 * APP_COST);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -146,6 +163,7 @@ int main(void)
 			queues_that_are_worked_on_in_turn_keep_their_own_costs_without_any_tx),
 		cmocka_unit_test(the_steps_between_empty_polls_are_no_cost_of_a_light_batch),
 		cmocka_unit_test(a_generator_has_the_work_between_its_bursts_in_an_app_row),
+		cmocka_unit_test(a_generator_whose_work_grows_has_the_new_cost),
 	};
 
 	return cmocka_run_group_tests(tests, set_up_rows, NULL);

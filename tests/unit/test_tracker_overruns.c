@@ -251,6 +251,54 @@ TEST(a_long_call_of_a_node_whose_hook_began_the_interval_is_that_nodes)
 	assert_int_equal(stalls_in(rows[GRAPH][IN_APP], PERFMON_CAUSE_RUNNING), 1);
 }
 
+TEST(the_usual_time_of_a_large_rx_burst_is_no_stall)
+{
+	start();
+	for (int i = 0; i < 3000; i++) {
+		uint64_t packets = i % 500 == 499 ? 2 * BATCH : 1;
+
+		burst(rows[LOOP][IN_RX], packets, packets * 3 * MICROSECOND);
+		burst(rows[LOOP][IN_TX], packets, TX_COST);
+		walk_for(50 * MICROSECOND, LOOP, 0);
+	}
+	finish();
+	assert_int_equal(fake.stall_count, 0);
+}
+
+TEST(an_interrupt_inside_our_own_code_is_a_stall_too)
+{
+	start_warm(LOOP);
+	perfmon_target_want(fake.target, perfmon_stage_of(perfmon_own_tracker, rows[LOOP][IN_RX]),
+			    1);
+	struct perfmon_call call = enter_burst(rows[LOOP][IN_RX]);
+
+	perfmon_stop_clock(call.tracker);
+	perfmon_probe_leave(&call, BATCH);
+	work(MILLISECOND);
+	perfmon_start_clock(call.tracker);
+	walk_for(MILLISECOND, LOOP, BATCH);
+	finish();
+	assert_int_equal(fake.stall_count, 1);
+}
+
+TEST(a_slow_graph_inside_a_node_is_no_long_call_of_that_node)
+{
+	uint32_t outer = rows[GRAPH][IN_RX], inner = rows[GRAPH][IN_APP];
+
+	start();
+	for (int i = 0; i < 2000; i++) {
+		uint64_t entered = fake.now;
+		struct perfmon_call call = enter_node(outer, GRAPH_ID, true);
+
+		work(1000);
+		call_node(inner, GRAPH_ID + 1, 1, 200 * MICROSECOND);
+		leave_node(&call, 1, entered);
+	}
+	finish();
+	assert_near(cost_per_packet(outer), 1000, 10);
+	assert_int_equal(fake.stall_count, 0);
+}
+
 TEST(a_stall_just_before_a_large_batch_is_not_lost)
 {
 	EACH_SHAPE(shape) {
@@ -297,6 +345,9 @@ int main(void)
 			a_flood_of_overruns_leaves_room_for_a_long_one_and_the_rest_are_counted),
 		cmocka_unit_test(time_off_the_cpu_before_the_first_call_is_not_taken_from_it),
 		cmocka_unit_test(a_long_call_of_a_node_whose_hook_began_the_interval_is_that_nodes),
+		cmocka_unit_test(the_usual_time_of_a_large_rx_burst_is_no_stall),
+		cmocka_unit_test(an_interrupt_inside_our_own_code_is_a_stall_too),
+		cmocka_unit_test(a_slow_graph_inside_a_node_is_no_long_call_of_that_node),
 		cmocka_unit_test(a_stall_just_before_a_large_batch_is_not_lost),
 		cmocka_unit_test(a_pause_after_empty_polls_that_begins_later_is_soon_expected),
 	};

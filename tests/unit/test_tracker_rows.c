@@ -234,6 +234,63 @@ TEST(a_large_batch_in_light_traffic_is_a_sample)
 	}
 }
 
+TEST(batches_that_are_timed_for_their_size_do_not_bias_the_cost)
+{
+	enum {
+		CALL_TICKS = 500,
+		BATCHES = 40000
+	};
+	uint64_t packets_in_all = 0;
+
+	start();
+	/* The few batches that would be drawn weigh so much that they would only add noise. */
+	fake.target->probe.clock_rate = perfmon_rate_of(1000000000, 0);
+	for (int i = 0; i < BATCHES; i++) {
+		uint64_t packets = dice(20) ? 1 : BATCH;
+
+		burst(rows[LOOP][IN_RX], packets, POLL_TICKS);
+		work(CALL_TICKS + 10 * packets);
+		burst(rows[LOOP][IN_TX], packets, TX_COST);
+		for (int poll = 0; poll < 100; poll++)
+			burst(rows[LOOP][IN_RX], 0, 5 * MICROSECOND);
+		packets_in_all += packets;
+	}
+	finish();
+	double truth = 10 + (double)CALL_TICKS * BATCHES / (double)packets_in_all;
+
+	assert_near(cost_per_packet(rows[LOOP][IN_APP]), truth, 0.05 * truth);
+}
+
+TEST(a_large_batch_is_a_sample_when_the_worker_reads_new_settings_at_it)
+{
+	start();
+	walk_for(95 * MILLISECOND, LOOP, 1);
+	perfmon_target_next_generation(fake.target);
+	perfmon_own_tracker->credit = 0;
+	walk(LOOP, 8 * BATCH, (struct extra){ 0 });
+	walk(LOOP, 1, (struct extra){ 0 });
+	finish();
+	assert_near(row_of(rows[LOOP][IN_APP])->longest, 8 * BATCH * APP_COST, 1);
+}
+
+TEST(the_walk_after_a_large_batch_is_a_sample_though_another_source_is_empty)
+{
+	uint32_t first = rows[GRAPH][IN_RX], second = add_node("second", true);
+
+	start();
+	for (uint64_t i = 0; i < 100002; i++) {
+		uint64_t packets = i < 100000 ? 1 : 200 - (i & 1);
+
+		call_node(first, GRAPH_ID, packets, packets * RX_COST);
+		uint64_t entered = fake.now;
+		struct perfmon_call call = enter_node(second, GRAPH_ID, false);
+
+		leave_node(&call, 0, entered);
+	}
+	finish();
+	assert_near(row_of(first)->longest, 199 * RX_COST, 1);
+}
+
 TEST(a_large_batch_is_a_sample_again_once_an_earlier_one_is_old)
 {
 	start_warm(LOOP);
@@ -262,6 +319,11 @@ int main(void)
 		cmocka_unit_test(one_walk_in_every_n_is_drawn),
 		cmocka_unit_test(in_random_programs_the_rows_add_up_and_no_long_call_is_lost),
 		cmocka_unit_test(a_large_batch_in_light_traffic_is_a_sample),
+		cmocka_unit_test(batches_that_are_timed_for_their_size_do_not_bias_the_cost),
+		cmocka_unit_test(
+			a_large_batch_is_a_sample_when_the_worker_reads_new_settings_at_it),
+		cmocka_unit_test(
+			the_walk_after_a_large_batch_is_a_sample_though_another_source_is_empty),
 		cmocka_unit_test(a_large_batch_is_a_sample_again_once_an_earlier_one_is_old),
 	};
 

@@ -47,7 +47,8 @@ static int add_queue(struct perfmon_port_side *side, size_t port, enum perfmon_d
 	perfmon_node((size_t)node)->is_tx_queue = !is_rx;
 	perfmon_node((size_t)node)->app = (uint16_t)app;
 	perfmon_node((size_t)app)->is_app = true;
-	PERFMON_STORE(perfmon_side_of_tx_row[node], side);
+	if (!is_rx)
+		PERFMON_STORE(perfmon_side_of_tx_row[node], side);
 	PERFMON_STORE(side->rows[queue].node, (uint16_t)node);
 	PERFMON_STORE(side->rows[queue].app, (uint16_t)app);
 	PERFMON_RELEASE(side->queue_count, side->queue_count + 1);
