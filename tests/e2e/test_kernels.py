@@ -147,12 +147,3 @@ def test_a_profile_on_any_event_finds_its_frequency(lab, perf_events):
     before = dataplane.health()["samples_total"]
     time.sleep(1)
     assert 200 < dataplane.health()["samples_total"] - before < 1200
-
-
-@pytest.mark.alone
-@pytest.mark.uninstrumented
-def test_a_cleared_rseq_flag_alone_is_no_preemption(lab):
-    dataplane = lab({"rx": "", "node": "clear_rseq spin=2000"})
-    dataplane.measure("clocks every 1", 20000)
-    node = dataplane.nodes()["node"]
-    assert node["metrics"]["preempted_batches"] < 200 and node["coverage"] > 0.99

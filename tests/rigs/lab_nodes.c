@@ -5,7 +5,6 @@
 #include <rte_lcore.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/rseq.h>
 #include <unistd.h>
 #ifdef LAB_REGIONS
 #include <perfmon/region.h>
@@ -25,10 +24,9 @@ enum {
 	X(instructions) /* to run, for each call */                                                \
 	X(faults)	/* page faults to take */                                                  \
 	X(syscalls)                                                                                \
-	X(clear_rseq) /* as the kernel may do at a tick, with no switch */                         \
-	X(sleep)      /* microseconds */                                                           \
-	X(table)      /* kilobytes of a table in which each packet reads a random line */          \
-	X(branches)   /* for each packet; random ones if `random` */                               \
+	X(sleep)    /* microseconds */                                                             \
+	X(table)    /* kilobytes of a table in which each packet reads a random line */            \
+	X(branches) /* for each packet; random ones if `random` */                                 \
 	X(random)                                                                                  \
 	X(period)   /* one call in this many declares ten times the work */                        \
 	X(rare)	    /* only one call in this many spins */                                         \
@@ -127,9 +125,6 @@ static void behave(const struct behaviour *behaviour, uint64_t call, uint16_t co
 			       behaviour->work[i].kernel);
 	if (*behaviour->kind && pmu_model_run)
 		pmu_model_run(behaviour->kind, times * count);
-	if (behaviour->clear_rseq && __rseq_size)
-		((volatile struct rseq *)((char *)__builtin_thread_pointer() + __rseq_offset))
-			->rseq_cs = 0;
 	if (behaviour->spin && (!behaviour->rare || call % behaviour->rare == 0))
 		spin_for(times * behaviour->spin);
 	if (behaviour->instructions)

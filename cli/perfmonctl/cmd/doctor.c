@@ -7,7 +7,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/rseq.h>
 
 static void add_check(struct perfmon_table *table, const char *what, bool works, const char *detail)
 {
@@ -59,13 +58,8 @@ static void check_machine(struct perfmon_table *table)
 {
 	const struct perfmon_cpu *cpu = perfmon_cpu();
 	const char *restriction = perfmon_cpu_restriction(cpu);
-	bool rseq = __rseq_size;
 
 	add_check(table, "a known CPU", !restriction, cpu->problem.code ? cpu->problem.text : restriction ?: cpu->name);
-	add_check(table, "noticing preemption", rseq,
-		  rseq ? NULL
-		       : "only those of 40 microseconds or more; rseq needs Linux 4.18 and glibc "
-			 "2.35");
 	check_event(table, "software events", "page-faults", PERFMON_READ_WORDS);
 	enum perfmon_read_method method =
 		check_event(table, "hardware counters", "instructions", PERFMON_READ_COUNTERS);
