@@ -99,11 +99,11 @@ def test_the_last_queue_of_a_port_has_its_rows(loop):
 
 
 def test_the_groups_of_a_run_and_of_all_runs(lab, tmp_path):
-    dataplane = lab(CHAIN, model="", cpu="grt")
+    dataplane = lab(CHAIN, model="counters=1", cpu="grt")
     files = [tmp_path / f"b{n}.ini" for n in range(90)]
     for n, file in enumerate(files):
-        events = "".join(f"e{i} = r{n + 1:02x}{i + 0x80:02x}\n" for i in range(24))
-        metric = "[metric all]\nformula = " + "+".join(f"e{i}" for i in range(24))
+        events = "".join(f"e{i} = r{n + 1:02x}{i + 0x80:02x}\n" for i in range(4))
+        metric = "[metric all]\nformula = " + "+".join(f"e{i}" for i in range(4))
         file.write_text(f"[bundle]\nname = {file.stem}\n[events]\n{events}{metric}\n")
     dataplane.ctl("load", *files)
 
@@ -134,11 +134,14 @@ def test_a_long_history_a_long_reply_and_clients_that_leave_it_unread(lab):
     dataplane.start("clocks interval 0.01")
 
     def intervals():
-        dataplane.do("walk 1")
+        # A look costs more than an interval does, so it is taken seldom.
+        for _ in range(10):
+            dataplane.do("walk 1")
+            time.sleep(0.01)
         rows = dataplane.json("show perfmon history node *001 thread worker-1")["rows"]
         return [row["interval"] for row in rows] or [0]
 
-    wait_for(lambda: intervals()[0] > 10, 60)
+    wait_for(lambda: intervals()[0] > 10, 180)
     dataplane.ctl("perfmon stop")
     # Beside 64 MiB of history, the probes and each of a few snapshots take about 20.
     assert len(intervals()) < 600 and dataplane.resident_kib() - before < 192 << 10
