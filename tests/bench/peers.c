@@ -1,7 +1,7 @@
 /*
  * Preloaded, it measures a DPDK program of one worker as others do: by a reading before and after
  * each node, or each burst. Its socket takes "tsc", "papi" or "off", and then a graph's name or
- * none.
+ * none. "count" only adds up the packets, which is the least that any hook can do.
  */
 #include "papi_pair.h"
 
@@ -69,7 +69,35 @@ static uint16_t around_tx(void *queue, struct rte_mbuf **packets, uint16_t count
 	BETWEEN_READINGS(1, burst_functions[1](queue, packets, count));
 }
 
-static void wrap_graph(struct rte_graph *graph, bool on)
+#define ONLY_COUNTING(row, call)                                                                   \
+	uint16_t result = call;                                                                    \
+                                                                                                   \
+	sums[row][2] += result;                                                                    \
+	__asm__ volatile("" ::"r"(sums) : "memory");                                               \
+	return result
+
+static uint16_t count_node(struct rte_graph *graph, struct rte_node *node, void **objs,
+			   uint16_t count)
+{
+	ONLY_COUNTING(node->id, node_functions[node->id](graph, node, objs, count));
+}
+
+static uint16_t count_rx(void *queue, struct rte_mbuf **packets, uint16_t count)
+{
+	ONLY_COUNTING(0, burst_functions[0](queue, packets, count));
+}
+
+static uint16_t count_tx(void *queue, struct rte_mbuf **packets, uint16_t count)
+{
+	ONLY_COUNTING(1, burst_functions[1](queue, packets, count));
+}
+
+static const struct wrappers {
+	rte_node_process_t node;
+	eth_rx_burst_t rx, tx;
+} reading = { around_node, around_rx, around_tx }, counting = { count_node, count_rx, count_tx };
+
+static void wrap_graph(struct rte_graph *graph, const struct wrappers *on)
 {
 	struct rte_node *node;
 	rte_graph_off_t at;
@@ -78,21 +106,21 @@ static void wrap_graph(struct rte_graph *graph, bool on)
 	rte_graph_foreach_node(i, at, graph, node) {
 		if (on)
 			node_functions[node->id] = node->process;
-		__atomic_store_n(&node->process, on ? around_node : node_functions[node->id],
+		__atomic_store_n(&node->process, on ? on->node : node_functions[node->id],
 				 __ATOMIC_RELEASE);
 	}
 }
 
-static void wrap_ports(bool on)
+static void wrap_ports(const struct wrappers *on)
 {
 	if (on) {
 		burst_functions[0] = rte_eth_fp_ops->rx_pkt_burst;
 		burst_functions[1] = rte_eth_fp_ops->tx_pkt_burst;
 	}
 	for (struct rte_eth_fp_ops *port = rte_eth_fp_ops; port < rte_eth_fp_ops + PORTS; port++) {
-		__atomic_store_n(&port->rx_pkt_burst, on ? around_rx : burst_functions[0],
+		__atomic_store_n(&port->rx_pkt_burst, on ? on->rx : burst_functions[0],
 				 __ATOMIC_RELEASE);
-		__atomic_store_n(&port->tx_pkt_burst, on ? around_tx : burst_functions[1],
+		__atomic_store_n(&port->tx_pkt_burst, on ? on->tx : burst_functions[1],
 				 __ATOMIC_RELEASE);
 	}
 }
@@ -114,12 +142,15 @@ static void *serve(void *unused)
 		const char *how = strsep(&name, " ");
 		struct rte_graph *graph = name && *name ? rte_graph_lookup(name) : NULL;
 		const char *answer = graph || !name || !*name ? "ok" : "there is no such graph";
+		const struct wrappers *on = strcmp(how, "count") ? &reading : &counting;
 
+		if (!strcmp(how, "off"))
+			on = NULL;
 		uses_papi = !strcmp(how, "papi");
 		if (graph)
-			wrap_graph(graph, strcmp(how, "off"));
+			wrap_graph(graph, on);
 		else
-			wrap_ports(strcmp(how, "off"));
+			wrap_ports(on);
 		send(client, answer, strlen(answer), 0);
 	}
 	return unused;

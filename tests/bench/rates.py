@@ -140,6 +140,7 @@ def left_on():
         "clocks": (perfmon("perfmon start bundle clocks"), 12),
         "monitor": (perfmon("perfmon monitor start"), 20),
         "noise": (perfmon("perfmon start bundle noise"), 3),
+        "only counting": (pair("count"), 4),
         "TSC pair": (pair("tsc"), 4),
         "PAPI_read pair": (pair("papi"), 1),
     }
