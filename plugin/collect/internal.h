@@ -23,6 +23,7 @@ struct perfmon_stage_notes {
 	struct perfmon_batches at_window, recent;
 	struct perfmon_weighted_sums sampled[PERFMON_PARTS];
 	struct perfmon_part_model model[PERFMON_PARTS];
+	uint64_t weighted_samples; /* of calls; `sampled_at` is when they last rose */
 	uint64_t called_at, sampled_at;
 
 	/* overruns.c */

@@ -21,7 +21,9 @@ struct window {
 static struct perfmon_weighted_sums samples_of(const struct perfmon_sample_totals *sums,
 					       enum perfmon_stage_part part)
 {
-	struct perfmon_weighted_sums all = { 0 };
+	/* A chosen walk has no weight, but it still shows what is usual. The fit has its calls. */
+	struct perfmon_weighted_sums all = { sums->fit.samples, sums->fit.samples,
+					     sums->fit.packets, sums->fit.ticks };
 
 	if (part != PERFMON_IN_CALL)
 		return sums->other_parts[part - PERFMON_AFTER_CALL];
@@ -102,9 +104,12 @@ static void learn_stage(const struct window *window, size_t stage)
 		};
 
 		perfmon_learn(&notes->model[part], &evidence);
-		if (part == PERFMON_IN_CALL && evidence.sampled.samples)
-			notes->sampled_at = window->now;
 	}
+	uint64_t weighted_samples = notes->sampled[PERFMON_IN_CALL].samples - sums.fit.samples;
+
+	if (weighted_samples != notes->weighted_samples)
+		notes->sampled_at = window->now;
+	notes->weighted_samples = weighted_samples;
 	memset(notes->new_long, 0, sizeof(notes->new_long));
 	if (calls > 0)
 		notes->called_at = window->now;

@@ -70,7 +70,7 @@ def test_a_lightly_loaded_worker_may_have_small_batches(lab):
     sources = {f"rx{n}": "source burst=1 idle=1" for n in range(2)}
     dataplane = lab({**sources, "lookup": "spin=30000", "tx": ""})
     dataplane.do("run")
-    dataplane.timed("clocks", 0.2)
+    dataplane.timed("clocks every 1", 0.2)
     findings = [row["finding"] for row in dataplane.json("show perfmon findings")["rows"]]
     assert "dominant" in findings and "small_batches" not in findings
 

@@ -299,6 +299,18 @@ TEST(a_slow_graph_inside_a_node_is_no_long_call_of_that_node)
 	assert_int_equal(fake.stall_count, 0);
 }
 
+TEST(frequent_stalls_do_not_become_usual_while_no_walk_is_drawn)
+{
+	start_warm(GRAPH);
+	fake.target->probe.clock_rate = perfmon_rate_of(1000000000, 0);
+	for (int i = 0; i < 500; i++) {
+		walk(GRAPH, BATCH, (struct extra){ IN_APP, .work = 150 * MICROSECOND });
+		walk_for(250 * MICROSECOND, GRAPH, BATCH);
+	}
+	finish();
+	assert_int_equal(fake.stall_count, 500);
+}
+
 TEST(a_stall_just_before_a_large_batch_is_not_lost)
 {
 	EACH_SHAPE(shape) {
@@ -348,6 +360,7 @@ int main(void)
 		cmocka_unit_test(the_usual_time_of_a_large_rx_burst_is_no_stall),
 		cmocka_unit_test(an_interrupt_inside_our_own_code_is_a_stall_too),
 		cmocka_unit_test(a_slow_graph_inside_a_node_is_no_long_call_of_that_node),
+		cmocka_unit_test(frequent_stalls_do_not_become_usual_while_no_walk_is_drawn),
 		cmocka_unit_test(a_stall_just_before_a_large_batch_is_not_lost),
 		cmocka_unit_test(a_pause_after_empty_polls_that_begins_later_is_soon_expected),
 	};
