@@ -53,6 +53,7 @@ foreach(source ${units})
 	endif()
 	add_test(NAME ${name} COMMAND ${name})
 endforeach()
+target_sources(test_layouts PRIVATE ${PROJECT_SOURCE_DIR}/hosts/dpdk/abi/layouts.c)
 # These come from unit/fake_worker.h.
 foreach(input now fenced_now ask_kernel ticks_per_second watchdog_period watchdog_observation
 	thread_name cpu_time_read)

@@ -144,6 +144,13 @@ def test_a_stripped_poll_loop_whose_port_starts_later(loop, static):
 
 
 @pytest.mark.uninstrumented
+def test_a_static_poll_loop_with_a_guard_page_among_its_variables(loop, static):
+    dataplane = loop("guard", program=static["loop"])
+    dataplane.measure("clocks", 100)
+    assert dataplane.nodes()["app-0-0"]["packets"] == dataplane.do("received") == 3200
+
+
+@pytest.mark.uninstrumented
 def test_run_says_when_a_program_ignores_the_preload(static):
     client = Client(os.environ)
     warning = client.attempt("run", "--", static["stripped"], "--version").stderr

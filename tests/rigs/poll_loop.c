@@ -186,6 +186,14 @@ static int clean_up(void)
 		    -1, 0) == MAP_FAILED;
 }
 
+/* As a program has that keeps a thread's stack among its variables. */
+static int add_guard_page(void)
+{
+	static char stack[1 << 16] __attribute__((aligned(1 << 16)));
+
+	return mprotect(stack, 1, PROT_NONE);
+}
+
 static int64_t obey(const char *word, const char *value)
 {
 	pthread_t stage;
@@ -208,6 +216,8 @@ static int64_t obey(const char *word, const char *value)
 		return pthread_create(&stage, NULL, run_stage, NULL);
 	if (IS("start"))
 		return start_port();
+	if (IS("guard"))
+		return add_guard_page();
 	if (IS("stop"))
 		return rte_eth_dev_stop(0);
 	if (IS("unplug"))

@@ -82,14 +82,16 @@ static bool is_config(const struct process *process, uintptr_t address)
 	       memmem(bytes, sizeof(bytes), "memzone", sizeof("memzone"));
 }
 
-/* Variables are in a file's writable mapping, and go on in the anonymous one after it. */
+/*
+ * Variables are in a file's writable mapping, and go on in the anonymous one after it. Guard pages
+ * cut that one into several.
+ */
 static const char *owner_of_variables(const struct process *process, const struct mapping *mapping)
 {
-	const struct mapping *first =
-		!*mapping->path && mapping > process->mappings && mapping[-1].end == mapping->start
-			? mapping - 1
-			: mapping;
+	const struct mapping *first = mapping;
 
+	while (!*first->path && first > process->mappings && first[-1].end == first->start)
+		first--;
 	return mapping->writable && first->writable && !first->shared && *first->path == '/'
 		       ? first->path
 		       : NULL;

@@ -44,6 +44,28 @@ const struct perfmon_dpdk_layout *perfmon_layout_of(uint32_t release, struct per
 	return NULL;
 }
 
+/*
+ * The ports follow a header of one cache line, and each is a whole number of lines. On arm64 a
+ * line may have 128 bytes, and a port's larger mutex may push it into one more line.
+ */
+struct perfmon_port_array perfmon_find_port_array(const struct perfmon_dpdk_layout *layout,
+						  size_t zone_bytes)
+{
+	static const struct {
+		size_t line, more_bytes;
+	} builds[] = { { 64, 0 }, { 128, 0 }, { 64, 64 }, { 128, 64 } };
+
+	for (size_t i = 0; i < PERFMON_COUNT_OF(builds); i++) {
+		size_t line = builds[i].line;
+		size_t stride =
+			(layout->port_bytes + builds[i].more_bytes + line - 1) / line * line;
+
+		if (zone_bytes % stride == line)
+			return (struct perfmon_port_array){ line, stride, zone_bytes / stride };
+	}
+	return (struct perfmon_port_array){ 0 };
+}
+
 int perfmon_fail_layout(uint32_t release, const char *what, struct perfmon_error *err)
 {
 	char name[32];

@@ -12,7 +12,7 @@ struct perfmon_dpdk_layout {
 	uint32_t since;
 	uint16_t hotplug_lock, memzones;  /* in rte_mem_config */
 	uint16_t burst, queues;		  /* in either half of an rte_eth_fp_ops */
-	uint16_t port_bytes;		  /* the size of rte_eth_dev_data */
+	uint16_t port_bytes;		  /* the size of rte_eth_dev_data on x86-64 */
 	uint16_t graph_name, graph_fence; /* in rte_graph */
 	uint16_t node_state;		  /* in rte_node */
 	uint16_t bus_scan, bus_cleanup;	  /* in rte_bus; 0 if it has none */
@@ -70,6 +70,15 @@ struct perfmon_zone {
 /* A release that is newer than all we know gets the latest layout. NULL if it is too old. */
 const struct perfmon_dpdk_layout *perfmon_layout_of(uint32_t release, struct perfmon_error *err);
 bool perfmon_release_is_newer(uint32_t release);
+
+/* Where each rte_eth_dev_data lies in the memzone of that name. */
+struct perfmon_port_array {
+	size_t first, stride;
+	size_t count; /* 0 if no known layout gives a zone of that size */
+};
+
+struct perfmon_port_array perfmon_find_port_array(const struct perfmon_dpdk_layout *layout,
+						  size_t zone_bytes);
 
 /* Whether the first PERFMON_LONGEST_CONFIG bytes of a configuration have its release's layout. */
 int perfmon_check_config(const struct perfmon_eal_config *config, struct perfmon_error *err);

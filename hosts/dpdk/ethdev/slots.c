@@ -3,11 +3,11 @@
 
 #include <link.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum {
 	SLOT_BYTES = 128,
-	HALF_SLOT = SLOT_BYTES / 2,
-	WIDE_LINE = 128
+	HALF_SLOT = SLOT_BYTES / 2
 };
 
 /* A search reads all of the program's variables, so one that fails is not soon repeated. */
@@ -25,24 +25,19 @@ static bool is_port_zone(const struct perfmon_zone *zone)
 	return !strncmp(zone->name, "rte_eth_dev_data", sizeof(zone->name));
 }
 
-/* The ports follow a header of one cache line, and each is a whole number of lines. */
 static void copy_ports(const struct perfmon_zone *zone, void *context)
 {
+	struct perfmon_port_array array = perfmon_find_port_array(perfmon_eal.layout, zone->bytes);
+	const char *first = (const char *)zone->address + array.first;
 	struct reading *reading = context;
 
 	reading->result = -ENOTSUP;
-	for (size_t line = PERFMON_CACHE_LINE; line <= WIDE_LINE && !reading->ports; line *= 2) {
-		size_t stride = (perfmon_eal.layout->port_bytes + line - 1) / line * line,
-		       count = zone->bytes / stride;
-
-		if (!count || zone->bytes % stride != line)
-			continue;
-		reading->ports = calloc(count, sizeof(*reading->ports));
-		reading->result = reading->ports ? (int)count : -ENOMEM;
-		for (size_t i = 0; reading->ports && i < count; i++)
-			memcpy(&reading->ports[i], (char *)zone->address + line + i * stride,
-			       sizeof(*reading->ports));
-	}
+	if (!array.count)
+		return;
+	reading->ports = calloc(array.count, sizeof(*reading->ports));
+	reading->result = reading->ports ? (int)array.count : -ENOMEM;
+	for (size_t i = 0; reading->ports && i < array.count; i++)
+		memcpy(&reading->ports[i], first + i * array.stride, sizeof(*reading->ports));
 }
 
 int perfmon_ports_read(struct perfmon_port_data **ports, struct perfmon_error *err)
@@ -121,14 +116,29 @@ static bool search_range(uintptr_t start, uintptr_t end, const struct search *se
 	return false;
 }
 
+/* A program may have guard pages among its variables. */
+static bool search_readable(uintptr_t start, uintptr_t end, const struct search *search)
+{
+	uintptr_t page_bytes = (uintptr_t)getpagesize();
+
+	for (uintptr_t page = start - start % page_bytes; page < end; page += page_bytes) {
+		if (perfmon_is_readable((const void *)page))
+			continue;
+		if (search_range(start, page, search))
+			return true;
+		start = page + page_bytes;
+	}
+	return search_range(start, end, search);
+}
+
 static int search_file(struct dl_phdr_info *file, size_t size, void *search)
 {
 	(void)size;
 	for (const ElfW(Phdr) *part = file->dlpi_phdr; part < file->dlpi_phdr + file->dlpi_phnum;
 	     part++)
 		if (part->p_type == PT_LOAD && part->p_flags & PF_W &&
-		    search_range(file->dlpi_addr + part->p_vaddr,
-				 file->dlpi_addr + part->p_vaddr + part->p_memsz, search))
+		    search_readable(file->dlpi_addr + part->p_vaddr,
+				    file->dlpi_addr + part->p_vaddr + part->p_memsz, search))
 			return 1;
 	return 0;
 }
