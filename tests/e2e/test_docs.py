@@ -107,6 +107,20 @@ def test_fetching_it_builds_the_plugin_and_perfmonctl(tmp_path, started):
     assert f"{tmp_path}/b/" in Path(f"/proc/{router.process.pid}/maps").read_text()
 
 
+def test_only_the_demo_needs_dpdk_to_be_built(tmp_path):
+    for folder in subprocess.check_output(
+        ["pkg-config", "--variable=pc_path", "pkg-config"], text=True
+    ).split(":"):
+        for file in Path(folder.strip()).glob("*.pc"):
+            if "dpdk" not in file.name:
+                shutil.copy(file, tmp_path)
+    env = {**os.environ, "PKG_CONFIG_LIBDIR": str(tmp_path), "PKG_CONFIG_PATH": ""}
+    subprocess.run(["cmake", "-S", ROOT, "-B", tmp_path / "b"], env=env, check=True)
+    targets = subprocess.check_output(["cmake", "--build", tmp_path / "b", "-t", "help"]).split()
+    assert b"perfmon-dpdk" in targets and b"perfmonctl" in targets
+    assert b"perfmon-demo" not in targets
+
+
 def test_shell_completion(demo):
     env = {**demo().env, "PATH": f"{CTL.parent}:{os.environ['PATH']}"}
 
