@@ -329,12 +329,13 @@ def test_soak(lab, perf_events):
     assert SANITIZER or memory_after < memory + 1024
 
 
-def test_a_graph_that_a_forked_child_may_be_walking_is_not_hooked(lab):
+@pytest.mark.parametrize("detaches", [0, 1])
+def test_a_graph_that_a_sleeping_fork_may_walk_is_not_hooked(lab, detaches):
     dataplane = lab({"rx": "", "tx": ""})
-    child = dataplane.do("prefork")
-    wait_for(lambda: int(Path(f"/proc/{child}/stat").read_text().split()[13]) > 1)
-    assert f"child process {child} could be walking" in dataplane.refusal(
-        "perfmon start bundle clocks"
-    )
-    os.kill(child, signal.SIGKILL)
+    child = dataplane.do(f"prefork {detaches}")
+    try:
+        refusal = dataplane.refusal("perfmon start bundle clocks")
+    finally:
+        os.kill(child, signal.SIGKILL)
+    assert f"forked process {child} could be walking" in refusal
     wait_for(lambda: not dataplane.attempt("perfmon start bundle clocks").returncode)

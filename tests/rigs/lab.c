@@ -192,14 +192,27 @@ static long walk_in_child(void)
 	return status;
 }
 
-static long leave_graph_to_child(void)
+/* The child naps after each walk. With `detaches`, it forks again and leaves an orphan. */
+static long leave_graph_to_child(bool detaches)
 {
-	pid_t child = fork();
+	int ends[2];
+	pid_t walker = 0;
 
-	if (child)
-		return child;
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	for (;;)
+	if (pipe(ends))
+		return -1;
+	if (fork()) {
+		bool has_pid = read(ends[0], &walker, sizeof(walker)) > 0;
+
+		close(ends[0]);
+		close(ends[1]);
+		return has_pid ? walker : -1;
+	}
+	if (detaches && fork())
+		_exit(0);
+	walker = getpid();
+	if (write(ends[1], &walker, sizeof(walker)) < 0)
+		_exit(1);
+	for (alarm(60);; usleep(100000))
 		rte_graph_walk(workers[0].graph);
 }
 
@@ -267,7 +280,7 @@ static long obey(const char *command, char *first, char *rest)
 	else if (IS("fork"))
 		result = walk_in_child();
 	else if (IS("prefork"))
-		result = leave_graph_to_child();
+		result = leave_graph_to_child(number);
 	else if (IS("model"))
 		result = pmu_model_knob(first, *rest ? strtol(rest, NULL, 0) : -1);
 	else if (IS("cleanup"))

@@ -7,6 +7,8 @@
 
 #include "hosts/dpdk/abi/layouts.h"
 
+#include <sys/types.h>
+
 #define WEAK __attribute__((weak))
 
 WEAK const char *rte_version(void);
@@ -70,10 +72,12 @@ int perfmon_dpdk_each_zone(bool (*wanted)(const struct perfmon_zone *zone),
 /* The number of memzones. Any thread may ask, once the configuration is known. */
 uint32_t perfmon_zone_count(void);
 
+/* forks.c: another process that has DPDK's memory from a fork(), or 0. It may wait for 20 ms. */
+pid_t perfmon_find_fork(void);
+
 /* secondaries.c */
 
 bool perfmon_is_secondary(void);
 
-/* Graphs are shared memory. A secondary process that walked a hooked one would jump into nothing.
- */
+/* Graphs are shared memory. Another process that walked a hooked one would jump into nothing. */
 int perfmon_check_no_other_walks(struct perfmon_error *err);

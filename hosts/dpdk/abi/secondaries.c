@@ -1,7 +1,4 @@
-/*
- * Other processes that share DPDK's memory: secondaries, known by their sockets in the runtime
- * folder (mp_socket_PID_*), and forked children.
- */
+/* DPDK's secondary processes, known by their sockets in the runtime folder (mp_socket_PID_*). */
 #include "hosts/dpdk/abi/abi.h"
 
 #include "api/run_dir.h"
@@ -70,54 +67,16 @@ static bool may_walk_graphs(pid_t pid)
 	return !shares_config || !has_shared_eal || has_graphs;
 }
 
-/* DPDK's memory is files PREFIXmap_N on hugetlbfs, or else memfds. */
-static bool maps_dpdk_memory(pid_t pid)
-{
-	char line[PATH_MAX];
-	bool found = false;
-
-	snprintf(line, sizeof(line), "/proc/%d/maps", pid);
-	FILE *maps = fopen(line, "re");
-
-	while (maps && !found && fgets(line, sizeof(line), maps))
-		found = strstr(line, " rw-s ") &&
-			perfmon_matches("*map_[0-9]*,*memfd:nohuge*,*memfd:seg_*", line);
-	if (maps)
-		fclose(maps);
-	return found;
-}
-
-/* A child that sleeps is a helper, and one that has used no CPU time is about to call exec(). */
-static bool is_polling_fork(pid_t child)
-{
-	struct perfmon_task_stat task;
-
-	if (!perfmon_read_task_stat(&task, child, child) || task.state != 'R' ||
-	    task.cpu_seconds == 0)
-		return false;
-	return maps_dpdk_memory(child) && !perfmon_list_has(HARMLESS_TOOLS, task.name);
-}
-
-static void find_fork_of(pid_t tid, void *found)
-{
-	char children[1024] = "", *rest = children;
-
-	perfmon_read_line(children, sizeof(children), "/proc/self/task/%d/children", tid);
-	for (pid_t child; (child = (pid_t)strtol(rest, &rest, 10));)
-		if (is_polling_fork(child))
-			*(pid_t *)found = child;
-}
-
 int perfmon_check_no_other_walks(struct perfmon_error *err)
 {
-	pid_t secondary = find_secondary(may_walk_graphs), child = 0;
+	pid_t secondary = find_secondary(may_walk_graphs);
+	pid_t other = secondary ?: perfmon_find_fork();
 
-	perfmon_each_thread(find_fork_of, &child);
-	if (secondary || child)
+	if (other)
 		return perfmon_fail(
 			err, -EBUSY,
 			"the %s process %d could be walking these graphs; let it exit, then start",
-			secondary ? "DPDK secondary" : "child", secondary ?: child);
+			secondary ? "DPDK secondary" : "forked", other);
 	return 0;
 }
 
