@@ -38,13 +38,12 @@ PERFMON_INLINE bool perfmon_is_wanted(const struct perfmon_stage *stage)
 
 /* rte_graph adds a call's ticks to the node's total after our hook, so the next hook checks it. */
 PERFMON_INLINE bool perfmon_latest_node_was_short(const struct perfmon_tracker *tracker,
-						  const struct perfmon_site *site)
+						  const struct perfmon_site *site, uint64_t limit)
 {
 	const struct perfmon_site *latest = tracker->site;
 
 	return PERFMON_LIKELY(PERFMON_ACQUIRE(latest->graph) == site->graph) &&
-	       PERFMON_LIKELY(*latest->host_cycles - tracker->site_cycles <=
-			      PERFMON_LOAD(tracker->settings.margin));
+	       PERFMON_LIKELY(*latest->host_cycles - tracker->site_cycles <= limit);
 }
 
 PERFMON_INLINE bool perfmon_nests_in_app(const struct perfmon_tracker *tracker,
@@ -80,7 +79,8 @@ PERFMON_INLINE bool perfmon_enter_on_credit(struct perfmon_call *call, uint64_t 
 	if (PERFMON_UNLIKELY(tracker->place.inner > PERFMON_HAS_SENT ||
 			     (may_time && perfmon_is_wanted(call->stage))))
 		return false;
-	if (call->site && PERFMON_UNLIKELY(!perfmon_latest_node_was_short(tracker, call->site)))
+	if (call->site &&
+	    PERFMON_UNLIKELY(!perfmon_latest_node_was_short(tracker, call->site, credit)))
 		return false;
 	if (perfmon_starts_walk(tracker, call)) {
 		if (PERFMON_UNLIKELY(tracker->walks >= tracker->next_sample))
@@ -159,7 +159,7 @@ PERFMON_INLINE uint64_t perfmon_charge(const struct perfmon_call *call, uint64_t
 	if (call->site) {
 		tracker->site = call->site;
 		tracker->site_cycles = *call->site->host_cycles;
-		tracker->site_packets = (uint32_t)packets;
+		tracker->site_packets = (uint16_t)packets;
 	}
 	return expected;
 }
@@ -188,7 +188,7 @@ PERFMON_INLINE bool perfmon_try_renew(const struct perfmon_site *site)
 	struct perfmon_tracker *tracker = perfmon_own_tracker;
 
 	return tracker->credit && tracker->spent >= tracker->credit &&
-	       (!site || perfmon_latest_node_was_short(tracker, site)) &&
+	       (!site || perfmon_latest_node_was_short(tracker, site, tracker->credit)) &&
 	       perfmon_interval_renew(tracker);
 }
 

@@ -131,7 +131,7 @@ static void enter_at_top(struct perfmon_call *call, bool starts_walk)
 			probe->counters[PERFMON_ON_PMU].group;
 
 	if (is_timed || tracker->spent >= tracker->granted ||
-	    (call->site && !perfmon_latest_node_was_short(tracker, call->site)))
+	    (call->site && !perfmon_latest_node_was_short(tracker, call->site, tracker->granted)))
 		perfmon_interval_check(tracker, call->site);
 	/* The check may have just found an overrun, so this is asked again. */
 	if (tracker->walks_to_time) {
@@ -322,7 +322,7 @@ PERFMON_INLINE uint64_t count_and_move_on(const struct perfmon_call *call, uint6
 	perfmon_move_on(call, packets);
 	if (!perfmon_is_large_batch(call, packets))
 		return expected;
-	tracker->recent_largest = packets;
+	tracker->recent_largest = (uint32_t)packets;
 	if (tracker->is_timing) {
 		tracker->walks_to_time = PERFMON_MAX(tracker->walks_to_time, 1);
 		tracker->credit = tracker->credit_with_counters = 0;

@@ -27,7 +27,8 @@
  *    *chosen*: they are timed for the capacity and for Max, but would bias the mean cost. Light
  *    traffic has too few large batches for them to be drawn. A loop that gathers gets only the
  *next.
- * 5. rte_graph's own total for the node before has grown by over 20 µs, or the graph has changed.
+ * 5. rte_graph's own total for the node before has grown by more than `credit`, or the graph has
+ *changed.
  * 6. The call is inside another node, or a run reads counters at every call.
  *
  * An interval or a timed call is an *overrun* if it is longer than expected by 20 µs and by half.
@@ -207,7 +208,10 @@ struct perfmon_tracker_settings {
 };
 
 struct perfmon_tracker {
-	/* The worker writes all that comes before `bank`. Counting writes only these first few. */
+	/*
+	 * Counting uses only this cache line and its stage's. A third line has cost testpmd 0.7%.
+	 * The worker writes every field up to `settings`, except for `bank`.
+	 */
 	union perfmon_place place;
 	uint16_t round_start; /* of a loop that gathers: the rx node that it polls first; else 0 */
 	uint16_t rx_burst;    /* the most packets that an rx burst has asked for */
@@ -216,15 +220,16 @@ struct perfmon_tracker {
 	/* The latest node, with its host cycles before that call and its packets. */
 	const struct perfmon_site *site;
 	uint64_t site_cycles;
-	uint32_t site_packets;
-	bool polls;	 /* the thread has called a node or an rx burst */
+	uint16_t site_packets;
+	bool polls;		 /* the thread has called a node or an rx burst */
+	uint8_t bank;		 /* that the worker adds to; the engine writes it */
+	uint32_t recent_largest; /* batch of a source; each new generation halves it */
+
 	bool clock_runs; /* a timer is on, or a timed region is open */
 	bool is_timing;	 /* some run wants times */
-
 	/* The same as `credit`, for nodes that read only counters; UINT64_MAX if nothing is timed.
 	 */
 	uint64_t credit_with_counters;
-	uint64_t recent_largest; /* batch of a source; each new generation halves it */
 
 	/* The interval. */
 	uint64_t generation; /* of the settings that the worker has read */
@@ -274,12 +279,14 @@ struct perfmon_tracker {
 	/* By node: the bytes from `stages` to its stage; 0 if this thread has not called it. */
 	uint32_t stage_offsets[PERFMON_NODE_INDEXES];
 
-	/* The engine writes these two, and the last fields of each stage. */
-	uint64_t bank __attribute__((aligned(PERFMON_CACHE_LINE))); /* that the worker adds to */
-	struct perfmon_tracker_settings settings;
+	/* The engine writes these, and the last fields of each stage. */
+	struct perfmon_tracker_settings settings __attribute__((aligned(PERFMON_CACHE_LINE)));
 
 	struct perfmon_stage stages[];
 };
+
+_Static_assert(offsetof(struct perfmon_tracker, clock_runs) <= PERFMON_CACHE_LINE,
+	       "counting must fit one cache line");
 
 enum {
 	PERFMON_TRACKER_BYTES =
