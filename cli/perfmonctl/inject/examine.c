@@ -84,13 +84,17 @@ static bool is_config(const struct process *process, uintptr_t address)
 
 /*
  * Variables are in a file's writable mapping, and go on in the anonymous one after it. Guard pages
- * cut that one into several.
+ * cut that one into several, and a variable that is aligned to a huge page leaves a gap.
  */
 static const char *owner_of_variables(const struct process *process, const struct mapping *mapping)
 {
+	enum {
+		WIDEST_GAP = 2 << 20
+	};
 	const struct mapping *first = mapping;
 
-	while (!*first->path && first > process->mappings && first[-1].end == first->start)
+	while (!*first->path && first > process->mappings &&
+	       first->start - first[-1].end <= WIDEST_GAP)
 		first--;
 	return mapping->writable && first->writable && !first->shared && *first->path == '/'
 		       ? first->path
