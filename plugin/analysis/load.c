@@ -74,7 +74,10 @@ static void find_full_batch(struct worker *worker)
 	worker->full_walk = worker->full_batch * evidence->packets / busiest->packets;
 }
 
-/* A stage's line only says how its cost changes with the batch. The cost itself is its estimate. */
+/*
+ * A stage's line only says how many ticks a larger batch adds. The cost itself is its estimate,
+ * because cold caches make each sample too long by about the same ticks.
+ */
 static void add_full_load(struct worker *worker, const struct perfmon_loaded_stage *stage,
 			  double usual_ticks)
 {
@@ -87,13 +90,15 @@ static void add_full_load(struct worker *worker, const struct perfmon_loaded_sta
 		worker->sources_with_packets += fmin(1, share * worker->full_walk);
 	if (!fit->ticks)
 		return;
-	double scale =
-		usual_ticks / (stage->calls * perfmon_fit_at(fit, mean).value) * share / size;
-	struct perfmon_range call = perfmon_fit_at(fit, size);
+	double usual = usual_ticks / stage->calls, now = perfmon_fit_at(fit, mean).value;
+	struct perfmon_range full = perfmon_fit_at(fit, size);
+	double growth = 1 - mean / size, calls_for_a_packet = share / size;
 
-	worker->per_packet.value += scale * call.value;
-	worker->per_packet.least += scale * call.least * (1 - MAY_BE_FASTER * (1 - mean / size));
-	worker->per_packet.most += scale * call.most * (1 + MAY_BE_SLOWER * (1 - mean / size));
+	worker->per_packet.value += calls_for_a_packet * (usual + fmax(0, full.value - now));
+	worker->per_packet.least += calls_for_a_packet * (usual + fmax(0, full.least - now)) *
+				    (1 - MAY_BE_FASTER * growth);
+	worker->per_packet.most += calls_for_a_packet * (usual + fmax(0, full.most - now)) *
+				   (1 + MAY_BE_SLOWER * growth);
 }
 
 static void add_stage(struct worker *worker, const struct perfmon_loaded_stage *stage)

@@ -231,12 +231,15 @@ TEST(long_calls_stand_for_the_others_only_if_they_are_most)
 }
 
 /* A second with batches of 1 and 3 packets, each of which takes 10 ticks, and 1 for a packet. */
-static struct perfmon_load load_with(struct perfmon_load_evidence evidence, uint64_t long_ticks)
+static const struct perfmon_fit_sums TRUE_FIT = { 100, 200, 500, 1200, 14500, 2500 };
+
+static struct perfmon_load load_with_fit(struct perfmon_load_evidence evidence, uint64_t long_ticks,
+					 struct perfmon_fit_sums fit)
 {
 	static const uint64_t sizes[PERFMON_SIZE_CLASSES];
 	struct perfmon_time_sums time = { 120000 + long_ticks,
 					  { .ticks = long_ticks },
-					  .samples.fit = { 100, 200, 500, 1200, 14500, 2500 } };
+					  .samples.fit = fit };
 	struct perfmon_loaded_stage stage = { 10000, 20000, &time,
 					      .is_source = !evidence.only_sends };
 
@@ -250,6 +253,19 @@ static struct perfmon_load load_with(struct perfmon_load_evidence evidence, uint
 	evidence.stages = &stage;
 	evidence.stage_count = 1;
 	return perfmon_judge_load(&evidence);
+}
+
+static struct perfmon_load load_with(struct perfmon_load_evidence evidence, uint64_t long_ticks)
+{
+	return load_with_fit(evidence, long_ticks, TRUE_FIT);
+}
+
+TEST(samples_that_are_all_too_long_by_the_same_ticks_change_no_capacity)
+{
+	struct perfmon_fit_sums two_more = { 100, 200, 500, 1400, 19700, 2900 };
+
+	assert_near(load_with_fit((struct perfmon_load_evidence){ 0 }, 0, two_more).capacity,
+		    32.0 * SECOND / (10 + 32), 1);
 }
 
 TEST(capacity_is_the_rate_of_full_batches_in_the_time_that_is_not_lost)
@@ -307,6 +323,8 @@ int main(void)
 		cmocka_unit_test(an_excess_comes_mostly_off_a_light_app_row),
 		cmocka_unit_test(empty_polls_give_back_their_excess_before_any_stage),
 		cmocka_unit_test(long_calls_stand_for_the_others_only_if_they_are_most),
+		cmocka_unit_test(
+			samples_that_are_all_too_long_by_the_same_ticks_change_no_capacity),
 		cmocka_unit_test(capacity_is_the_rate_of_full_batches_in_the_time_that_is_not_lost),
 		cmocka_unit_test(long_calls_that_are_no_stalls_grow_with_the_packets),
 		cmocka_unit_test(a_thread_that_only_sends_has_a_rate_and_no_capacity),
