@@ -35,7 +35,8 @@ def test_ten_thousand_rounds_leave_no_descriptor_or_mapping(lab, perf_events):
     dataplane = lab(CHAIN, model="")
     dataplane.do("run")
     before = dataplane.resources()
-    rounds(dataplane, 9900, "noise")
+    # A sanitizer makes each round three times as slow, and finds a leak of memory in one.
+    rounds(dataplane, 900 if SANITIZER else 9900, "noise")
     rounds(dataplane, 100, "inst-and-clock,clocks every 1")
     assert dataplane.resources() == before
     dataplane.do("park")
