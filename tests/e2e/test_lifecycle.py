@@ -8,7 +8,6 @@ import socket
 import subprocess
 import threading
 import time
-from pathlib import Path
 
 import pytest
 from rig import BUILD, CPUS, CYCLES, INSTRUCTIONS, PLUGIN, SANITIZER, wait_for
