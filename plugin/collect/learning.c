@@ -115,15 +115,6 @@ static void learn_stage(const struct window *window, size_t stage)
 		notes->called_at = window->now;
 }
 
-/* NULL unless an `app` call follows the stage. */
-static const struct perfmon_stage_notes *app_after(const struct perfmon_target *target,
-						   size_t stage)
-{
-	size_t app = perfmon_target_app_of(target, stage);
-
-	return app ? &target->notes[app] : NULL;
-}
-
 static double total_ticks(const struct perfmon_expected *expected, struct perfmon_batches batches,
 			  double polls)
 {
@@ -137,11 +128,11 @@ static void publish_expected(struct window *window, size_t stage)
 {
 	struct perfmon_target *target = window->target;
 	const struct perfmon_stage_notes *notes = &target->notes[stage];
-	const struct perfmon_stage_notes *app = app_after(target, stage);
+	size_t app = perfmon_target_app_of(target, stage);
 	struct perfmon_expected *old = &target->tracker->stages[stage].expected;
-	struct perfmon_expected new =
-		perfmon_expect(notes->model, app ? &app->model[PERFMON_IN_CALL] : NULL,
-			       window->hook_ticks, target->ticks_per_second);
+	struct perfmon_expected new = perfmon_expect(
+		notes->model, app ? &target->notes[app].model[PERFMON_IN_CALL] : NULL,
+		window->hook_ticks, target->ticks_per_second);
 	double polls = perfmon_is_polled(target, stage) ? window->polls_of_each : 0;
 
 	window->old_total += total_ticks(old, notes->recent, polls);
@@ -159,9 +150,9 @@ static void publish_want(const struct window *window, size_t stage)
 {
 	struct perfmon_target *target = window->target;
 	const struct perfmon_stage_notes *notes = &target->notes[stage];
-	const struct perfmon_stage_notes *app = app_after(target, stage);
+	size_t app = perfmon_target_app_of(target, stage);
 	uint64_t sampled_at =
-		app ? PERFMON_MIN(notes->sampled_at, app->sampled_at) : notes->sampled_at;
+		PERFMON_MIN(notes->sampled_at, target->notes[app ?: stage].sampled_at);
 	struct perfmon_want_evidence evidence = window->thread;
 
 	evidence.is_source = is_source(target, stage);

@@ -220,6 +220,7 @@ def test_hits_by_subtraction_never_go_negative(lab):
 
 
 @pytest.mark.alone
+@pytest.mark.uninstrumented
 def test_three_bundles_multiplexed_match_their_solo_figures(lab):
     dataplane = lab(CHAIN, model="counters=4,read_cost=11")
     dataplane.measure(",".join(TRUTH) + " every 1", 3000)

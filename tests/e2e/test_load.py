@@ -78,8 +78,7 @@ def test_a_pause_after_empty_polls_is_idle_time(offered, shape, pause):
     dataplane = offered(shape, f"fixed=100 each=100 pause={pause}")
     saturated = max(rate_of(dataplane, "received", 0.1) for _ in range(2))
     dataplane.do("rate 1000000")
-    watch(dataplane)
-    load = dataplane.load()
+    _, load = median_round(dataplane, "capacity_packets_per_second")
     assert load["capacity_packets_per_second"] == approx(saturated, rel=0.15)
     assert load["busy_percent"] < 15
     assert len([row for row in dataplane.stalls() if row["cause"] == "running"]) < 3
