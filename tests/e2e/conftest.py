@@ -1,10 +1,12 @@
 import os
 import shutil
 import subprocess
+import warnings
 from pathlib import Path
 
 import pytest
 import stock
+from _pytest.runner import runtestprotocol
 from rig import (
     BUILD,
     CPUS,
@@ -32,6 +34,28 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(items):
     if SANITIZER:
         items[:] = [item for item in items if not item.get_closest_marker("uninstrumented")]
+
+
+def stolen_seconds():
+    """The time for which a hypervisor has kept this machine's CPUs from running."""
+    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
+
+
+def pytest_runtest_protocol(item, nextitem):
+    """A measurement of real time is void if the machine stood still, and is then taken again."""
+    if not item.get_closest_marker("alone"):
+        return None
+    item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+    before = stolen_seconds()
+    reports = runtestprotocol(item, log=False, nextitem=nextitem)
+    stolen = stolen_seconds() - before
+    if stolen > 0.015 and any(report.failed and report.when == "call" for report in reports):
+        warnings.warn(f"failed while the hypervisor took {stolen:.2f} s; run again", stacklevel=1)
+        reports = runtestprotocol(item, log=False, nextitem=nextitem)
+    for report in reports:
+        item.ihook.pytest_runtest_logreport(report=report)
+    item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+    return True
 
 
 @pytest.fixture
