@@ -90,15 +90,15 @@ static void add_full_load(struct worker *worker, const struct perfmon_loaded_sta
 		worker->sources_with_packets += fmin(1, share * worker->full_walk);
 	if (!fit->ticks)
 		return;
-	double usual = usual_ticks / stage->calls, now = perfmon_fit_at(fit, mean).value;
+	double usual = usual_ticks / stage->calls, at_mean = perfmon_fit_at(fit, mean).value;
 	struct perfmon_range full = perfmon_fit_at(fit, size);
-	double growth = 1 - mean / size, calls_for_a_packet = share / size;
+	double extrapolated = 1 - mean / size, calls_for_a_packet = share / size;
 
-	worker->per_packet.value += calls_for_a_packet * (usual + fmax(0, full.value - now));
-	worker->per_packet.least += calls_for_a_packet * (usual + fmax(0, full.least - now)) *
-				    (1 - MAY_BE_FASTER * growth);
-	worker->per_packet.most += calls_for_a_packet * (usual + fmax(0, full.most - now)) *
-				   (1 + MAY_BE_SLOWER * growth);
+	worker->per_packet.value += calls_for_a_packet * (usual + fmax(0, full.value - at_mean));
+	worker->per_packet.least += calls_for_a_packet * (usual + fmax(0, full.least - at_mean)) *
+				    (1 - MAY_BE_FASTER * extrapolated);
+	worker->per_packet.most += calls_for_a_packet * (usual + fmax(0, full.most - at_mean)) *
+				   (1 + MAY_BE_SLOWER * extrapolated);
 }
 
 static void add_stage(struct worker *worker, const struct perfmon_loaded_stage *stage)

@@ -34,35 +34,35 @@ static bool next_dpdk_mapping(FILE *maps, struct file_id *file)
 	return false;
 }
 
-/* Whether a process maps that file. With `any`, it takes the first that DPDK could have made. */
-static bool find_mapping(const char *process, struct file_id *file, bool any)
+static bool is_own_memory(const struct file_id *file)
 {
-	struct file_id each;
-	char path[PATH_MAX];
+	FILE *maps = fopen("/proc/self/maps", "re");
+	struct file_id own;
 	bool found = false;
 
-	snprintf(path, sizeof(path), "/proc/%s/maps", process);
+	if (!maps)
+		return false;
+	while (!found && next_dpdk_mapping(maps, &own))
+		found = !strcmp(own.device, file->device) && !strcmp(own.inode, file->inode);
+	fclose(maps);
+	return found;
+}
+
+/* Another instance of the same program has memory of its own, so its first mapping tells. */
+static bool shares_memory(pid_t pid)
+{
+	struct file_id first;
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/%d/maps", pid);
 	FILE *maps = fopen(path, "re");
 
 	if (!maps)
 		return false;
-	while (!found && next_dpdk_mapping(maps, &each))
-		found = any ||
-			(!strcmp(each.device, file->device) && !strcmp(each.inode, file->inode));
+	bool has_dpdk_memory = next_dpdk_mapping(maps, &first);
+
 	fclose(maps);
-	if (found)
-		*file = each;
-	return found;
-}
-
-/* Another instance of the same program has memory of its own. */
-static bool shares_memory(pid_t pid)
-{
-	struct file_id file;
-	char process[16];
-
-	snprintf(process, sizeof(process), "%d", pid);
-	return find_mapping(process, &file, true) && find_mapping("self", &file, false);
+	return has_dpdk_memory && is_own_memory(&first);
 }
 
 static bool stat_program(pid_t pid, struct stat *program)
@@ -73,6 +73,7 @@ static bool stat_program(pid_t pid, struct stat *program)
 	return !stat(path, program);
 }
 
+/* A refused run asks again at every tick, so no process is waited for twice in a row. */
 static bool stays(pid_t pid)
 {
 	static pid_t known_to_stay;
