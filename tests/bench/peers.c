@@ -53,22 +53,6 @@ static inline __attribute__((always_inline)) void take_reading(long long values[
 	__asm__ volatile("" ::"r"(sums) : "memory");                                               \
 	return result
 
-static uint16_t around_node(struct rte_graph *graph, struct rte_node *node, void **objs,
-			    uint16_t count)
-{
-	BETWEEN_READINGS(node->id, node_functions[node->id](graph, node, objs, count));
-}
-
-static uint16_t around_rx(void *queue, struct rte_mbuf **packets, uint16_t count)
-{
-	BETWEEN_READINGS(0, burst_functions[0](queue, packets, count));
-}
-
-static uint16_t around_tx(void *queue, struct rte_mbuf **packets, uint16_t count)
-{
-	BETWEEN_READINGS(1, burst_functions[1](queue, packets, count));
-}
-
 #define ONLY_COUNTING(row, call)                                                                   \
 	uint16_t result = call;                                                                    \
                                                                                                    \
@@ -76,26 +60,30 @@ static uint16_t around_tx(void *queue, struct rte_mbuf **packets, uint16_t count
 	__asm__ volatile("" ::"r"(sums) : "memory");                                               \
 	return result
 
-static uint16_t count_node(struct rte_graph *graph, struct rte_node *node, void **objs,
-			   uint16_t count)
-{
-	ONLY_COUNTING(node->id, node_functions[node->id](graph, node, objs, count));
-}
-
-static uint16_t count_rx(void *queue, struct rte_mbuf **packets, uint16_t count)
-{
-	ONLY_COUNTING(0, burst_functions[0](queue, packets, count));
-}
-
-static uint16_t count_tx(void *queue, struct rte_mbuf **packets, uint16_t count)
-{
-	ONLY_COUNTING(1, burst_functions[1](queue, packets, count));
-}
-
-static const struct wrappers {
+struct wrappers {
 	rte_node_process_t node;
 	eth_rx_burst_t rx, tx;
-} reading = { around_node, around_rx, around_tx }, counting = { count_node, count_rx, count_tx };
+};
+
+/* Each way has functions of its own, so that none pays for a choice between them. */
+#define WRAPPERS(name, AROUND)                                                                     \
+	static uint16_t name##_node(struct rte_graph *graph, struct rte_node *node, void **objs,   \
+				    uint16_t count)                                                \
+	{                                                                                          \
+		AROUND(node->id, node_functions[node->id](graph, node, objs, count));              \
+	}                                                                                          \
+	static uint16_t name##_rx(void *queue, struct rte_mbuf **packets, uint16_t count)          \
+	{                                                                                          \
+		AROUND(0, burst_functions[0](queue, packets, count));                              \
+	}                                                                                          \
+	static uint16_t name##_tx(void *queue, struct rte_mbuf **packets, uint16_t count)          \
+	{                                                                                          \
+		AROUND(1, burst_functions[1](queue, packets, count));                              \
+	}                                                                                          \
+	static const struct wrappers name = { name##_node, name##_rx, name##_tx }
+
+WRAPPERS(reading, BETWEEN_READINGS);
+WRAPPERS(counting, ONLY_COUNTING);
 
 static void wrap_graph(struct rte_graph *graph, const struct wrappers *on)
 {

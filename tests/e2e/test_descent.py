@@ -12,7 +12,7 @@ CHAIN |= {"parse": "kind=frontend", "crypto": "kind=compute"}
 MEMORY_ONLY = {"rx": "kind=light", "flow_table": "kind=memory", "tx": "kind=light"}
 
 
-def descend(dataplane, options="duration 1.6"):
+def descend(dataplane, options):
     dataplane.do("run")
     dataplane.start(f"auto {options}")
     wait_for(lambda: not dataplane.json("show perfmon status")["running"], what="the descent's end")

@@ -27,9 +27,9 @@ def watch(dataplane, count="received", seconds=0.6):
     return rate
 
 
-def median_round(dataplane, key):
+def median_round(dataplane, key, seconds=0.35):
     """So short a watch has few samples, and one pause of the machine can spoil it."""
-    rounds = [(watch(dataplane, seconds=0.35), dataplane.load()) for _ in range(3)]
+    rounds = [(watch(dataplane, seconds=seconds), dataplane.load()) for _ in range(3)]
     return sorted(rounds, key=lambda each: each[1][key])[1]
 
 
@@ -78,7 +78,7 @@ def test_a_pause_after_empty_polls_is_idle_time(offered, shape, pause):
     dataplane = offered(shape, f"fixed=100 each=100 pause={pause}")
     saturated = max(rate_of(dataplane, "received", 0.1) for _ in range(2))
     dataplane.do("rate 1000000")
-    _, load = median_round(dataplane, "capacity_packets_per_second")
+    _, load = median_round(dataplane, "capacity_packets_per_second", 0.6)
     assert load["capacity_packets_per_second"] == approx(saturated, rel=0.15)
     assert load["busy_percent"] < 15
     assert len([row for row in dataplane.stalls() if row["cause"] == "running"]) < 3

@@ -9,7 +9,6 @@
 #include <rte_lcore.h>
 #include <semaphore.h>
 #include <signal.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #ifdef LAB_STATIC

@@ -30,7 +30,8 @@ TEST(preemption_is_taken_out_of_a_timed_call_of_any_length)
 	assert_usual_costs(LOOP);
 }
 
-TEST(preemption_inside_our_own_code_is_a_stall_too)
+/* A millisecond passes while our own code ends a timed rx burst. */
+static void stall_in_rx_hook(enum perfmon_task_state activity)
 {
 	start_warm(LOOP);
 	perfmon_target_want(fake.target, perfmon_stage_of(perfmon_own_tracker, rows[LOOP][IN_RX]),
@@ -39,8 +40,13 @@ TEST(preemption_inside_our_own_code_is_a_stall_too)
 
 	perfmon_stop_clock(call.tracker);
 	perfmon_probe_leave(&call, BATCH);
-	pass_as(MILLISECOND, PERFMON_RUNNABLE);
+	pass_as(MILLISECOND, activity);
 	perfmon_start_clock(call.tracker);
+}
+
+TEST(preemption_inside_our_own_code_is_a_stall_too)
+{
+	stall_in_rx_hook(PERFMON_RUNNABLE);
 	burst(rows[LOOP][IN_TX], BATCH, BATCH * TX_COST);
 	walk_for(MILLISECOND, LOOP, BATCH);
 	finish();
@@ -267,15 +273,7 @@ TEST(the_usual_time_of_a_large_rx_burst_is_no_stall)
 
 TEST(an_interrupt_inside_our_own_code_is_a_stall_too)
 {
-	start_warm(LOOP);
-	perfmon_target_want(fake.target, perfmon_stage_of(perfmon_own_tracker, rows[LOOP][IN_RX]),
-			    1);
-	struct perfmon_call call = enter_burst(rows[LOOP][IN_RX]);
-
-	perfmon_stop_clock(call.tracker);
-	perfmon_probe_leave(&call, BATCH);
-	work(MILLISECOND);
-	perfmon_start_clock(call.tracker);
+	stall_in_rx_hook(PERFMON_ON_A_CPU);
 	walk_for(MILLISECOND, LOOP, BATCH);
 	finish();
 	assert_int_equal(fake.stall_count, 1);

@@ -264,7 +264,12 @@ TEST(batches_that_are_timed_for_their_size_do_not_bias_the_cost)
 TEST(a_large_batch_is_a_sample_when_the_worker_reads_new_settings_at_it)
 {
 	start();
+	/* Nothing else may time that walk: no draw, no wanted stage and no earlier batch. */
+	fake.target->probe.clock_rate = perfmon_rate_of(1000000000, 0);
 	walk_for(95 * MILLISECOND, LOOP, 1);
+	fake.engine_is_late = true;
+	walk_for(MILLISECOND, LOOP, 1);
+	perfmon_own_tracker->walks_to_time = 0;
 	perfmon_target_next_generation(fake.target);
 	perfmon_own_tracker->credit = 0;
 	walk(LOOP, 8 * BATCH, (struct extra){ 0 });
