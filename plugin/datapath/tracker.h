@@ -24,11 +24,11 @@
  *    its boundaries read the fenced clock or the counters, and charge the stage that they end.
  * 3. The stage is `wanted`, because the engine lacks samples of it. Its next batch is a sample.
  * 4. A source brings more than `recent_largest`. The rest of that walk and all of the next are
- *    *chosen*: they are timed for the capacity and for Max, but would bias the mean cost. Light
- *    traffic has too few large batches for them to be drawn. A loop that gathers gets only the
- *next.
- * 5. rte_graph's own total for the node before has grown by more than `credit`, or the graph has
- *changed.
+ *    *chosen*, since light traffic has too few large batches for any to be drawn. They are timed
+ *    for the capacity and for Max, but kept out of the mean cost, which they would bias. In a loop
+ *    that gathers, only a later walk is chosen.
+ * 5. rte_graph's own total for the node before has grown by more than `credit`, or the worker has
+ *    moved to another graph.
  * 6. The call is inside another node, or a run reads counters at every call.
  *
  * An interval or a timed call is an *overrun* if it is longer than expected by 20 µs and by half.
@@ -209,7 +209,8 @@ struct perfmon_tracker_settings {
 
 struct perfmon_tracker {
 	/*
-	 * Counting uses only this cache line and its stage's. A third line has cost testpmd 0.7%.
+	 * These first fields are all that counting uses, besides a stage and its offset. They must
+	 * share one cache line, because each further line shows in the packet rate.
 	 * The worker writes every field up to `settings`, except for `bank`.
 	 */
 	union perfmon_place place;
@@ -227,8 +228,7 @@ struct perfmon_tracker {
 
 	bool clock_runs; /* a timer is on, or a timed region is open */
 	bool is_timing;	 /* some run wants times */
-	/* The same as `credit`, for nodes that read only counters; UINT64_MAX if nothing is timed.
-	 */
+	/* The `credit` of nodes that only read counters; UINT64_MAX if nothing is timed. */
 	uint64_t credit_with_counters;
 
 	/* The interval. */
@@ -240,7 +240,7 @@ struct perfmon_tracker {
 	uint32_t graph;		 /* of the latest node that took the slow path */
 	bool changes_graph;	 /* at the present boundary */
 	bool has_bursts, needs_watchdog;
-	/* The first tx of a walk that took the slow path. It shows when a thread stops polling. */
+	/* A walk's first tx on the slow path. A walk that sends on and on has stopped polling. */
 	struct {
 		uint64_t walks, bank_sum;
 		uint16_t stage;

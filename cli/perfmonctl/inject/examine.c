@@ -155,7 +155,7 @@ static int check_libc(struct target *target, struct perfmon_error *err)
 	const struct process *process = &target->process;
 
 	target->restorer = target_find_restorer(process);
-	/* This symbol came with 2.35, and the plugin needs it. */
+	/* This symbol came with glibc 2.35, so it tells the version. */
 	if (!process_symbol(process, process_library(process, "ld-linux"), "__rseq_offset") ||
 	    !target->restorer)
 		return perfmon_fail(err, -ENOTSUP,
